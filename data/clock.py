@@ -75,7 +75,8 @@ class Bin:
 
     def after(self, time: datetime) -> datetime:
         """The end of the bin that holds `time`."""
-        return self.floor(self.floor(time) + self.width)
+        end = self.floor(time) + self.width
+        return end if self.width.days < 28 else self.floor(end)  # months differ in length
 
     def ceil(self, time: datetime) -> datetime:
         return self.after(time - timedelta.resolution)

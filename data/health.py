@@ -14,19 +14,18 @@ from data import clock
 from data.asking.answer import Answer
 from data.asking.query import Query
 from data.clock import INSTANT, Window
-from data.feeds import aggregated, fts, pipelines, storage
+from data.feeds import FEEDS, aggregated
+from data.pipelines import merging
 from data.store import Transaction, db
 from data.store.reader import Reader
-from data.transfers import coverage
+from data.transfers import coverage, imported, raw
 
 TALLIES = ("loaded", "repeated", "skipped", "set_aside")
 TRANSFERS, PIPELINES, REFERENCE = "transfers", "pipelines", "reference"
 # How long a feed may be silent. Transfers never pause, and a pipeline may run once a day.
 PATIENCE = {TRANSFERS: timedelta(minutes=15), PIPELINES: timedelta(hours=26)}
-_SUBJECTS = {
-    **{feed.name: TRANSFERS for feed in (fts.FEED, aggregated.FEED, *storage.FEEDS)},
-    **{feed.name: PIPELINES for feed in pipelines.FEEDS if "registry" not in feed.name},
-}
+_OF_TARGET = {raw.TARGET: TRANSFERS, imported.TARGET: TRANSFERS, merging.TARGET: PIPELINES}
+_SUBJECTS = {feed.name: _OF_TARGET.get(feed.target, REFERENCE) for feed in FEEDS}
 _TIMES = ("first_event", "last_event", "last_load")
 _SCHEMA = pa.schema(
     [

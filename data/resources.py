@@ -7,10 +7,11 @@ from data.pipelines import resources as pipelines
 from data.replicas import resources as replicas
 from data.reports import resources as reports
 from data.storage import resources as storage
+from data.transfers import echoes, spans
 from data.transfers import resources as transfers
 
 RESOURCES: dict[str, type[Query]] = {
     kind.resource: kind
     for subject in (transfers, incidents, reports, storage, pipelines, replicas, operating)
     for kind in subject.QUERIES
-}
+} | {kind.resource: kind for kind in (echoes.EosVolumes, spans.FeedSpans)}

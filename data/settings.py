@@ -54,11 +54,11 @@ class Settings(BaseSettings):
     )
     port: int = Field(8050, ge=1, le=65535, description="The port to listen on.")
     workers: int = Field(
-        default_factory=lambda: min(os.cpu_count() or 1, 4),
+        default_factory=lambda: min(max((os.cpu_count() or 1) // 2, 1), 4),
         ge=1,
-        description="Web processes. By default one for each core, up to 4.",
+        description="Web processes, each with its own caches. By default one for every two cores, up to 4.",
     )
-    cache_mb: int = Field(100, ge=0, description="Megabytes of query results that each web process keeps.")
+    cache_mb: int = Field(50, ge=0, description="Megabytes of query results that each web process keeps.")
     query_seconds: float = Field(20, gt=0, le=3600, description="A server stops a query that reads for longer.")
     token: SecretStr | None = Field(
         None,

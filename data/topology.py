@@ -120,7 +120,7 @@ class Topology:
         return {site.name: name for site in self.sites() if (name := getattr(site, column, None))}
 
     def _sole_site_within(self, endpoint: str | Network) -> str | None:
-        """Registries list a site's doors, and XRootD and EOS traffic is kept under the doors' domain."""
+        """Registries list a site's doors, and its worker nodes are known by the domain that they share with those."""
         sites = self._loaded.sites_within(endpoint)
         is_shared = len(self._defaults.sites_within(endpoint)) > 1  # such as infn.it
         return next(iter(sites)) if len(sites) == 1 and not is_shared else None

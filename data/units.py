@@ -42,6 +42,11 @@ def count(number: float | None) -> str:
     return NOTHING if is_missing(number) else f"{number:,.0f}"
 
 
+def counted(number: int, noun: str) -> str:
+    """Such as "1 job" or "1,200 jobs"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def short_count(number: float | None) -> str:
     return _scaled(number, "", space="")
 

@@ -35,6 +35,8 @@ def _envelope(answer: Answer) -> dict[str, Any]:
 def printable(rows: pa.Table) -> pa.Table:
     """The rows with their times as ISO 8601 text."""
     for number, field in enumerate(rows.schema):
+        if pa.types.is_dictionary(field.type):
+            rows = rows.set_column(number, field.name, rows[number].cast(pa.string()))
         if pa.types.is_timestamp(field.type):
             text = rows[number].cast(pa.timestamp("ms"), safe=False).cast(pa.string())
             text = pc.replace_substring(pc.binary_join_element_wise(text, "Z", ""), ".000Z", "Z")

@@ -1,7 +1,7 @@
 """A source for anyone's eyes: another one, without what its queries mark as private."""
 
 import logging
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from data.asking.answer import Answer
 from data.asking.private import HIDDEN, PrivateError, private_fields
 from data.asking.query import Query
-from data.asking.source import Share, Source
+from data.asking.source import Share, Source, T
 from data.clock import Window
 from data.errors import GridboardError, QueryError
 from data.federation.errors import CountedTwiceError, NoMemberError
@@ -34,6 +34,10 @@ class PublicSource(Source):
             share = self._source.share(query, window, via)
         return replace(share, answer=_hidden(query, share.answer))
 
+    def kept(self, key: Hashable, make: Callable[[], T]) -> T:
+        with _without_paths():
+            return self._source.kept(("public", key), make)
+
     def visit(self, key: Hashable) -> Source:
         return PublicSource(self._source.visit(key))
 
@@ -43,12 +47,19 @@ class PublicSource(Source):
 
 @contextmanager
 def _discreet(query: Query) -> Iterator[None]:
-    """Refuses a private question, and keeps the paths that errors name for the log."""
+    """Refuses a private question."""
     if getattr(query, "is_private", False):
         raise PrivateError(f"{query.resource}: a public server does not show this.")
     for name in private_fields(type(query)):
         if getattr(query, name) != type(query).model_fields[name].default:
             raise PrivateError(f"{name}: a public server does not show this text, so it cannot be searched.")
+    with _without_paths():
+        yield
+
+
+@contextmanager
+def _without_paths() -> Iterator[None]:
+    """Keeps the paths that errors name for the log."""
     try:
         yield
     except (QueryError, CountedTwiceError):

@@ -14,6 +14,7 @@ from data.clock import TEN_MINUTES, Window
 from data.federation.client import Client
 from data.federation.errors import CountedTwiceError
 from data.federation.member import Member
+from data.federation.overlaps import Overlaps
 from data.federation.round import Round
 from data.federation.visit import Question, Visit
 
@@ -30,6 +31,7 @@ class Federation(Source):
         # The same in each of a server's processes, since a loop may come back to any of them.
         self._id = hashlib.sha256(" ".join([socket.gethostname(), *sorted(names)]).encode()).hexdigest()[:16]
         self._lookups: dict[str, Answer] = {}
+        self._overlaps = Overlaps(self._start)
         self._lock = threading.Lock()
         # Windows that end now move on every 10 minutes, and older questions are then of no use.
         self._trails: MutableMapping[Hashable, list[Question]] = cachetools.TTLCache(
@@ -40,7 +42,7 @@ class Federation(Source):
         return self.visit(query).ask(query)
 
     def gather(self, query: Query, window: Window) -> Answer:
-        return self.share(query, window).answer
+        return self.visit((query, window)).gather(query, window)
 
     def share(self, query: Query, window: Window, via: tuple[str, ...] = ()) -> Share:
         if self._id in via:
@@ -56,4 +58,4 @@ class Federation(Source):
         trail: list[Question] = []
         with self._lock:
             likely, self._trails[key] = list(self._trails.get(key, [])), trail
-        return Visit(self._start, likely, trail, self._lookups)
+        return Visit(self._start, likely, trail, self._lookups, self._overlaps)

@@ -10,6 +10,7 @@ from data.asking.query import Query
 from data.asking.source import Source
 from data.clock import Window
 from data.errors import GridboardError
+from data.federation.overlaps import Overlaps
 from data.federation.round import EMPTY_STORE, Round
 
 Question = tuple[Query, Window]
@@ -27,8 +28,9 @@ class Visit(Source):
         likely: Iterable[Question],
         trail: list[Question],
         lookups: dict[str, Answer],
+        overlaps: Overlaps,
     ) -> None:
-        self._start, self._trail, self._lookups = start, trail, lookups
+        self._start, self._trail, self._lookups, self._overlaps = start, trail, lookups, overlaps
         self._rounds = {question: start(*question) for question in likely}
         self._missing: set[str] = set()
         self._lock = threading.Lock()
@@ -40,6 +42,10 @@ class Visit(Source):
             return replace(answer, missing=tuple(sorted(self._missing)))
 
     def gather(self, query: Query, window: Window) -> Answer:
+        self._round(query, window)  # members seldom overlap, so it need not wait until that is known
+        return self._overlaps.gather(query, window, self._merged)
+
+    def _merged(self, query: Query, window: Window) -> Answer:
         answer = self._round(query, window).share().answer
         with self._lock:
             self._missing.update(answer.missing)

@@ -35,7 +35,7 @@ _SQL = f"""
         {labels.label("lower(technology)")} AS technology,
         {labels.label(labels.instance("instance"), labels.instance("$instance"))} AS instance,
         {labels.label(labels.vo("vo"), labels.vo("$vo"))} AS vo,
-        {labels.label("activity")} AS activity,
+        {labels.activity("activity")} AS activity,
         {", ".join(f"coalesce({count}, 0) AS {count}" for count in COUNTS)},
         bytes
     FROM rows"""

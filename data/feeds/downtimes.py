@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 import pyarrow as pa
 
-from data.errors import InputError
+from data.feeds.documents import OPENING, read_xml
 from data.feeds.feed import LOAD, FileFeed, TableFeed
 from data.feeds.privacy import scrub
 from data.incidents.downtimes import TARGET
@@ -18,11 +17,10 @@ from data.store import db
 from data.tables import Column, TableSpec
 
 _BACKWARDS = "end is not after start"
-_LARGEST_FILE = 200 * 10**6
 # An outage of a site's computing excuses no transfer.
 _STORAGE = re.compile(r"(?i)srm|ftp|dav|xroot|dcache|storage|eos|dpm|storm|\bse\b|\bs3\b")
 _ROOT = re.compile(
-    rb"(?:<\?.*?\?>|<!--.*?-->|\s)*+<"
+    OPENING + rb"(?:<\?.*?\?>|<!--.*?-->|\s)*+<"
     rb"(?:Downtimes\b|results\b[^>]*(?:/>|>\s*(?:<DOWNTIME\b|</results)))",
     re.DOTALL,
 )
@@ -40,7 +38,7 @@ _SPEC = TableSpec(
         Column("end", "time", required=True),
         Column("description"),
     ),
-    unlike=("bytes", "succeeded", "failed", "src", "dst", "pipeline", "collection"),
+    unlike=("bytes", "succeeded", "failed", "src", "dst", "pipeline", "run_id", "collection"),
 )
 _SQL = f"""
     SELECT n,
@@ -108,12 +106,7 @@ def _judged(read: Callable[[Element], dict[str, Any]], element: Element) -> dict
 
 
 def _read(path: Path, _values: Mapping[str, Any]) -> Iterator[pa.Table]:
-    if path.stat().st_size > _LARGEST_FILE:
-        raise InputError("larger than the limit of 200 MB for a file of downtimes")
-    try:
-        root = ElementTree.parse(path).getroot()
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise InputError(f"not valid XML: {error}") from error
+    root = read_xml(path, "a list of downtimes")
     read, tag = (_osg, "Downtime") if root.tag == "Downtimes" else (_gocdb, "DOWNTIME")
     rows = pa.Table.from_pylist([_judged(read, element) for element in root.iter(tag)], _SCHEMA)
     yield db.table(f"SELECT * REPLACE ({scrub('description')} AS description) FROM rows", rows=rows)
@@ -121,5 +114,5 @@ def _read(path: Path, _values: Mapping[str, Any]) -> Iterator[pa.Table]:
 
 FEEDS = (
     TableFeed("downtimes", TARGET, _SPEC, _SQL),
-    FileFeed("downtimes", TARGET, lambda head: bool(_ROOT.match(head[:4096].removeprefix(b"\xef\xbb\xbf"))), _read),
+    FileFeed("downtimes", TARGET, lambda head: bool(_ROOT.match(head[:4096])), _read),
 )

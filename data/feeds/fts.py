@@ -5,11 +5,11 @@ from data.feeds.feed import LOAD, SKIP, MessageFeed
 from data.feeds.privacy import scrub
 from data.transfers import raw
 
-# All read as text: versions before 3.5 quote their numbers, and MONIT turns some into floats.
+# Read as text: versions before 3.5 quote their numbers, and MONIT turns some into floats.
 _FIELDS = [
     *("tr_id", "job_id", "file_id", "endpnt", "vo", "activity"),
     *("src_url", "dst_url", "src_hostname", "dst_hostname"),
-    *("tr_timestamp_start", "tr_timestamp_complete", "file_size", "f_size", "tr_bt_transfered"),
+    *("file_size", "f_size", "tr_bt_transfered"),
     *("t_final_transfer_state", "t__error_message", "tr_error_scope"),
     *("transfer_id", "file_state", "rationale"),  # of start, state and optimizer messages
 ]
@@ -32,11 +32,12 @@ _SQL = f"""
             try_cast(file_id AS BIGINT)::VARCHAR AS file_number,
             if(regexp_full_match(endpnt, '{_PLAIN_HOST}'), endpnt, {labels.instance("trim(endpnt)")}) AS server,
             if(regexp_full_match(vo, '[a-z]+'), vo, {labels.vo("vo")}) AS plain_vo,
+            {labels.label("activity", "file_metadata.activity")} AS given_activity,
             {_url_host("src_url")} AS src_url_host,
             {_url_host("dst_url")} AS dst_url_host,
             CASE t_final_transfer_state WHEN 'Ok' THEN 'ok' ELSE lower(trim(t_final_transfer_state)) END AS state,
-            try_cast(tr_timestamp_start AS BIGINT) AS start_ms,
-            try_cast(tr_timestamp_complete AS BIGINT) AS end_ms,
+            tr_timestamp_start AS start_ms,
+            tr_timestamp_complete AS end_ms,
             try_cast(coalesce(nullif(file_size, ''), nullif(f_size, ''), tr_bt_transfered) AS BIGINT) AS size
         FROM messages
     ), fields AS (
@@ -70,7 +71,7 @@ _SQL = f"""
         'fts' AS technology,
         if(server != '', server, {labels.label(labels.instance("$instance"))}) AS instance,
         {labels.label("plain_vo", labels.vo("$vo"))} AS vo,
-        {labels.label("activity", "file_metadata.activity")} AS activity,
+        {scrub("given_activity")} AS activity,
         src AS src_host, dst AS dst_host, src AS src_endpoint, dst AS dst_endpoint,
         (state = 'ok')::INTEGER AS succeeded,
         (state = 'error')::INTEGER AS failed,
@@ -86,6 +87,10 @@ _SQL = f"""
         job_metadata.simulated IS NOT DISTINCT FROM 'true' AS simulated
     FROM fields"""
 
-_METADATA = {"file_metadata": {"activity": "VARCHAR"}, "job_metadata": {"simulated": "VARCHAR"}}
+_TYPED = {
+    **dict.fromkeys(("tr_timestamp_start", "tr_timestamp_complete"), "BIGINT"),  # from text and floats too
+    "file_metadata": {"activity": "VARCHAR"},
+    "job_metadata": {"simulated": "VARCHAR"},
+}
 
-FEED = MessageFeed("fts", raw.TARGET, {**dict.fromkeys(_FIELDS, "VARCHAR"), **_METADATA}, _SQL, signs=('"tr_id"',))
+FEED = MessageFeed("fts", raw.TARGET, {**dict.fromkeys(_FIELDS, "VARCHAR"), **_TYPED}, _SQL, signs=('"tr_id"',))

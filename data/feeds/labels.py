@@ -1,5 +1,6 @@
 """SQL that spells labels one way, whichever feed they come from."""
 
+from data.feeds.privacy import scrub
 from data.topology import UNKNOWN
 
 
@@ -7,6 +8,11 @@ def label(*candidates: str) -> str:
     """The first that is not blank."""
     filled = ", ".join(f"nullif(trim({text}), '')" for text in candidates)
     return f"coalesce({filled}, '{UNKNOWN}')"
+
+
+def activity(*candidates: str) -> str:
+    """Users write this label themselves, so it can hold anything."""
+    return label(*map(scrub, candidates))
 
 
 def vo(text: str) -> str:

@@ -4,14 +4,21 @@ from data.sql import replace_sql
 
 _IS = r"(?: ?= ?|%3D|\\u003d)"
 _BEFORE = r"(?:\\?/|%2F|\b)"
-# Nothing marks the end of a DN in a sentence, so it runs on to a closing mark or a word that no name has.
+_ATTRIBUTE = rf"(?:DC|C|O|OU|L|ST|CN|UID|E|emailAddress|Email|GN|SN|serialNumber){_IS}"
+_QUOTED = r"""(?:\\?"\pL[^"\n]*")?"""
+# Whatever its words, a value is part of the DN if another attribute follows directly.
+_INNER_VALUES = rf"""(?:{_QUOTED}(?:[^="\n]*[^="\s])?(?:\\?/|, ?|\+){_ATTRIBUTE})*"""
+# Nothing marks the end of the last value, so it runs on to a closing mark or to words that no name has.
+# "in" or "for" alone may be part of one. In doubt the sentence is lost, never the privacy.
 _DN_END = (
-    r"""(\\?"|[\]>;\n]|$|(?-i: (?:is|has|was|not|does|for|to|on|in|with|and|from|at|cannot|could|failed"""
-    r"""|denied|lacks|expired)\b))"""
+    r"""(\\?"|[\]>;\n]|$|(?-i: (?:"""
+    r"(?:is|has|was|does|not|cannot|could|failed|denied|lacks|expired)(?: +[a-z0-9]|[.:,]| *$)"
+    r"|(?:for|to|on|in|with|from|at) (?:/[\w.-]+/|[a-z0-9]+://)"
+    r"|to (?:read|write|access|open|create|delete|remove)\b)))"
 )
 _DN = (
-    rf"""(?i)(?:{_BEFORE}(?:DC|C|O|OU|L|ST|CN|UID|E|emailAddress){_IS}[^/,"=]*,? ?)*"""
-    rf"""{_BEFORE}(?:CN|emailAddress){_IS}[^"]*?{_DN_END}"""
+    rf"""(?i)(?:{_BEFORE}{_ATTRIBUTE}[^/,"=]*,? ?)*"""
+    rf"""{_BEFORE}(?:CN|emailAddress){_IS}{_INNER_VALUES}{_QUOTED}[^"]*?{_DN_END}"""
 )
 _CREDENTIAL = (
     r"(?i)((?:[?&](?:authz|token|signature|sig|key|x-amz-[a-z-]+|awsaccesskeyid)"
@@ -19,7 +26,6 @@ _CREDENTIAL = (
     r"""[^&;\s"]+|(\bBearer |Authorization: \w+ |x509up_h\w*?\d_)[^&\s"]{8,}"""
 )
 _PASSWORD = r"(://)[^/@\s:]+:[^/@\s]*@"
-_ARGUMENTS = r"(?s)(with arguments|runtimeArgs).*"  # a pipeline's, which can hold secrets
 _DN_FIELD = r"""(?i)((?:_dn|\bdn|token|password|secret)\\?["']\s*:\s*\\?["'])[^"]*"""
 
 
@@ -32,6 +38,11 @@ def scrub(text: str) -> str:
     return f"CASE WHEN {signs} THEN {clean} ELSE {text} END"
 
 
+def without_arguments(text: str) -> str:
+    """A pipeline's arguments can hold secrets."""
+    return replace_sql(text, r"(?s)(with arguments|runtimeArgs).*", r"\1 <hidden>")
+
+
 def scrub_record(text: str) -> str:
     """For a whole record, which may be cut short or not be JSON at all."""
-    return scrub(replace_sql(replace_sql(text, _ARGUMENTS, r"\1 <hidden>"), _DN_FIELD, r"\1"))
+    return scrub(replace_sql(without_arguments(text), _DN_FIELD, r"\1"))

@@ -2,14 +2,12 @@
 
 from datetime import timedelta
 
-import pyarrow as pa
-
 from data import clock
 from data.asking.source import Source
 from data.clock import DAY, HOUR, TEN_MINUTES, Bin, Window
 from data.incidents.resolution import fine_part
 from data.incidents.silence import Activity
-from data.store import db
+from data.store.frames import Frame
 from data.transfers.layout import COUNTS
 from data.transfers.query import Transfers
 from data.transfers.selection import Selection
@@ -37,13 +35,16 @@ def _read(source: Source, grid: Selection, window: Window, bin: Bin) -> Activity
     groups = {"labels": ("technology", "instance"), "sources": ("src",), "destinations": ("dst",)}
     queries = {name: whole.turned_into(Transfers, by=by, bin=bin.name) for name, by in groups.items()}
     source.expect(*queries.values())
-    tables: dict[str, pa.Table] = {name: source.ask(query).rows for name, query in queries.items()}
-    count = " + ".join(COUNTS)
-    rows = db.table(
-        f"""SELECT 'technology' AS subject, technology AS name, time, {count} AS count FROM labels
-            UNION ALL SELECT 'instance', instance, time, {count} FROM labels
-            UNION ALL SELECT 'site', src, time, {count} FROM sources
-            UNION ALL SELECT 'site', dst, time, {count} FROM destinations""",
-        **tables,
-    )
+    # Not `ask`, which leaves out a feed whose records another repeats: that feed is not silent.
+    sums = {
+        name: Frame.of(source.gather(query, whole.window(source)).rows.select(["time", *query.by, *COUNTS]))
+        for name, query in queries.items()
+    }
+
+    def counts(group: str, dimension: str) -> Frame:
+        rows = sums[group]
+        return Frame(name=rows[dimension], time=rows["time"], count=sum(rows[count] for count in COUNTS))
+
+    rows = {subject: [counts("labels", subject)] for subject in groups["labels"]}
+    rows["site"] = [counts("sources", "src"), counts("destinations", "dst")]
     return Activity(rows, list(bin.cut(window)))

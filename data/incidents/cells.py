@@ -1,12 +1,14 @@
 """The rows of `link_sums` as numbers, and the suspects that could explain them."""
 
-from dataclasses import dataclass
+from bisect import bisect_right
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from data.clock import HOUR, Window
+from data.store.frames import Coded, Frame, groups, joined
 from data.topology import UNKNOWN
 from data.transfers.causes import USER
 
@@ -14,8 +16,7 @@ ANY = -1
 SOURCE, DESTINATION, BOTH = "source", "destination", "both"
 
 
-@dataclass(frozen=True)
-class Suspect:
+class Suspect(NamedTuple):
     """A site in a role (perhaps through one instance alone), a link, or an instance. Names are numbers."""
 
     kind: str
@@ -30,20 +31,30 @@ class Cells:
     """Each row lies in one bin and on one route: a source, a destination and an instance."""
 
     def __init__(self, sums: pa.Table, cuts: list[Window]) -> None:
+        rows = Frame.of(sums.select(["time", "src", "dst", "instance", "pattern", "side", "count"]))
         # Users' own errors say nothing about anyone's health.
-        self.rows = sums = sums.filter(pc.field("side").is_null() | (pc.field("side") != USER))
-        self.sites = sorted({*sums["src"].unique().to_pylist(), *sums["dst"].unique().to_pylist()})
-        self.instances = sorted(sums["instance"].unique().to_pylist())
+        rows = rows.rows(np.flatnonzero(rows["side"].each(lambda side: side != USER)))
+        ends, instances = joined([rows["src"], rows["dst"]]), joined([rows["instance"]])
+        self.sites, self.instances, self.patterns = ends.values, instances.values, rows["pattern"]
         self.bins = len(cuts)
         self.is_wide = [cut.length > HOUR.width for cut in cuts]
-        self.bin = bin_numbers(sums["time"], cuts)
-        count, is_failure = sums["count"].to_numpy(), sums["pattern"].is_valid().to_numpy()
-        self.succeeded, self.failed = count * ~is_failure, count * is_failure
-        shape = (len(self.sites) or 1, len(self.sites) or 1, len(self.instances) or 1)
-        ends = _places(sums["src"], self.sites), _places(sums["dst"], self.sites)
-        keys = np.ravel_multi_index((*ends, _places(sums["instance"], self.instances)), shape)
-        routes, self.route = np.unique(keys, return_inverse=True)
-        self.src, self.dst, self.instance = np.unravel_index(routes, shape)
+        self.bin = bin_numbers(rows["time"], cuts)
+        self.count, self.is_failure = rows["count"], rows["pattern"].each(lambda pattern: pattern is not None)
+        self.succeeded, self.failed = self.count * ~self.is_failure, self.count * self.is_failure
+        keys = [*((end, len(self.sites)) for end in np.split(ends.codes, 2)), (instances.codes, len(self.instances))]
+        self.route, example = groups(keys)
+        self.src, self.dst, self.instance = (codes[example] for codes, _ in keys)
+        # So that a suspect's rows are found without a look at all the others. Up to 16 bits sort in one pass.
+        self._by_route = np.argsort(self.route.astype(np.min_scalar_type(len(example))), kind="stable")
+        self._starts = np.append(0, np.bincount(self.route).cumsum())
+
+    def rows_of(self, routes: np.ndarray, first: int, end: int) -> np.ndarray:
+        """Those on the routes that are marked, from one bin up to another."""
+        starts, ends = self._starts[:-1][routes], self._starts[1:][routes]
+        lengths = ends - starts
+        rows = self._by_route[np.repeat(ends - lengths.cumsum(), lengths) + np.arange(lengths.sum())]
+        bins = self.bin[rows]
+        return np.asarray(rows[(bins >= first) & (bins < end)])
 
     def routes_of(self, suspect: Suspect) -> np.ndarray:
         chosen = np.ones(len(self.src), bool) if suspect.instance == ANY else self.instance == suspect.instance
@@ -60,15 +71,14 @@ class Cells:
         found: dict[Suspect, int] = {}
         members = []
         for kind, role, columns in self._groupings():
-            keys = np.ravel_multi_index(
-                tuple(columns.values()), [max(len(self.sites), len(self.instances))] * len(columns)
+            group, example = groups(
+                [(column, max(len(self.sites), len(self.instances))) for column in columns.values()]
             )
-            _, example, group = np.unique(keys, return_index=True, return_inverse=True)
             numbers = np.full(len(example), ANY)
-            for place in np.flatnonzero(np.bincount(group, failed) >= (0 if role == BOTH else least_failures)):
-                suspect = Suspect(kind, role, **{name: int(column[example[place]]) for name, column in columns.items()})
-                if not self._is_nameless(suspect):
-                    numbers[place] = found.setdefault(suspect, len(found))
+            places = np.flatnonzero(np.bincount(group, failed) >= (0 if role == BOTH else least_failures))
+            names = zip(*(column[example[places]].tolist() for column in columns.values()), strict=True)
+            suspects = (Suspect(kind, role, **dict(zip(columns, own, strict=True))) for own in names)
+            numbers[places] = [ANY if self._is_nameless(one) else found.setdefault(one, len(found)) for one in suspects]
             members.append(numbers[group])
         # A copy within one site would count twice for that site in both roles.
         members[1][self.src == self.dst] = ANY
@@ -90,11 +100,6 @@ class Cells:
         return suspect.kind == "site" and self.sites[suspect.site] == UNKNOWN
 
 
-def _places(column: pa.ChunkedArray, values: list[str]) -> np.ndarray:
-    return np.asarray(pc.index_in(column, pa.array(values, column.type)).to_numpy(), np.int64)
-
-
-def bin_numbers(times: pa.ChunkedArray, cuts: list[Window]) -> np.ndarray:
+def bin_numbers(times: Coded, cuts: list[Window]) -> np.ndarray:
     """A time is the start of a bin, and so lies before the start of one that is clipped."""
-    ends = np.array([cut.end.replace(tzinfo=None) for cut in cuts], "M8[us]")
-    return np.searchsorted(ends, times.to_numpy(), side="right")
+    return times.each(partial(bisect_right, [cut.end for cut in cuts]), np.int32)

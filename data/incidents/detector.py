@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from data.incidents.cells import ANY, BOTH, DESTINATION, SOURCE, Cells, Suspect
-from data.incidents.likelihood import Rates, best_spans, evidence, shows_recovery
+from data.incidents.likelihood import Rates, best_spans, evidence, most_evidence, shows_recovery
 
 SIGNIFICANT = 13.0  # a log likelihood ratio; thousands of links and spans are tried
 LEAST_FAILURES = 8
@@ -44,7 +44,10 @@ class Detector:
         self.cells = cells
         self._suspects, self._members = cells.suspects(LEAST_FAILURES)
         self.unexplained = np.ones(len(cells.route), bool)
-        self._counts = self._by_suspect(np.flatnonzero(self.unexplained))
+        self._tally = np.zeros((2, len(self._suspects) + 1, cells.bins), np.int64)
+        self._counts = self._tally[:, 1:]  # successes and failures, by suspect and bin
+        self._by_bin = np.zeros((2, cells.bins), np.int64)
+        self._count(slice(None), 1)
         self._roles = [n for n, s in enumerate(self._suspects) if s.role == BOTH]
         # Between equal explanations the plainer wins: one role over both, a site over part of it.
         self._handicap = np.array(
@@ -60,20 +63,18 @@ class Detector:
         while len(found) < MOST_FAULTS and (fault := self._likeliest()):
             found.append(fault)
             # The bins in which it began and ended hold some of its failures too.
-            explained = self._rows(fault.suspect, fault.first - 1, fault.end + 1)
+            explained = self.rows(fault.suspect, fault.first - 1, fault.end + 1)
             self.unexplained[explained] = False
-            self._counts -= self._by_suspect(explained)
+            self._count(explained, -1)
             self._estimate_rates()
         return self._joined(found)
 
-    def _by_suspect(self, rows: np.ndarray) -> np.ndarray:
-        """Successes and failures, by suspect and bin."""
-        cells, size = self.cells, (len(self._suspects) + 1) * self.cells.bins
-        places = ((self._members[:, cells.route[rows]] + 1) * cells.bins + cells.bin[rows]).ravel()
-        counts = [
-            np.bincount(places, np.tile(c[rows], len(self._members)), size) for c in (cells.succeeded, cells.failed)
-        ]
-        return np.reshape(counts, (2, -1, cells.bins))[:, 1:]
+    def _count(self, rows: np.ndarray | slice, sign: int) -> None:
+        cells, routes = self.cells, self.cells.route[rows]
+        places, counts = cells.is_failure[rows] * self._tally[0].size + cells.bin[rows], sign * cells.count[rows]
+        np.add.at(self._by_bin.ravel(), cells.is_failure[rows] * cells.bins + cells.bin[rows], counts)
+        for members in self._members:
+            np.add.at(self._tally.ravel(), ((members + 1) * cells.bins).take(routes) + places, counts)
 
     def _estimate_rates(self) -> None:
         """From the middle site, which a few failing ones do not move."""
@@ -99,7 +100,7 @@ class Detector:
 
     def _leads(self) -> list[Lead]:
         """Each suspect's best span where that is significant, the likeliest first."""
-        places = np.flatnonzero(self._counts[1].sum(axis=1) >= LEAST_FAILURES)
+        places = np.flatnonzero(most_evidence(self._counts[0], self._counts[1], self.rates) >= SIGNIFICANT)
         succeeded, failed = self._counts[:, places]
         first, end, scores = best_spans(succeeded, failed, self.rates)
         bins = np.arange(self.cells.bins)
@@ -112,7 +113,7 @@ class Detector:
 
     def _fault(self, lead: Lead) -> Fault:
         suspect, first, end, _ = lead
-        return Fault(suspect, first, end, self._rows(suspect, first, end), self.cells.routes_of(suspect))
+        return Fault(suspect, first, end, self.rows(suspect, first, end), self.cells.routes_of(suspect))
 
     def _of_common_end(self, lead: Lead, leads: list[Lead]) -> Fault | None:
         """A site that was down for part of a wide bin fails only the links that were in use just then."""
@@ -126,10 +127,15 @@ class Detector:
         parts = map(self._fault, common)
         return replace(reduce(_both, parts), suspect=Suspect("site", role, site))
 
-    def _rows(self, suspect: Suspect, first: int, end: int) -> np.ndarray:
-        cells = self.cells
-        rows = np.flatnonzero(cells.routes_of(suspect)[cells.route])
-        return rows[self.unexplained[rows] & (cells.bin[rows] >= first) & (cells.bin[rows] < end)]
+    def rows(self, suspect: Suspect, first: int, end: int) -> np.ndarray:
+        """Those that no fault explains yet."""
+        rows = self.cells.rows_of(self.cells.routes_of(suspect), first, end)
+        return np.asarray(rows[self.unexplained[rows]])
+
+    def totals(self, first: int, end: int) -> tuple[int, int]:
+        """The successes and failures in the whole grid that no fault explains."""
+        succeeded, failed = self._by_bin[:, first:end].sum(axis=1)
+        return int(succeeded), int(failed)
 
     def _is_widespread(self, fault: Fault) -> bool:
         """A site or instance is not to blame for what one peer explains, or while most peers are fine."""
@@ -167,9 +173,9 @@ class Detector:
 
     def _is_over_by(self, fault: Fault, end: int) -> bool:
         """Whether what no fault explains, between this one's end and a later bin, shows a recovery."""
-        cells, (succeeded, failed) = self.cells, self.sums(fault.rows)
-        later = np.flatnonzero(fault.routes[cells.route])
-        later = later[(cells.bin[later] >= fault.end) & (cells.bin[later] < end) & ~self._blamed[later]]
+        succeeded, failed = self.sums(fault.rows)
+        later = self.cells.rows_of(fault.routes, fault.end, end)
+        later = later[~self._blamed[later]]
         return shows_recovery(*self.sums(later), failed / (succeeded + failed), self.rates)
 
     def _joined(self, found: list[Fault]) -> list[Fault]:
@@ -196,8 +202,7 @@ class Detector:
 
 def _both(earlier: Fault, later: Fault) -> Fault:
     one, other = earlier.suspect, later.suspect
-    suspect = replace(
-        one,
+    suspect = one._replace(
         role=one.role if one.role == other.role else BOTH,
         instance=one.instance if one.instance == other.instance else ANY,
     )

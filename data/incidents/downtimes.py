@@ -77,6 +77,5 @@ class Downtimes(Query):
         return self.merge(Answer(window, pa.Table.from_pylist(kept, _SCHEMA)))
 
     def merge(self, shares: Answer) -> Answer:
-        return replace(
-            shares, rows=db.table("SELECT DISTINCT * FROM shares ORDER BY start, COLUMNS(*)", shares=shares.rows)
-        )
+        distinct = shares.rows.group_by(_SCHEMA.names, use_threads=False).aggregate([])
+        return replace(shares, rows=distinct.sort_by([(name, "ascending") for name in ("start", *_SCHEMA.names)]))

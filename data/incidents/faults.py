@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from data.incidents.cells import ANY, DESTINATION, SOURCE, Cells, Suspect
 from data.incidents.detector import Detector, Fault
 from data.incidents.incident import Incident, TopError
 from data.incidents.likelihood import Rates
+from data.store.frames import Frame, added
 
 _TOP_ERRORS = 3
 _PEERS = {SOURCE: "destinations", DESTINATION: "sources"}
@@ -25,6 +26,9 @@ class Found:
     rates: Rates
     may_be_older: bool  # it is there from the first bins
 
+    def copy(self) -> "Found":
+        return replace(self, incident=self.incident.model_copy(), links=self.links.copy())
+
 
 def find(sums: pa.Table, cuts: list[Window]) -> Iterator[Found]:
     """`sums` are rows of `link_sums` for these bins, which may differ in width."""
@@ -36,9 +40,7 @@ def find(sums: pa.Table, cuts: list[Window]) -> Iterator[Found]:
         suspect, links = fault.suspect, _links(cells, fault.rows[cells.failed[fault.rows] > 0])
         names = {end: cells.sites[n] for end in ("site", "src", "dst") if (n := getattr(suspect, end)) != ANY}
         succeeded, failed = detector.sums(fault.rows)
-        tried = np.flatnonzero(
-            cells.routes_of(suspect)[cells.route] & (cells.bin >= fault.first) & (cells.bin < fault.end)
-        )
+        tried = cells.rows_of(cells.routes_of(suspect), fault.first, fault.end)
         incident = Incident.model_validate(
             {
                 **names,
@@ -63,9 +65,8 @@ def find(sums: pa.Table, cuts: list[Window]) -> Iterator[Found]:
 def _links(cells: Cells, rows: np.ndarray) -> Counter[tuple[str, str]]:
     routes, place = np.unique(cells.route[rows], return_inverse=True)
     links = Counter[tuple[str, str]]()
-    for src, dst, failed in zip(
-        cells.src[routes], cells.dst[routes], np.bincount(place, cells.failed[rows]), strict=True
-    ):
+    ends = cells.src[routes].tolist(), cells.dst[routes].tolist()
+    for src, dst, failed in zip(*ends, np.bincount(place, cells.failed[rows]).tolist(), strict=True):
         links[cells.sites[src], cells.sites[dst]] += int(failed)
     return links
 
@@ -73,24 +74,25 @@ def _links(cells: Cells, rows: np.ndarray) -> Counter[tuple[str, str]]:
 def _peers(links: Counter[tuple[str, str]], own: list[str]) -> list[str]:
     peers = Counter[str]()
     for ends, failed in links.items():
-        peers.update({site: failed for site in ends if site not in own})
+        for site in set(ends).difference(own):
+            peers[site] += failed
     return sorted(peers, key=lambda site: (-peers[site], site))
 
 
 def _top_errors(cells: Cells, rows: np.ndarray) -> list[TopError]:
-    failures = cells.rows.select(["pattern", "count"]).take(rows[cells.failed[rows] > 0])
-    counts = failures.group_by("pattern").aggregate([("count", "sum")])
-    top = counts.sort_by([("count_sum", "descending"), ("pattern", "ascending")]).slice(0, _TOP_ERRORS)
-    return [TopError(pattern=row["pattern"], count=row["count_sum"]) for row in top.to_pylist()]
+    failures = rows[cells.failed[rows] > 0]
+    sums = added([Frame(pattern=cells.patterns[failures], count=cells.failed[failures])], ["pattern"], ["count"])
+    top = sums.rows(np.argsort(-sums["count"], kind="stable")[:_TOP_ERRORS])
+    return [TopError(**row) for row in top.table().to_pylist()]
 
 
 def _evidence(incident: Incident, detector: Detector, fault: Fault) -> str:
     """The counts, and beside them what shows that the others are not to blame."""
-    cells, suspect = detector.cells, fault.suspect
-    unexplained = detector.unexplained & (cells.bin >= fault.first) & (cells.bin < fault.end)
+    suspect = fault.suspect
 
-    def efficiency(others: Suspect) -> str | None:
-        succeeded, failed = detector.sums(np.flatnonzero(unexplained & cells.routes_of(others)[cells.route]))
+    def efficiency(others: Suspect | None) -> str | None:
+        span = fault.first, fault.end
+        succeeded, failed = detector.sums(detector.rows(others, *span)) if others else detector.totals(*span)
         return units.percent(succeeded / (succeeded + failed)) if succeeded + failed else None
 
     counts = f"{incident.failed:,} of {incident.failed + incident.succeeded:,} attempts failed"
@@ -107,7 +109,7 @@ def _evidence(incident: Incident, detector: Detector, fault: Fault) -> str:
         ]
         return f"{counts}, while {' and '.join(beside)}."
     peers = "sites" if incident.kind == "instance" else _PEERS.get(incident.role or "", "peers")
-    rest = efficiency(Suspect("grid"))
+    rest = efficiency(None)
     return f"{counts}, with {len(incident.peers)} of its {incident.peers_tried} {peers}" + (
         f", while {rest} succeeded elsewhere." if rest else "."
     )

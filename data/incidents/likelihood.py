@@ -36,6 +36,14 @@ def evidence(succeeded: ArrayLike, failed: ArrayLike, rates: Rates) -> np.ndarra
     )
 
 
+def most_evidence(succeeded: np.ndarray, failed: np.ndarray, rates: Rates) -> np.ndarray:
+    """For each row of counts by bin, a bound on any span's evidence: that of each bin at its own rate, added up."""
+    rows, bins = np.nonzero(failed > succeeded * rates.ordinary)
+    good, bad = succeeded[rows, bins], failed[rows, bins]
+    own = log_ratio(good, bad, np.maximum(bad / (good + bad), rates.faulty), rates.ordinary)
+    return np.bincount(rows, np.maximum(own, 0), len(failed))
+
+
 def best_spans(succeeded: np.ndarray, failed: np.ndarray, rates: Rates) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each row of counts by bin, the first bin, the end and the evidence of its likeliest fault."""
     rows, bins = np.arange(len(failed)), np.arange(failed.shape[1] + 1)

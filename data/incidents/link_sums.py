@@ -3,21 +3,20 @@
 from dataclasses import replace
 from datetime import datetime
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import BaseModel, Field
 
 from data.asking.answer import Answer
 from data.clock import BINS, BinName, Window
-from data.errors import QueryError
-from data.store import db
-from data.store.reader import Reader
+from data.store.frames import Coded, Frame, added
+from data.store.reader import Reader, Results
 from data.transfers import error_sums, sums
-from data.transfers.causes import with_causes
+from data.transfers.causes import causes_of
 from data.transfers.selection import Selection
 
 _LINK = ("src", "dst", "instance")
-_KEYS = "time, src, dst, instance, pattern"
+_KEYS = ("time", *_LINK, "pattern")
 
 
 class Sum(BaseModel):
@@ -40,25 +39,21 @@ class LinkSums(Selection):
     bin: BinName = "10m"
 
     def read(self, reader: Reader, window: Window) -> Answer:
-        bin = BINS[self.bin]
-        totals = sums.read(reader, self, window, _LINK, bin)
-        if totals.num_rows > sums.MOST_ROWS:
-            raise QueryError(f"bin: more than {sums.MOST_ROWS:,} rows. Use a wider bin or a shorter window.")
-        sql = f"SELECT {_KEYS}, sum(count)::BIGINT AS count FROM failures GROUP BY ALL"
-        failures = error_sums.read(reader, self, window, bin, sql)
-        columns = [*(totals[name] for name in ("time", *_LINK)), pa.nulls(len(totals)), totals["succeeded"]]
-        successes = pa.table(columns, failures.column_names).cast(failures.schema).filter(pc.field("count") > 0)
-        return Answer(window, pa.concat_tables([successes, failures]))
+        # These are large, and it is the incidents found in them that are kept.
+        bin, reader = BINS[self.bin], replace(reader, results=Results(0))
+        totals = sums.read(reader, self, window, _LINK, bin, measures=("succeeded",))
+        totals = totals.rows(np.flatnonzero(totals["succeeded"]))
+        no_pattern = Coded(np.zeros(totals.size, np.int8), [None])
+        successes = Frame({name: totals[name] for name in _KEYS[:-1]}, pattern=no_pattern, count=totals["succeeded"])
+        failures = error_sums.counts(reader, self, window, bin, _LINK)
+        return Answer(window, pa.concat_tables([rows.table(coded=True) for rows in (successes, failures)]))
 
     def merge(self, shares: Answer) -> Answer:
-        sql = f"SELECT {_KEYS}, sum(count)::BIGINT AS count FROM shares GROUP BY ALL"
-        return replace(shares, rows=db.table(sql, shares=shares.rows))
+        return replace(shares, rows=added([Frame.of(shares.rows)], _KEYS, ["count"]).table(coded=True))
 
     def finish(self, answer: Answer) -> Answer:
-        rows = answer.rows
-        patterns = pa.table({"pattern": rows["pattern"].unique().drop_null()})
-        causes = db.table(with_causes("FROM patterns"), patterns=patterns)
-        place = pc.index_in(rows["pattern"], causes["pattern"].combine_chunks())
+        rows, patterns = answer.rows, Coded.of(answer.rows["pattern"])
+        causes = causes_of(patterns.values)
         for name in ("cause", "side"):
-            rows = rows.append_column(name, causes[name].take(place))
+            rows = rows.append_column(name, causes[name].dictionary_encode().take(patterns.codes))
         return replace(answer, rows=rows)

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from data import units
 from data.clock import Window
 from data.incidents.cells import bin_numbers
 from data.incidents.incident import Incident
+from data.store.frames import Frame, added
 from data.topology import UNKNOWN
 
 SHORTEST = timedelta(minutes=30)
@@ -25,9 +24,9 @@ SUBJECTS = ("technology", "instance", "site")  # a silence of one explains those
 
 @dataclass(frozen=True)
 class Activity:
-    """Attempts that ended: `rows` has `subject` (one of `SUBJECTS`), `name`, `time` and `count`."""
+    """Attempts that ended."""
 
-    rows: pa.Table
+    rows: dict[str, list[Frame]]  # for each of the `SUBJECTS`, with `name`, `time` and `count`
     bins: list[Window]  # up to the present
 
 
@@ -60,12 +59,10 @@ def _explains(wider: Incident, narrower: Incident, window: Window) -> bool:
 
 def _counts(activity: Activity, subject: str) -> dict[str, np.ndarray]:
     """Each name's attempts by bin, and under "" whether the bin had any."""
-    bins = activity.bins
-    rows = activity.rows.filter(pc.field("subject") == subject)
-    labels = rows["name"].combine_chunks().dictionary_encode()
-    counts = np.zeros((len(labels.dictionary), len(bins) + 1))  # the last is for what lies after the bins
-    np.add.at(counts, (labels.indices.to_numpy(), bin_numbers(rows["time"], bins)), rows["count"].to_numpy())
-    named = dict(zip(labels.dictionary.to_pylist(), counts[:, :-1], strict=True))
+    bins, rows = activity.bins, added(activity.rows[subject], ["name", "time"], ["count"])
+    counts = np.zeros((len(rows["name"].values), len(bins) + 1))  # the last is for what lies after the bins
+    np.add.at(counts, (rows["name"].codes, bin_numbers(rows["time"], bins)), rows["count"])
+    named = dict(zip(rows["name"].values, counts[:, :-1], strict=True))
     return named | {"": counts[:, :-1].sum(axis=0) > 0}
 
 

@@ -15,6 +15,7 @@ RECENT = timedelta(hours=4)
 _FINE_ATTEMPTS, _FINE_LENGTH = 700_000, timedelta(days=7)  # up to these, earlier time is examined as finely
 _MOST_ATTEMPTS, _LEAST_BINS, _MOST_BINS = 4_500_000, 6, 1000
 _MOST_STRETCHES = 8
+_MOST_TIME = timedelta(days=45)  # thin traffic has nearly a row for each attempt, and a year of it takes seconds
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ def _earlier(source: Source, grid: Selection, window: Window) -> list[Stretch]:
     if _attempts(sums) <= _FINE_ATTEMPTS and window.length <= _FINE_LENGTH:
         return [Stretch(window, finest)]
     bin = max(HOUR, finest)
-    if _attempts(sums) <= _MOST_ATTEMPTS and window.length / bin.width <= _MOST_BINS:
+    most = _MOST_ATTEMPTS if window.length <= _MOST_TIME else _FINE_ATTEMPTS
+    if _attempts(sums) <= most and window.length / bin.width <= _MOST_BINS:
         return [Stretch(window, bin)]
     rows = [
         row for row in source.ask(grid.turned_into(Transfers, bin=bin.name).within(window)).records() if _attempts(row)
@@ -54,7 +56,8 @@ def _worst(rows: list[dict[str, Any]], bin: Bin) -> list[Window]:
     if not rows:
         return []
     usual = median(row["failed"] / _attempts(row) for row in rows)
-    bins = min(max(_MOST_ATTEMPTS * len(rows) // sum(map(_attempts, rows)), _LEAST_BINS), _MOST_BINS)
+    affordable = min(_MOST_ATTEMPTS * len(rows) // sum(map(_attempts, rows)), _MOST_TIME // bin.width, _MOST_BINS)
+    bins = max(affordable, _LEAST_BINS)
     runs: list[Window] = []
     for row in sorted(rows, key=lambda row: usual * _attempts(row) - row["failed"]):
         # The bins on either side show where a fault began and ended.

@@ -1,21 +1,25 @@
 """The whole grid's faults and silences in a window, which every site's and link's page needs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import pyarrow as pa
 
-from data import clock
+from data import clock, topology
 from data.asking.source import Source
-from data.clock import Window
+from data.clock import DAY, Window
 from data.incidents import faults, silence, tracing
 from data.incidents.activity import activity
 from data.incidents.faults import Found
 from data.incidents.incident import Incident
 from data.incidents.link_sums import LinkSums
 from data.incidents.stretches import Stretch, stretches
+from data.transfers.layout import FULL, PERIODS, RAW, rollup
 from data.transfers.selection import Selection
 
 _MOST_TRACED = 10
+# Whatever changes the sums of a time replaces a file of one of these.
+_TABLES = (rollup(RAW, FULL, DAY), PERIODS, topology.TABLE)
 
 
 def survey(source: Source, grid: Selection, window: Window) -> tuple[list[Stretch], list[Found], list[Incident]]:
@@ -31,12 +35,18 @@ def survey(source: Source, grid: Selection, window: Window) -> tuple[list[Stretc
 def _faults(source: Source, grid: Selection, parts: list[Stretch]) -> Iterator[Found]:
     queries = {part: grid.turned_into(LinkSums, bin=part.bin.name).within(part.window) for part in parts}
     source.expect(*queries.values())
+
+    def found(own: Sequence[Stretch]) -> list[Found]:
+        sums = pa.concat_tables(source.ask(queries[part]).rows for part in own)
+        return list(faults.find(sums, [cut for part in own for cut in part.bin.cut(part.window)]))
+
     runs = clock.merged([part.window for part in parts])
     for run in runs:
-        own = [part for part in parts if part.window.overlaps(run)]
-        sums = pa.concat_tables(source.ask(queries[part]).rows for part in own)
-        for one in faults.find(sums, [cut for part in own for cut in part.bin.cut(part.window)]):
-            if one.incident.ongoing and run != runs[-1]:
+        own = tuple(part for part in parts if part.window.overlaps(run))
+        is_past = run != runs[-1]
+        kept = source.kept_from(_TABLES, run, (grid.timeless(), own), partial(found, own)) if is_past else found(own)
+        for one in map(Found.copy, kept):
+            if one.incident.ongoing and is_past:
                 one.incident.until = tracing.ending(source, grid, one, Window(run.end, runs[-1].end))
                 one.incident.ongoing = one.incident.until is None
             yield one

@@ -15,6 +15,7 @@ from data.transfers.selection import Selection
 
 # Each is tried only if the fault fills all of the one before.
 _REACHES = ((TEN_MINUTES, timedelta(hours=12)), (HOUR, timedelta(days=4)), (DAY, timedelta(days=60)))
+_SOON = timedelta(days=3)  # most faults end within it, and the rest of a year takes long to read
 
 
 def onset(source: Source, grid: Selection, found: Found) -> datetime:
@@ -32,11 +33,15 @@ def onset(source: Source, grid: Selection, found: Found) -> datetime:
 
 def ending(source: Source, grid: Selection, found: Found, after: Window) -> datetime | None:
     """None if nothing later shows a recovery."""
-    bin = HOUR if fine_part(source, after, HOUR) == after and after.length <= _REACHES[-1][1] else DAY
-    cuts, counts = _counts(source, _own_traffic(grid, found.incident), after, bin)
-    faulty = _faulty_bins(counts, found)
-    succeeded, failed = counts[:, faulty:].sum(axis=1)
-    return cuts[faulty].start if shows_recovery(succeeded, failed, _rate(found), found.rates) else None
+    own = _own_traffic(grid, found.incident)
+    for window in (Window(after.start, min(after.start + _SOON, after.end)), after):
+        bin = HOUR if fine_part(source, window, HOUR) == window and window.length <= _REACHES[-1][1] else DAY
+        cuts, counts = _counts(source, own, window, bin)
+        faulty = _faulty_bins(counts, found)
+        succeeded, failed = counts[:, faulty:].sum(axis=1)
+        if shows_recovery(succeeded, failed, _rate(found), found.rates):
+            return cuts[faulty].start
+    return None
 
 
 def _rate(found: Found) -> float:

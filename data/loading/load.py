@@ -115,6 +115,8 @@ class Load:
             self.reject(UNRECOGNISED, [{"file": name, "line": None, "reason": str(error), "text": ""}])
 
     def messages(self, name: str, blocks: Iterable[bytes]) -> None:
+        if not any(isinstance(feed, MessageFeed) for feed in self._options.feeds):
+            raise InputError("holds messages, not a list of sites: load it with `gridboard ingest`")
         for frame in self._framer.frames_of_bytes(blocks):
             self.records(name, frame)
 

@@ -1,11 +1,13 @@
 """Offering JSON records to the feeds, set-wise: each takes its own and passes on the rest."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,8 +18,8 @@ from data.loading.frames import Framer
 from data.loading.strangers import why_unknown
 from data.store import db
 
-_SMALL_BATCH = 2000
-_SAMPLE = 16  # records that decide which feed goes first
+_SAMPLE = 16  # records that decide which feed goes first, and which envelopes to expect
+_WRAPPERS = ("data", "_source")  # the keys of the envelopes, from the inside out
 
 
 @dataclass
@@ -58,9 +60,13 @@ def _anonymous(rejected: pa.Table) -> list[dict[str, Any]]:
     return db.table(people.with_anonymous_text("rejected"), rejected=rejected).to_pylist() if rejected.num_rows else []
 
 
+def _sample(texts: pa.ChunkedArray) -> list[str]:
+    return [texts[place].as_py() for place in range(0, len(texts), len(texts) // _SAMPLE + 1)]
+
+
 def _likeliest(feeds: Sequence[MessageFeed], texts: pa.ChunkedArray) -> MessageFeed:
     """Each offer parses every record, so a feed that will take few of them should come after the one that will."""
-    sample = [texts[place].as_py() for place in range(0, len(texts), len(texts) // _SAMPLE + 1)]
+    sample = _sample(texts)
 
     def promise(feed: MessageFeed) -> float:
         return sum(any(sign in text for sign in feed.signs) for text in sample) if feed.signs else 0.5
@@ -69,13 +75,11 @@ def _likeliest(feeds: Sequence[MessageFeed], texts: pa.ChunkedArray) -> MessageF
 
 
 def _offer(records: pa.Table, feeds: Sequence[MessageFeed], values: Mapping[str, Any]) -> tuple[list[Parsed], pa.Table]:
-    results, waiting, envelopes = [], list(feeds), _envelopes(records)
+    results, waiting = [], list(feeds)
     while waiting and records.num_rows:
         feed = _likeliest(waiting, records["text"])
         waiting.remove(feed)
-        numbered = records.append_column("n", pa.array(np.arange(records.num_rows)))
-        sql = _sql(json.dumps(feed.fields), feed.sql, envelopes)
-        rows = db.table(sql, records=numbered, **values, **feed.values())
+        rows = _mapped(records, feed, values)
         verdict, place = rows["verdict"], rows["n"]
         good = pc.equal(verdict, LOAD)
         bad = pc.and_(pc.invert(good), pc.not_equal(verdict, SKIP))
@@ -93,21 +97,25 @@ def _take(records: pa.Table, places: pa.ChunkedArray) -> pa.Table:
     return records.take(places) if len(places) else records.slice(0, 0)
 
 
-def _envelopes(records: pa.Table) -> tuple[str, ...]:
-    """Those that may occur. Leaving one out shortens planning, which is most of what a small batch costs."""
-    if records.num_rows > _SMALL_BATCH:
-        return ENVELOPES
-    text = "".join(records["text"].to_pylist())
-    return tuple(name for name in ENVELOPES if all(f'"{key}"' in text for key in name.split(".")[:-1]))
+def _mapped(records: pa.Table, feed: MessageFeed, values: Mapping[str, Any]) -> pa.Table:
+    """Looking only into the envelopes that a sample has is faster. A record with another stops that attempt."""
+    values = {"records": records.append_column("n", pa.array(np.arange(records.num_rows))), **values, **feed.values()}
+    fields, sample = json.dumps(feed.fields), "".join(_sample(records["text"]))
+    try:
+        return db.table(_sql(fields, feed.sql, tuple(key for key in _WRAPPERS if f'"{key}"' in sample)), **values)
+    except duckdb.InvalidInputException:
+        return db.table(_sql(fields, feed.sql, _WRAPPERS), **values)
 
 
 @cache
-def _sql(fields_json: str, feed_sql: str, envelopes: tuple[str, ...]) -> str:
-    fields = json.loads(fields_json)
-    structure = {**fields, "data": fields} if "data." in envelopes else fields
-    structure = {**structure, "_source": structure} if "_source." in envelopes else structure
+def _sql(fields_json: str, feed_sql: str, wrappers: tuple[str, ...]) -> str:
+    structure = fields = json.loads(fields_json)
+    for key in _WRAPPERS:
+        structure = {**structure, key: structure if key in wrappers else "JSON"}
+    expected = [name for name in ENVELOPES if set(name.split(".")) <= {"", *wrappers}]
+    unexpected = [f"found.{name[:-1]}" for name in ENVELOPES if name not in expected and _outer(name) in expected]
     columns = (
-        f"""coalesce({", ".join(f'found.{envelope}"{name}"' for envelope in envelopes)}) AS "{name}\""""
+        f"""coalesce({", ".join(f'found.{envelope}"{name}"' for envelope in expected)}) AS "{name}\""""
         for name in fields
     )
     return f"""
@@ -118,5 +126,10 @@ def _sql(fields_json: str, feed_sql: str, envelopes: tuple[str, ...]) -> str:
                 SELECT n, text, try(json_transform(if(text ^@ '{{', text, NULL), '{json.dumps(structure)}')) AS found
                 FROM records
             )
+            WHERE if(coalesce({", ".join([*unexpected, "NULL"])}) IS NULL, true, error('an unexpected envelope'))
         )
         FROM ({feed_sql})"""
+
+
+def _outer(envelope: str) -> str:
+    return re.sub(r"\w+\.$", "", envelope)

@@ -48,7 +48,7 @@ def _store(settings: Settings, store: Store, deep: bool) -> Iterator[Finding]:
     yield from _queue(store)
     yield from _collectors(settings, store)
     if count := sum(file.rows for file in snapshot.files(aside.TABLE)):
-        text = f"{count:,} record{'s' * (count != 1)} could not be read."
+        text = f"{units.counted(count, 'record')} could not be read."
         yield Finding("warning", "set aside", text, "`gridboard aside` says why, and can retry or discard them.")
     state = freshness(LocalSource(store))
     is_late = state.stale or state.silent

@@ -1,0 +1,1 @@
+"""Pipeline runs: merging their reports, asking about them, and polling for them."""

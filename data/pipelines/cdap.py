@@ -16,8 +16,8 @@ from data import clock
 from data.feeds.pipelines import records
 from data.loading.load import Options, loading
 from data.pipelines.cdap_api import Api, Pipeline, Record
-from data.pipelines.layout import AMBIGUOUS, DISCOVERED, LABELS, OPEN, RUNS, partition_paths, scan
-from data.pipelines.remote import TIMEOUT_SECONDS, Caller, RemoteError, note_polled, polled_until
+from data.pipelines.layout import DISCOVERED, LABELS, OPEN, RUNS, UNPLACED, partition_paths, scan
+from data.pipelines.remote import TIMEOUT_SECONDS, Caller, CallError, note_polled, polled_until
 from data.pipelines.settings import Cdap
 from data.store import Store, Transaction, db
 from data.topology import UNKNOWN
@@ -50,7 +50,7 @@ class Poller:
         # When each pipeline's runs were last stored, and the finished run that was then its latest.
         self._read: dict[Pipeline, tuple[datetime, str | None]] = {}
         self._purged: set[str] = set()
-        self._faults: list[RemoteError] = []
+        self._faults: list[CallError] = []
 
     def poll(self) -> None:
         """A namespace or a pipeline that fails does not hold up the others. Its error is raised at the end."""
@@ -68,7 +68,7 @@ class Poller:
             self._store_pending(pending, namespaces, now)
         if self._faults:
             more = f", and {len(self._faults) - 1} more calls failed" * (len(self._faults) > 1)
-            raise RemoteError(f"{self._faults[0]}{more}")
+            raise CallError(f"{self._faults[0]}{more}")
 
     def _poll_namespace(self, namespace: str, now: datetime, pending: _Pending) -> None:
         mark, faults = polled_until(self._store, f"{self.name}/{namespace}") or now - self._history, len(self._faults)
@@ -119,7 +119,7 @@ class Poller:
         for run_id in going - {run["runid"] for run in runs} - self._purged:
             try:
                 runs.append(self._api.run(pipeline, run_id))
-            except RemoteError as error:
+            except CallError as error:
                 if error.status not in (400, 404):
                     raise
                 self._purged.add(run_id)
@@ -128,7 +128,7 @@ class Poller:
     def _attempt(self, action: Callable[..., T], *arguments: object) -> T | None:
         try:
             return action(*arguments)
-        except RemoteError as error:
+        except CallError as error:
             outages = sum(fault.status not in _REFUSALS for fault in self._faults)
             if error.status not in _REFUSALS and (error.status in (None, 401) or outages >= _MOST_SERVER_FAULTS):
                 raise  # the whole instance is in trouble, and thousands of calls would not help it
@@ -150,6 +150,6 @@ class Poller:
         paths = partition_paths(snapshot, RUNS, OPEN)
         sql = f"""
             SELECT pipeline, list(run_id) FROM {scan(RUNS, "paths", paths)}
-            WHERE instance IN ($instance, '{UNKNOWN}', '{AMBIGUOUS}') AND namespace = $namespace GROUP BY ALL"""
+            WHERE (instance = $instance OR instance IN {UNPLACED}) AND namespace = $namespace GROUP BY ALL"""
         rows = db.rows(sql, paths=paths, instance=self._settings.instance, namespace=namespace)
         return defaultdict(set, {pipeline: set(ids) for pipeline, ids in rows})

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import httpx
 
-from data.pipelines.remote import Caller, RemoteError
+from data.pipelines.remote import Caller, CallError
 
 Record = dict[str, Any]
 PAGE_SIZE = 500  # of applications and of runs
@@ -91,11 +91,11 @@ class Api:
                     "POST" if body else "GET", path, params=parameters, json=body, headers=headers
                 )
                 if reply.status_code != 200:
-                    raise RemoteError(path, reply.status_code, reply.headers)
+                    raise CallError(path, reply.status_code, reply.headers)
                 return reply.json()
             except httpx.HTTPError as error:
-                raise RemoteError(f"{path}: {error}") from None
+                raise CallError(f"{path}: {error}") from None
             except ValueError:
-                raise RemoteError(f"{path}: the reply is not JSON; `url` must be the instance's apiEndpoint") from None
+                raise CallError(f"{path}: the reply is not JSON; `url` must be the instance's apiEndpoint") from None
 
         return self.caller.call(request)

@@ -4,23 +4,26 @@ import threading
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any
+from urllib.parse import urlsplit
 
+import grpc  # type: ignore[import-untyped]
 import orjson
 from google.api_core.exceptions import GoogleAPICallError
-from google.auth.transport.requests import AuthorizedSession
-from google.cloud.logging_v2 import Client
-from google.oauth2.credentials import Credentials
+from google.cloud.logging_v2.services.logging_service_v2 import LoggingServiceV2Client
+from google.cloud.logging_v2.services.logging_service_v2.transports import LoggingServiceV2GrpcTransport
+from google.cloud.logging_v2.types import ListLogEntriesRequest, ListLogEntriesResponse, LogEntry
+from google.protobuf.json_format import MessageToDict
 
 from data import clock
 from data.clock import DAY, Window, iso
 from data.feeds.pipelines import logs
 from data.loading.load import Options, loading
-from data.pipelines.remote import TIMEOUT_SECONDS, Caller, RemoteError, note_polled, polled_until
+from data.pipelines.remote import TIMEOUT_SECONDS, Caller, CallError, note_polled, polled_until
 from data.pipelines.settings import CloudLogging
 from data.store import Store
 
 PAGE_SIZE = 1000
+_LARGEST_PAGE = 256 * 10**6
 # An entry can become readable a little after it was received, and be received long after it was written.
 _OVERLAP, _LATEST_ARRIVAL = timedelta(minutes=5), timedelta(days=1)
 
@@ -30,7 +33,7 @@ class Poller:
         self.name = f"Cloud Logging {settings.project}"
         self._settings, self._history, self._store = settings, history, store
         self._caller = Caller(settings, settings.calls_per_minute, stop)
-        self._connected: tuple[str | None, Client] | None = None
+        self._client = _client(settings.url)
 
     def poll(self) -> None:
         """A day at a time, so that a long first poll which is cut short keeps what it has read."""
@@ -42,44 +45,40 @@ class Poller:
                 note_polled(transaction, self.name, received.end)
 
     def _pages(self, received: Window) -> Iterator[bytes]:
-        body = {
-            "resourceNames": [f"projects/{self._settings.project}"],
-            "filter": _filter(received, received.start - _LATEST_ARRIVAL),
-            "orderBy": "timestamp asc",
-            "pageSize": PAGE_SIZE,
-        }
+        request = ListLogEntriesRequest(
+            resource_names=[f"projects/{self._settings.project}"],
+            filter=_filter(received, received.start - _LATEST_ARRIVAL),
+            order_by="timestamp asc",
+            page_size=PAGE_SIZE,
+        )
         while True:
-            page = self._caller.call(partial(self._list, body))
-            yield b"".join(orjson.dumps(entry) + b"\n" for entry in page.get("entries", ()))
+            page = self._caller.call(partial(self._page, request))
+            yield b"".join(orjson.dumps(MessageToDict(LogEntry.pb(entry))) + b"\n" for entry in page.entries)
             # An empty page is not the end: the server gives one when its search takes long.
-            if not page.get("nextPageToken"):
+            if not page.next_page_token:
                 return
-            body["pageToken"] = page["nextPageToken"]
+            request.page_token = page.next_page_token
 
-    def _list(self, body: dict[str, Any], token: str | None) -> Any:
-        # `Client.list_entries` hides the pages, so they could not be paced, and for each log it makes a
-        # `Logger`, which calls the metadata server. The client's connection gives the replies as they are.
+    def _page(self, request: ListLogEntriesRequest, token: str | None) -> ListLogEntriesResponse:
+        """One call and no more: `Caller` does the pacing, the retries and the renewal of tokens."""
         try:
-            return self._client(token)._connection.api_request(
-                "POST", "/entries:list", data=body, timeout=TIMEOUT_SECONDS
+            pager = self._client.list_log_entries(
+                request, retry=None, timeout=TIMEOUT_SECONDS, metadata=[("authorization", f"Bearer {token}")]
             )
         except GoogleAPICallError as error:
-            raise RemoteError("entries:list", error.response.status_code, error.response.headers) from None
-        except OSError as error:
-            raise RemoteError(f"entries:list: {error}") from None
+            raise CallError("ListLogEntries", error.code and int(error.code)) from None
+        return next(pager.pages)
 
-    def _client(self, token: str | None) -> Client:
-        if self._connected is None or self._connected[0] != token:
-            credentials = Credentials(token)
-            client = Client(
-                project=self._settings.project,
-                credentials=credentials,
-                # `Caller` renews the token, so the session must hand it the refusal.
-                _http=AuthorizedSession(credentials, refresh_status_codes=()),
-                client_options={"api_endpoint": self._settings.url},
-            )
-            self._connected = token, client
-        return self._connected[1]
+
+def _client(url: str) -> LoggingServiceV2Client:
+    """The plainer `logging.Client` hides the pages, so they could not be paced, and it calls the metadata server."""
+    address = urlsplit(url)
+    options = [("grpc.max_receive_message_length", _LARGEST_PAGE)]
+    if address.scheme == "https":
+        channel = grpc.secure_channel(address.netloc, grpc.ssl_channel_credentials(), options)
+    else:  # this machine
+        channel = grpc.insecure_channel(address.netloc, [*options, ("grpc.enable_http_proxy", 0)])
+    return LoggingServiceV2Client(transport=LoggingServiceV2GrpcTransport(channel=channel))
 
 
 def _filter(received: Window, written_since: datetime) -> str:

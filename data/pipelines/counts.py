@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from data.asking.answer import Answer
 from data.asking.query import CommaList
-from data.clock import BINS, DAY, INSTANT, Window
+from data.clock import BINS, DAY, INSTANT, BinName, Window
 from data.pipelines.selection import RunSelection
 from data.pipelines.states import EXECUTING, FINAL
 from data.store import db
@@ -51,7 +51,7 @@ class RunCounts(RunSelection):
     Row = Count
 
     by: Annotated[tuple[Dimension, ...], CommaList] = ()
-    bin: Literal["10m", "1h", "1d", "1w", "1mo"] | None = Field(
+    bin: BinName | None = Field(
         None, description="A run counts in the bin in which it ended, or in the last if it went on past the window."
     )
 

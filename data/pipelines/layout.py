@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from data.store import Snapshot, db
+from data.topology import UNKNOWN
 
 RUNS = "runs"  # one row a run: a partition for each day on which runs ended, and OPEN
 OPEN = "open"
@@ -15,6 +16,7 @@ DISCOVERED = "pipelines_discovered"  # a partition for each instance that is pol
 LABELS = ("project", "instance", "namespace", "pipeline")
 KEY = ", ".join(LABELS)
 AMBIGUOUS = "ambiguous"
+UNPLACED = f"('{UNKNOWN}', '{AMBIGUOUS}')"  # SQL for the instances that name none
 SINGLE_RUN = "(single-run)"
 UUID = "[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 

@@ -32,30 +32,33 @@ _MERGED = ", ".join(
     ]
 )
 
-_DESCRIBED = f"""
-    WITH merged AS (
-        SELECT id, {_MERGED} FROM (SELECT {_FACTS} FROM known UNION ALL SELECT {_FACTS} FROM {db.parquet("paths")})
-        GROUP BY id
-    ), timed AS (
-        SELECT *, {states.STATUS} AS status, {states.END} AS "end",
-               least(coalesce(began, requested, first_seen), "end") AS start
-        FROM merged
-    )
-    SELECT *,
-        CASE WHEN {states.is_final("status")} THEN coalesce("end", start) END AS until,
-        (epoch_ms("end") - epoch_ms(start)) / 1000 AS duration,
-        -- A cluster that was made for one run is named after it.
-        CASE WHEN regexp_matches(cluster, '{UUID}') OR (length(run_id) >= 8 AND contains(cluster, run_id))
-                  OR (regexp_full_match(run_id, '{UUID}') AND contains(cluster, left(run_id, 8)))
-             THEN '{SINGLE_RUN}' ELSE coalesce(cluster, '{UNKNOWN}') END AS cluster_group
-    FROM timed"""
+
+def described(*tables: str) -> str:
+    """SQL for the runs that these tables of reports or of stored runs make together, all but their `instance`."""
+    return f"""
+        WITH merged AS (
+            SELECT id, {_MERGED} FROM ({" UNION ALL ".join(f"SELECT {_FACTS} FROM {table}" for table in tables)})
+            GROUP BY id
+        ), timed AS (
+            SELECT *, {states.STATUS} AS status, {states.END} AS "end",
+                   least(coalesce(began, requested, first_seen), "end") AS start
+            FROM merged
+        )
+        SELECT *,
+            CASE WHEN {states.is_final("status")} THEN coalesce("end", start) END AS until,
+            (epoch_ms("end") - epoch_ms(start)) / 1000 AS duration,
+            -- A cluster that was made for one run is named after it.
+            CASE WHEN regexp_matches(cluster, '{UUID}') OR (length(run_id) >= 8 AND contains(cluster, run_id))
+                      OR (regexp_full_match(run_id, '{UUID}') AND contains(cluster, left(run_id, 8)))
+                 THEN '{SINGLE_RUN}' ELSE coalesce(cluster, '{UNKNOWN}') END AS cluster_group
+        FROM timed"""
 
 
 def _commit(transaction: Transaction, staged: Staged) -> Outcome:
     outcome = Outcome()
     for paths in _steps(staged):
         known = _known(transaction, paths)
-        runs = f"SELECT {RUN_COLUMNS} FROM ({registry.placed(_DESCRIBED)})"
+        runs = f"SELECT {RUN_COLUMNS} FROM ({registry.placed(described('known', db.parquet('paths')))})"
         changed = db.table(f"{runs} EXCEPT FROM known", known=known, paths=paths, registry=registry.read(transaction))
         if changed.num_rows:
             replaced = db.table("FROM known SEMI JOIN changed USING (id)", known=known, changed=changed)

@@ -20,7 +20,7 @@ FIRST_PAUSE_SECONDS = 2.0
 _LONGEST_PAUSE_SECONDS = 300
 
 
-class RemoteError(GridboardError):
+class CallError(GridboardError):
     """A call that failed. Its text never holds the reply's body, which may have runtime arguments."""
 
     def __init__(self, what: str, status: int | None = None, headers: Mapping[str, str] | None = None) -> None:
@@ -43,7 +43,7 @@ class Caller:
         self._due = 0.0
 
     def call(self, request: Callable[[str | None], T]) -> T:
-        """`request` is given the token, and raises `RemoteError`."""
+        """`request` is given the token, and raises `CallError`."""
         attempt = 0
         while True:
             if self._stop.wait(max(self._due - time.monotonic(), 0)):
@@ -54,10 +54,10 @@ class Caller:
                 self._token = self._new_token()
             try:
                 return request(self._token)
-            except RemoteError as error:
+            except CallError as error:
                 self._recover(error, attempt, is_new)
 
-    def _recover(self, error: RemoteError, attempt: int, has_new_token: bool) -> None:
+    def _recover(self, error: CallError, attempt: int, has_new_token: bool) -> None:
         if error.status == 401:  # how a token's expiry shows
             self._token = None
             if has_new_token:

@@ -12,7 +12,7 @@ from data.asking.private import PRIVATE
 from data.asking.query import ListQuery
 from data.clock import Window
 from data.pipelines.layout import CAUSE
-from data.pipelines.selection import RunSelection, one_of, overlapping_days
+from data.pipelines.selection import RunSelection, key_of, one_of, overlapping_days
 from data.pipelines.states import EXECUTING, Status
 from data.store import db
 from data.store.reader import Reader
@@ -38,10 +38,6 @@ class Run(BaseModel):
     last_seen: datetime = Field(description="Its latest log line or change of state.")
     key: str = Field(description="Names the run among all pipelines.")
     elapsed: float | None = Field(description="Seconds since the start of a run that is still open.")
-
-
-def key_of(id: str) -> str:
-    return f"printf('%016x', {id})"
 
 
 _COLUMNS = {

@@ -23,6 +23,18 @@ DEFAULT_LENGTH = timedelta(days=30)
 _PATIENCE = "if(usual IS NULL, 6 * 3600, greatest(3 * usual, 3600))"
 _CAPITALS = BeforeValidator(lambda values: [value.upper() for value in values])
 
+# Runs' keys with commas. One text binds far faster than a long list.
+Keys = Annotated[str, Field(max_length=400_000, pattern="^([0-9a-f]{16}(,[0-9a-f]{16})*)?$")]
+
+
+def key_of(id: str) -> str:
+    return f"printf('%016x', {id})"
+
+
+def among(id: str, parameter: str) -> str:
+    """SQL: whether a run is one of the `Keys` that are bound to the parameter."""
+    return f"{id} IN (SELECT ('0x' || unnest(regexp_extract_all(${parameter}, '[^,]+')))::UBIGINT)"
+
 
 class Span(BaseModel):
     start: datetime | None
@@ -62,6 +74,7 @@ class RunSelection(Query):
     status: Annotated[tuple[Status, ...], _CAPITALS, CommaList] = ()
     cluster: tuple[str, ...] = Field((), description="A name, or `(single-run)` for all that were made for one run.")
     ended: bool = Field(False, description="Only runs that ended in the window, so that periods add up.")
+    without_runs: Keys = Field("", description="For a federation's own use: the keys of runs to leave out.")
 
     def default_window(self, source: Source) -> Window:
         """The last 30 days, or the last 30 of a store that holds only older runs."""
@@ -83,17 +96,22 @@ class RunSelection(Query):
         values["now"] = clock.now().replace(second=0, microsecond=0)
         values["open"] = partition_paths(snapshot, RUNS, OPEN)
         values["latest"] = snapshot.paths(LATEST)
+        values["without"] = self.without_runs
         return f"""
             SELECT *, NOT streaming AND status != 'SUSPENDED' AND epoch($now - last_seen) > {_PATIENCE} AS stuck
             FROM {scan(RUNS, "open", values["open"])}
             LEFT JOIN (SELECT {KEY}, usual FROM {scan(LATEST, "latest", values["latest"])}) USING ({KEY})
-            WHERE {self.where(values, LABELS)}"""
+            WHERE {self.where(values, LABELS)} AND {self._is_kept}"""
+
+    @property
+    def _is_kept(self) -> str:
+        return f"NOT {among('id', 'without')}" if self.without_runs else "true"
 
     def runs(self, snapshot: Snapshot, window: Window, days: list[str], values: dict[str, Any]) -> tuple[str, str]:
         """SQL for the chosen runs that overlap the window: the open ones, and those that ended on these days."""
         paths = partition_paths(snapshot, RUNS, *days)
         values |= {"finished": paths, "start": window.start, "end": window.end}
-        chosen = f"{self.where(values)} AND {'until' if self.ended else 'start'} < $end"
+        chosen = f"{self.where(values)} AND {self._is_kept} AND {'until' if self.ended else 'start'} < $end"
         return (
             f"FROM ({self.open_runs(snapshot, values)}) WHERE {chosen}",
             f"SELECT *, false AS stuck FROM {scan(RUNS, 'finished', paths)} WHERE {chosen} AND until >= $start",
@@ -102,7 +120,7 @@ class RunSelection(Query):
     def sums(self, snapshot: Snapshot, window: Window, values: dict[str, Any], by_day: bool = True) -> str:
         """SQL for rows that add up to the chosen runs. Whole days come from their sums, if `by_day` is enough."""
         days = overlapping_days(snapshot, window)
-        whole = [day for day in days if by_day and _is_within(snapshot, day, window)]
+        whole = [day for day in days if by_day and not self.without_runs and _is_within(snapshot, day, window)]
         columns = f"{KEY}, cluster_group, status, until"
         parts = [
             f"""SELECT {columns}, 1 AS runs, ({TIMED} IS NOT NULL)::BIGINT AS timed,

@@ -13,16 +13,13 @@ from data.asking.query import ListQuery, recent
 from data.clock import Window
 from data.pipelines import latest, registry
 from data.pipelines.counts import counted
-from data.pipelines.layout import AMBIGUOUS, DISCOVERED, KEY, LABELS, LATEST, REGISTRY, scan
-from data.pipelines.runs import key_of
-from data.pipelines.selection import DEFAULT_LENGTH, RunSelection
+from data.pipelines.layout import DISCOVERED, KEY, LABELS, LATEST, REGISTRY, UNPLACED, scan
+from data.pipelines.selection import DEFAULT_LENGTH, RunSelection, among, key_of
 from data.pipelines.states import Status
 from data.store import Snapshot, db
 from data.store.reader import Reader
-from data.topology import UNKNOWN
 
 TROUBLES = ("failing", "stuck", "slow")
-_UNPLACED = f"'{UNKNOWN}', '{AMBIGUOUS}'"
 _COUNTS = ("runs", "succeeded", "failed")
 _ORDERS = {
     "trouble": (*TROUBLES, "failed", "runs"),
@@ -100,12 +97,13 @@ class Pipelines(RunSelection, ListQuery):
                        arg_min({key_of("id")}, (start, id)) FILTER ({is_slow}) AS going_key
                 FROM ({going}) GROUP BY ALL
             ), seen AS (
-                FROM (FROM {scan(LATEST, "latest", values["latest"])} WHERE {self.where(values, LABELS)})
+                FROM ({self._latest(values)})
                 FULL JOIN going USING ({KEY})
             ), known AS (
                 FROM seen UNION ALL BY NAME
                 FROM ({inventory(snapshot, values)}) AS entry WHERE {self.where(values, LABELS)} AND NOT EXISTS (
-                    FROM seen WHERE {registry.fits("entry", "seen")} AND seen.instance IN (entry.instance, {_UNPLACED})
+                    FROM seen WHERE {registry.fits("entry", "seen")}
+                        AND (seen.instance = entry.instance OR seen.instance IN {UNPLACED})
                 )
             ), judged AS (
                 SELECT *, newest.until >= $horizon AS is_current,
@@ -124,10 +122,29 @@ class Pipelines(RunSelection, ListQuery):
             FROM judged WHERE {"runs > 0" if self.status or self.cluster else "true"}"""
         return Answer(window, reader.table(sql, **values))
 
+    def _latest(self, values: dict[str, Any]) -> str:
+        chosen = f"FROM {scan(LATEST, 'latest', values['latest'])} WHERE {self.where(values, LABELS)}"
+        if not self.without_runs:
+            return chosen
+        # A pipeline with no run left may be known to the others under better labels.
+        return f"""
+            SELECT {KEY}, streaming, list(run ORDER BY run DESC) AS recent, usual,
+                   any_value(cause) FILTER (run.id = newest) AS cause
+            FROM (SELECT *, unnest(recent) AS run, recent[1].id AS newest {chosen})
+            WHERE NOT {among("run.id", "without")} GROUP BY {KEY}, streaming, usual"""
+
     def merge(self, shares: Answer) -> Answer:
-        """Each member judges its own runs as stuck or slow. The one with the latest run says if it is failing."""
+        """Each member judges its own runs as stuck or slow. Only the latest of all finished runs still matters."""
         sql = f"""
-            SELECT * REPLACE ({latest.USUAL} AS usual) FROM (
+            WITH compared AS (
+                SELECT *, slow_key = {key_of("recent[1].id")}
+                          AND recent[1] < max(recent[1]) OVER (PARTITION BY {KEY}) AS is_past
+                FROM shares
+            ), present AS (
+                SELECT * REPLACE (slow AND is_past IS NOT true AS slow, if(is_past, NULL, slow_key) AS slow_key,
+                                  if(is_past, NULL, slow_seconds) AS slow_seconds)
+                FROM compared
+            ), together AS (
                 SELECT {KEY}, bool_or(streaming) AS streaming,
                     {", ".join(f"sum({name})::BIGINT AS {name}" for name in (*_COUNTS, "executing"))},
                     coalesce(arg_max(failing, recent[1]), false) AS failing,
@@ -135,9 +152,15 @@ class Pipelines(RunSelection, ListQuery):
                     arg_max_null(cause, recent[1]) AS cause, NULL AS usual,
                     arg_max(stuck_key, silent_since) AS stuck_key, max(silent_since) AS silent_since,
                     arg_max(slow_key, slow_seconds) AS slow_key, max(slow_seconds) AS slow_seconds,
-                    list_reverse_sort(flatten(list(recent)))[:{latest.KEPT}] AS recent
-                FROM shares GROUP BY {KEY}
-            )"""
+                    list_reverse_sort(flatten(list(recent))) AS recent
+                FROM present GROUP BY {KEY}
+            ), each_once AS (
+                SELECT * REPLACE (
+                    [run FOR run, place IN recent IF place = 1 OR recent[place - 1].id != run.id][:{latest.KEPT}]
+                    AS recent
+                ) FROM together
+            )
+            SELECT * REPLACE ({latest.USUAL} AS usual) FROM each_once"""
         return replace(shares, rows=db.table(sql, shares=shares.rows))
 
     def finish(self, answer: Answer) -> Answer:

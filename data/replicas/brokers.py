@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from data import clock
+from data import clock, units
 from data.asking.source import Source
 from data.errors import QueryError
 from data.replicas import names
@@ -52,7 +52,7 @@ def restricted(source: Source, jobs: Mapping[str, Sites], avoid_trouble: bool) -
         allowed[job] = healthy or sites
     outcomes = ((avoided, "left out of {}"), (kept, "kept for {} whose data is at no healthy site"))
     return allowed, [
-        f"{site} has {trouble[site.lower()]}, and is {outcome.format(f'{count:,} job' + 's' * (count != 1))}."
+        f"{site} has {trouble[site.lower()]}, and is {outcome.format(units.counted(count, 'job'))}."
         for counts, outcome in outcomes
         for site, count in sorted(counts.items())
     ]

@@ -4,15 +4,15 @@ from datetime import datetime
 from typing import Any
 
 from data import clock
-from data.replicas.tables import COLLECTIONS, HOLDINGS, LOCATIONS, REPLICAS
-from data.store import Snapshot
+from data.replicas.tables import COLLECTIONS, HOLDINGS, LOCATIONS, REPLICAS, published_state
+from data.store import Snapshot, db
 
 _TABLES = (COLLECTIONS, REPLICAS, LOCATIONS, HOLDINGS)
 
 
 def indexed_sites(snapshot: Snapshot) -> dict[str, dict[str, Any]]:
     """The sites of the location index, each with its `url`, and when it was `heard` and `expires`."""
-    return snapshot.facts.get("catalogue", {}).get("sites", {})
+    return published_state(snapshot).get("sites", {})
 
 
 def is_expired(site: dict[str, Any]) -> bool:
@@ -35,6 +35,14 @@ class Catalogue:
         }
         for table in _TABLES:
             self.values |= table.files(snapshot)
+
+    def rows(self, query: str, /, **values: Any) -> list[tuple[Any, ...]]:
+        return db.rows(self.sql(query), **values | self.values)
+
+    def spellings(self) -> dict[str, str]:
+        """How the catalogue writes each site, by its name in lower case."""
+        sites = [site for (site,) in self.rows("SELECT DISTINCT site FROM replicas")]
+        return {site.lower(): site for site in (*sites, *self.values["indexed"])}
 
     def sql(self, query: str) -> str:
         """Bind `values` to run it."""

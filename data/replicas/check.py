@@ -11,7 +11,7 @@ from data.errors import GridboardError
 from data.replicas.catalogue import Catalogue
 from data.replicas.jobsets import read_text
 from data.replicas.tables import ON_DISK
-from data.store import Snapshot, db
+from data.store import Snapshot
 
 
 @dataclass(frozen=True)
@@ -58,12 +58,9 @@ _SQL = rf"""
 def compare(snapshot: Snapshot, site: str, listing: Path, prefix: str, filesystems: Sequence[str]) -> Differences:
     lines = pc.utf8_trim(pa.array(read_text(listing).split("\n"), pa.string()), ' \t\r"\u00a0')
     files = lines.filter(pc.invert(pc.match_substring_regex(lines, "^(#|$)|/$")))
-    catalogue = Catalogue(snapshot)
     covered = [name.lower() for name in filesystems]
     values = {"site": site, "prefix": prefix, "filesystems": covered, "anywhere": not covered}
-    (_, expected, known), *rows = db.rows(
-        catalogue.sql(_SQL), listing=pa.table({"file": files}), **values, **catalogue.values
-    )
+    (_, expected, known), *rows = Catalogue(snapshot).rows(_SQL, listing=pa.table({"file": files}), **values)
     if not int(known):
         raise GridboardError(f"The catalogue has no replica at the site {site}.")
     return Differences(

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import field_validator
 
+from data import units
 from data.asking.source import Source
 from data.errors import GridboardError, QueryError
 from data.replicas import brokers, inputs, jobs, jobsets, splitting
@@ -40,9 +41,7 @@ class JobSet(Selection):
             raise QueryError("No site has any of these on disk.")
         if self.events_per_file and sum(held) > self.events_per_file * MOST_JOBS:
             raise QueryError(f"That makes over {MOST_JOBS:,} jobs. Allow more events in each.")
-        words = (
-            f"{len(held):,} collection{'s' * (len(held) != 1)} with {sum(held):,} events, in one version of each run."
-        )
+        words = f"{units.counted(len(held), 'collection')} with {sum(held):,} events, in one version of each run."
         if nowhere := len(selected) - len(held):
             words += f" It leaves out {nowhere:,} that no site has on disk."
         if self.events and sum(events for events, _ in selected) < self.events:

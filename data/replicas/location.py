@@ -42,9 +42,7 @@ def refresh(store: Store, settings: ReplicasSettings, given: Mapping[str, str]) 
     snapshot = store.snapshot()
     known = indexed_sites(snapshot)
     named = {name: site["url"] for name, site in known.items()} | {n: site.url for n, site in settings.sites.items()}
-    catalogue = Catalogue(snapshot)
-    held = [site for (site,) in db.rows(catalogue.sql("SELECT DISTINCT site FROM replicas"), **catalogue.values)]
-    spellings = {site.lower(): site for site in (*held, *known)}
+    spellings = Catalogue(snapshot).spellings()
     urls = {spellings.setdefault(name.lower(), name): base_url(url) for name, url in (given or named).items()}
     if not urls:
         raise GridboardError("The location index has no sites. Name some as SITE=URL, or in [replicas.sites].")

@@ -79,9 +79,12 @@ class Matching(Query):
         if self.filesystem:
             copies = f"SELECT collection FROM copies WHERE {ON_DISK} AND {self.named()} AND {self.placed()}"
             conditions.append(f"collection IN ({copies})")
-        elif self.site:
-            conditions.append("regexp_matches(sites, $holder)")
-        return f"FROM held WHERE {' AND '.join(conditions)}"
+        return f"FROM held WHERE {' AND '.join(conditions)} AND {self.held()}"
+
+    def held(self) -> str:
+        """A condition on `sites` alone."""
+        at_site = "regexp_matches(sites, $holder)" if self.site and not self.filesystem else "true"
+        return f"{at_site} AND {COPIES} IN $copies" if self.copies else at_site
 
     def named(self) -> str:
         """A condition on `collection` alone."""

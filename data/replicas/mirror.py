@@ -13,7 +13,7 @@ from data.federation.client import Client
 from data.replicas.changes import MOST_ROWS
 from data.replicas.following import OtherCatalogueError, Place, changes, newest
 from data.replicas.statuses import erase
-from data.replicas.tables import COLLECTIONS, COPY, METADATA, REPLICAS, state
+from data.replicas.tables import COLLECTIONS, COPY, METADATA, REPLICAS, published_state, state
 from data.replicas.updates import updating
 from data.store import Snapshot, Store
 
@@ -22,11 +22,11 @@ _STEP_ROWS, _STEP_SECONDS = 1_000_000, 30
 
 
 def last_central(snapshot: Snapshot) -> str | None:
-    return snapshot.facts.get("catalogue", {}).get("central")
+    return published_state(snapshot).get("central")
 
 
 def _place(snapshot: Snapshot) -> Place:
-    return Place(**snapshot.facts.get("catalogue", {}).get("mirrored", {}))
+    return Place(**published_state(snapshot).get("mirrored", {}))
 
 
 class Mirror:

@@ -50,9 +50,7 @@ def cut(spans: Spans, count: int) -> tuple[Spans, Spans]:
     """The first `count` events, and the rest."""
     for place, (first, last) in enumerate(spans):
         if count <= last - first:
-            return spans[:place] + [(first, first + count - 1)] * (count > 0), [
-                (first + count, last),
-                *spans[place + 1 :],
-            ]
+            taken = [(first, first + count - 1)] if count else []
+            return spans[:place] + taken, [(first + count, last), *spans[place + 1 :]]
         count -= last - first + 1
     return spans, []

@@ -4,6 +4,7 @@ Every row carries `change`, a number that no other row has and that only grows, 
 stays as a marker. So "what changed since N" is a filter, whatever was removed and inserted again meanwhile.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -126,5 +127,10 @@ def state(transaction: Transaction) -> dict[str, Any]:
     return transaction.facts.setdefault("catalogue", {})
 
 
+def published_state(snapshot: Snapshot) -> Mapping[str, Any]:
+    """`state`, for reading."""
+    return snapshot.facts.get("catalogue", {})
+
+
 def last_change(snapshot: Snapshot) -> int:
-    return snapshot.facts.get("catalogue", {}).get("change", 0)
+    return published_state(snapshot).get("change", 0)

@@ -6,7 +6,7 @@ from typing import Any
 
 from data.replicas.catalogue import Catalogue
 from data.replicas.tables import COLLECTIONS, HOLDINGS, LOCATIONS, METADATA, ON_DISK, REPLICAS, Keyed, last_change
-from data.store import Transaction, db
+from data.store import Transaction
 
 
 class Update:
@@ -21,13 +21,10 @@ class Update:
         return table.upsert(self.transaction, catalogue.sql(sql), blank_keeps, **values | catalogue.values)
 
     def rows(self, sql: str, /, **values: Any) -> list[tuple[Any, ...]]:
-        catalogue = Catalogue(self.transaction)
-        return db.rows(catalogue.sql(sql), **values | catalogue.values)
+        return Catalogue(self.transaction).rows(sql, **values)
 
     def spellings(self) -> dict[str, str]:
-        """How the catalogue writes each site, by its name in lower case."""
-        sites = [site for (site,) in self.rows("SELECT DISTINCT site FROM replicas")]
-        return {site.lower(): site for site in (*sites, *Catalogue(self.transaction).values["indexed"])}
+        return Catalogue(self.transaction).spellings()
 
     def resettle(self, site: str) -> None:
         """For a site that joins or leaves the location index: its rows stay, but no longer mean the same."""

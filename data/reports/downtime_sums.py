@@ -20,8 +20,8 @@ from data.transfers import error_rollups
 from data.transfers.causes import USER, with_causes
 from data.transfers.layout import FULL, IMPORTED, LABELS, RAW, rollup
 from data.transfers.places import JOIN, places
+from data.transfers.plan import pieces
 from data.transfers.selection import Selection
-from data.transfers.sums import pieces
 
 _TIERS = (TEN_MINUTES, HOUR, DAY)
 _SCHEMA = pa.schema({"pattern": pa.string(), "succeeded": pa.int64(), "failed": pa.int64()})

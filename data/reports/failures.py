@@ -1,6 +1,7 @@
 """Why a period's attempts failed, and what the rate would be without those that no site is to blame for."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
 from math import ceil
@@ -53,8 +54,13 @@ def failures(source: Source, selection: Selection, settings: ReportsSettings) ->
     """`selection` has its window fixed."""
     questions = [selection.turned_into(kind) for kind in (Transfers, DowntimeSums, Incidents)]
     source.expect(*questions[:2], selection.turned_into(Errors, limit=10_000))
-    totals, excused, found = answers = [source.ask(question) for question in questions]
-    causes = _causes(source, selection)
+    # The search for incidents mostly keeps to one core, and the rest can use another meanwhile.
+    with ThreadPoolExecutor(1) as background:
+        search = background.submit(source.ask, questions[2])
+        totals, excused = map(source.ask, questions[:2])
+        causes = _causes(source, selection)
+        files = _files(source, selection, totals.window, settings.traced_attempts)
+    found = search.result()
     [down] = excused.records()
     past = Window(found.window.start, min(totals.window.end, clock.now()))
     examined = [Window(*map(datetime.fromisoformat, run.split("/"))) for run in found.facts["examined"]]
@@ -64,8 +70,8 @@ def failures(source: Source, selection: Selection, settings: ReportsSettings) ->
         causes=causes,
         incidents=sorted(incidents(found), key=lambda incident: -(incident.failed or incident.expected)),
         examined_all=any(run.start <= totals.window.start and run.end >= past.end for run in examined),
-        files=_files(source, selection, totals.window, settings.traced_attempts),
-        missing=tuple(sorted({name for answer in answers for name in answer.missing})),
+        files=files,
+        missing=tuple(sorted({name for answer in (totals, excused, found) for name in answer.missing})),
     )
 
 

@@ -13,12 +13,14 @@ from data.clock import DAY, Window
 from data.errors import QueryError
 from data.store import db
 from data.store.reader import Reader
+from data.transfers import sums
 from data.transfers.layout import LABELS, RAW
 from data.transfers.places import JOIN_ONE, places
 from data.transfers.selection import Selection
 
 GRACE = DAY.width  # for a retry after the window's end
 _MOST_FILES = 2_000_000
+_TOO_MANY = f"one_in: more than {_MOST_FILES:,} files. Trace a smaller sample, such as one_in=100."
 _TIME = pa.timestamp("us")
 _SCHEMA = pa.schema({"file": pa.uint64(), "first": _TIME, "last": _TIME, "arrived": pa.bool_()})
 
@@ -42,9 +44,13 @@ class FileOutcomes(Selection):
 
     def read(self, reader: Reader, window: Window) -> Answer:
         """A row for each file, since its retry may be in another store. `first` is null if it was not chosen."""
-        paths = reader.snapshot.paths(RAW, Window(window.start, window.end + GRACE))
+        around = Window(window.start, window.end + GRACE)
+        paths = reader.snapshot.paths(RAW, around)
         if not paths:
             return Answer(window, _SCHEMA.empty_table())
+        successes = sums.read(reader, Selection(technology=("fts",)), around, (), None, [RAW], ("succeeded",))
+        if int(successes["succeeded"][0]) > 2 * _MOST_FILES * self.one_in:  # sooner than by tracing them
+            raise QueryError(_TOO_MANY)
         sites = places(reader.snapshot, RAW, names=self.names)
         join = JOIN_ONE.format(places="places") * any(name not in LABELS for name in self.filters())
         values: dict[str, Any] = {"paths": paths, "start": window.start, "end": window.end, "one_in": self.one_in}
@@ -60,9 +66,9 @@ class FileOutcomes(Selection):
             )
             SELECT file, min(chosen) AS first, max(chosen) AS last, bool_or(succeeded > 0) AS arrived
             FROM sample GROUP BY file HAVING arrived OR first IS NOT NULL LIMIT {_MOST_FILES + 1}"""
-        rows = reader.table(sql, places=sites, until=window.end + GRACE, **values)
+        rows = reader.table(sql, places=sites, until=around.end, **values)
         if rows.num_rows > _MOST_FILES:
-            raise QueryError(f"one_in: more than {_MOST_FILES:,} files. Trace a smaller sample, such as one_in=100.")
+            raise QueryError(_TOO_MANY)
         return Answer(window, rows)
 
     def merge(self, shares: Answer) -> Answer:

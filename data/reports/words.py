@@ -45,7 +45,7 @@ def _rate(figures: Figures) -> str:
     when = f"{_within(figures).title()} {figures.period.name}{' so far' * figures.is_unfinished}"
     if total["efficiency"] is None:
         return f"{when}, no success or failure was recorded, so there is no success rate."
-    count = f"{attempts(total):,} transfer attempt{'s' * (attempts(total) != 1)}"
+    count = units.counted(attempts(total), "transfer attempt")
     verdict = f"{'meets' if total['meets_target'] else 'misses'} the target of {target(total['target'])}"
     change = total["efficiency_change"]
     against = "" if change is None else f" and is {_points(change)} {figures.before_name}"
@@ -92,7 +92,7 @@ def _sites(figures: Figures) -> str:
         busiest = max(lines, key=lambda line: line["bytes"] or 0)
         return f"The busiest site was {busiest['name']}, with {units.volume(busiest['bytes'])} {busiest['direction']}."
     below = len({line["name"] for line in lines if line["meets_target"] is False})
-    sites = f"{len(rated):,} site{'s' * (len(rated) != 1)}"
+    sites = units.counted(len(rated), "site")
     verdict = f"{below:,} of {sites} missed the target inbound or outbound" if below else "No site missed its target"
     moves = [_move(line, verb) for sign, verb in ((-1, "fell"), (1, "rose")) for line in figures.movers(sign)[:1]]
     return f"{verdict}{'; ' * bool(moves)}{', and '.join(moves)}."
@@ -133,7 +133,7 @@ def limits(failures: Failures) -> list[str]:
     """What the adjusted rates could not take into account."""
     count = failures.downtimes
     downtimes = (
-        f"{count:,} declared downtime{'s' * (count != 1)}: all attempts that ended in one, at either end, are left out."
+        f"{units.counted(count, 'declared downtime')}: all attempts that ended in one, at either end, are left out."
         if count
         else "No downtime is declared in this period."
     )

@@ -1,11 +1,11 @@
 """A source whose incidents carry the shifters' notes."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from data.asking.answer import Answer
 from data.asking.query import Query
-from data.asking.source import LocalSource, Share, Source
+from data.asking.source import LocalSource, Share, Source, T
 from data.clock import Window
 from data.health import Health
 from data.incidents.query import Incidents, as_rows, incidents
@@ -36,6 +36,9 @@ class NotedSource(Source):
 
     def share(self, query: Query, window: Window, via: tuple[str, ...] = ()) -> Share:
         return self._source.share(query, window, via)
+
+    def kept(self, key: Hashable, make: Callable[[], T]) -> T:
+        return self._source.kept(key, make)
 
     def visit(self, key: Hashable) -> Source:
         return NotedSource(self._source.visit(key), self.notebook)

@@ -1,0 +1,1 @@
+"""What only XRootD, EOS and ALICE have, and the list of sites."""

@@ -12,6 +12,7 @@ from data.asking.source import Source
 from data.clock import Window
 from data.store import db
 from data.store.reader import Reader
+from data.transfers import copies
 from data.transfers.layout import COUNTS, RAW, share_sql
 from data.transfers.places import JOIN_ONE, PLACES, places
 from data.transfers.selection import Names, Selection
@@ -48,7 +49,10 @@ class Busiest(Selection, ListQuery):
 
     def answer(self, source: Source) -> Answer:
         """Third-party copies always count here, since FTS's records of them do not."""
-        return self.finish(source.gather(self, self.window(source)))
+        window = self.window(source)
+        runs = [run for run in copies.left_out(source, window, self.filters()) if run.instance]
+        answer = source.gather(self.model_copy(update={"without_tpc": tuple(map(str, runs))}), window)
+        return self.finish(copies.noted(answer, runs))
 
     def read(self, reader: Reader, window: Window) -> Answer:
         paths = reader.snapshot.paths(RAW, window)
@@ -69,7 +73,7 @@ class Busiest(Selection, ListQuery):
                 if(activity = 'read', 0, share) AS bytes_written,
                 share AS bytes
             FROM (SELECT *, {share_sql("$start", "$end")} AS share FROM raw) {JOIN_ONE.format(places="places")}
-            WHERE {self.where(values)} AND {_SERVER_AT_SITE if self.site else "true"}"""
+            WHERE {self.where(values, '"end"')} AND {_SERVER_AT_SITE if self.site else "true"}"""
         sites = places(reader.snapshot, RAW, names=self.names)
         return Answer(window, reader.table(self._ranked(records), places=sites, **values))
 

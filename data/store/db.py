@@ -21,15 +21,14 @@ import pyarrow as pa
 # `cursor.sql` would spare that copy, but plans every statement twice, which costs more.
 warnings.filterwarnings("ignore", "Arrow output on a DB-API result makes an extra copy")
 
-_BATCH_ROWS = 4096  # DuckDB gives each batch of an Arrow table to one thread
-_RENEW_SECONDS = 120
+_BATCH_ROWS = 2048  # DuckDB gives each batch of an Arrow table to one thread
+_RENEW_SECONDS = 30
 _opening = threading.Lock()
 _deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
 
 
 @dataclass
 class _Process:
-    spill: tempfile.TemporaryDirectory[str]
     connection: duckdb.DuckDBPyConnection | None = None
     opened: float = 0
 
@@ -37,7 +36,16 @@ class _Process:
 @cache
 def _process(pid: int) -> _Process:
     """Keyed by process, since a connection does not survive a fork."""
-    return _Process(tempfile.TemporaryDirectory(prefix="gridboard-"))
+    return _Process()
+
+
+def _spill_folder() -> str:
+    """Private, and one for each user, so that a killed process leaves none behind. Another may have taken its name."""
+    folder = Path(tempfile.gettempdir(), f"gridboard-{os.getuid()}")
+    folder.mkdir(0o700, exist_ok=True)
+    status = folder.lstat()
+    is_private = status.st_uid == os.getuid() and not status.st_mode & 0o077
+    return str(folder) if is_private else tempfile.mkdtemp(prefix="gridboard-")
 
 
 def _database() -> duckdb.DuckDBPyConnection:
@@ -45,7 +53,7 @@ def _database() -> duckdb.DuckDBPyConnection:
     with _opening:
         process = _process(os.getpid())
         if process.connection is None or time.monotonic() - process.opened > _RENEW_SECONDS:
-            process.connection = _connect(f"{process.spill.name}/{uuid.uuid4().hex}")
+            process.connection = _connect(f"{_spill_folder()}/{uuid.uuid4().hex}")
             process.opened = time.monotonic()
         return process.connection
 
@@ -102,14 +110,18 @@ def time_limit(seconds: float) -> Iterator[None]:
         _deadline.reset(before)
 
 
+def check_time() -> None:
+    if (deadline := _deadline.get()) is not None and deadline <= time.monotonic():
+        raise duckdb.InterruptException("The time limit has passed")
+
+
 @contextmanager
 def _interrupted_when_late(cursor: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    check_time()
     deadline = _deadline.get()
     if deadline is None:
         yield
         return
-    if deadline <= time.monotonic():
-        raise duckdb.InterruptException("The time limit has passed")
     finished = threading.Event()
 
     def watch() -> None:
@@ -153,7 +165,9 @@ def aware(value: Any) -> Any:
 
 
 def records(result: pa.Table) -> list[dict[str, Any]]:
-    return [{name: aware(value) for name, value in row.items()} for row in result.to_pylist()]
+    columns = (map(aware, c.to_pylist()) if pa.types.is_timestamp(c.type) else c.to_pylist() for c in result.columns)
+    names = result.column_names
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def parquet(parameter: str) -> str:

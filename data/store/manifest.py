@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -43,15 +42,21 @@ class Snapshot:
                 if not windows or file.span is None or any(map(file.span.overlaps, windows)):
                     yield file
 
+    def listed(self) -> set[str]:
+        return {file.path for table in self.tables for file in self.files(table)}
+
     def path(self, file: File) -> str:
         return file.path if file.path.startswith("/") else f"{self.root}/{file.path}"
 
     def paths(self, table: str, *windows: Window) -> list[str]:
         return [self.path(file) for file in self.files(table, *windows)]
 
+    def partition_paths(self, table: str, *names: str) -> list[str]:
+        return [self.path(file) for name in names for file in self.partition(table, name)]
+
     def span(self, table: str) -> Window | None:
         spans = [file.span for file in self.files(table) if file.span]
-        return reduce(Window.join, spans) if spans else None
+        return Window(min(span.start for span in spans), max(span.end for span in spans)) if spans else None
 
 
 def encode(snapshot: Snapshot) -> bytes:
@@ -69,7 +74,9 @@ def encode(snapshot: Snapshot) -> bytes:
     )
 
 
-def decode(root: Path, text: bytes) -> Snapshot:
+def decode(root: Path, text: bytes, earlier: Snapshot | None = None) -> Snapshot:
+    """A commit changes few files, so most are taken ready-made from an earlier snapshot."""
+    known = {file.path: file for table in earlier.tables for file in earlier.files(table)} if earlier else {}
     try:
         manifest = orjson.loads(text)
         if manifest["format"] > FORMAT:
@@ -78,7 +85,10 @@ def decode(root: Path, text: bytes) -> Snapshot:
                 "Upgrade Gridboard."
             )
         tables = {
-            table: {name: tuple(map(_file, files)) for name, files in partitions.items()}
+            table: {
+                name: tuple([known.get(entry["path"]) or _file(entry) for entry in files])
+                for name, files in partitions.items()
+            }
             for table, partitions in manifest["tables"].items()
         }
         return Snapshot(root, manifest["id"], manifest["version"], tables, manifest["facts"], manifest["retired"])

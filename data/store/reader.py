@@ -1,15 +1,19 @@
 """Reading one snapshot, with results kept for as long as the files behind them are current."""
 
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterator, MutableMapping
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, Protocol, TypeVar, cast
 
 import cachetools
 import pyarrow as pa
 
+from data.clock import Window
 from data.store import db
-from data.store.manifest import Snapshot
+from data.store.manifest import File, Snapshot
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,24 +23,40 @@ class Lookup:
     table: pa.Table
 
 
-def _key(sql: str, /, **values: Any) -> Hashable:
-    return sql, *((name, tuple(value) if isinstance(value, list) else value) for name, value in values.items())
+class Getter(Protocol):
+    def __call__(self, key: Hashable, make: Callable[[], T], /) -> T: ...
 
 
-def _run(sql: str, /, **values: Any) -> pa.Table:
-    return db.table(sql, **{name: v.table if isinstance(v, Lookup) else v for name, v in values.items()})
+def shared(kept: MutableMapping[Hashable, Any]) -> Getter:
+    """Gives what is kept under a key, or else makes it. Those who ask at once wait for the first of them."""
+    return cast(Getter, cachetools.cached(kept, key=lambda key, _: key, condition=threading.Condition())(_made))
+
+
+def _made(_key: Hashable, make: Callable[[], object]) -> object:
+    return make()
 
 
 class Results:
-    """Keyed by the statement and its values. Those name immutable files, so no entry is ever stale."""
+    """Anything with `nbytes`. Keys name immutable files, so no entry is ever stale."""
 
-    def __init__(self, megabytes: int) -> None:
+    def __init__(self, megabytes: float) -> None:
         # An entry's key is charged too, roughly, or tiny results could pile up without bound.
-        kept: cachetools.LRUCache[Hashable, pa.Table] = cachetools.LRUCache(
-            megabytes * 10**6, getsizeof=lambda result: result.nbytes + 20_000
-        )
-        # The condition makes those who ask the same thing at once wait for one query.
-        self.get = cachetools.cached(kept, key=_key, condition=threading.Condition(), info=True)(_run)
+        self.get = shared(cachetools.LRUCache(megabytes * 10**6, getsizeof=lambda result: result.nbytes + 3000))
+
+
+class Published(Snapshot):
+    """A snapshot that no writer will change, and so lists each table's files for a window only once."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(**vars(snapshot))
+        self._files = lru_cache(maxsize=1024)(lambda *given: tuple(snapshot.files(*given)))
+        self._span = lru_cache(snapshot.span)
+
+    def files(self, table: str, *windows: Window) -> Iterator[File]:
+        return iter(self._files(table, *windows))
+
+    def span(self, table: str) -> Window | None:
+        return self._span(table)
 
 
 @dataclass(frozen=True)
@@ -45,5 +65,10 @@ class Reader:
     results: Results
 
     def table(self, sql: str, /, **values: Any) -> pa.Table:
-        """Like `db.table`, cached. Pass a small table as a `Lookup`."""
-        return self.results.get(sql, **values)
+        """Like `db.table`, cached by the statement and its values. Pass a small table as a `Lookup`."""
+        key = sql, *((name, tuple(value) if isinstance(value, list) else value) for name, value in values.items())
+        return self.results.get(key, partial(run, sql, **values))
+
+
+def run(sql: str, /, **values: Any) -> pa.Table:
+    return db.table(sql, **{name: v.table if isinstance(v, Lookup) else v for name, v in values.items()})

@@ -6,15 +6,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from data.clock import Window
 from data.store import db
+from data.store.manifest import File
 from data.store.transaction import Transaction
 
-_GROUP_ROWS = 122_880  # as DuckDB's own
+# Finding one record unpacks the URLs of its whole row group. Smaller groups than this cost more in overheads.
+GROUP_ROWS = 30_720
 Staged = dict[str, list[Path]]  # files by day (2026-06-30), or under "all"
 
 
@@ -24,6 +27,7 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
     touched: list[Window] = field(default_factory=list)  # the times of the loaded events
     failed: list[Window] = field(default_factory=list)  # the times at which those that failed ended
+    added: list[File] = field(default_factory=list)  # those that hold the loaded events and no others
     refused: list[Path] = field(default_factory=list)  # rows to set aside: `source`, `reason` and `text`
     simulated: bool = False
 
@@ -32,6 +36,7 @@ class Outcome:
         self.notes += other.notes
         self.touched += other.touched
         self.failed += other.failed
+        self.added += other.added
         self.refused += other.refused
         self.simulated |= other.simulated
 
@@ -45,6 +50,7 @@ class Target:
     # Called once a batch with the outcome of all its feeds, for what is derived from the rows. Returns notes.
     finish: Callable[[Transaction, Outcome], list[str]] = lambda transaction, outcome: []
     can_withdraw: bool = False  # if so, staged rows also have `loads`
+    grouped_by: tuple[str, ...] = ()  # columns, never null, that bring like rows together, which then compress better
 
 
 def stage(target: Target, scratch: Path, sql: str, /, mark: str | None = None, **values: Any) -> Staged:
@@ -57,6 +63,8 @@ def stage(target: Target, scratch: Path, sql: str, /, mark: str | None = None, *
 
 def stage_rows(target: Target, scratch: Path, rows: pa.Table, mark: str | None) -> Staged:
     """The same for rows in memory, which Arrow writes in half the time."""
+    if target.grouped_by:  # batch by batch, so that each row group still covers a short time
+        rows = pa.Table.from_batches(_grouped(batch, target.grouped_by) for batch in rows.to_batches())
     if target.can_withdraw:
         rows = rows.append_column("loads", pa.repeat(pa.scalar(mark, pa.string()), rows.num_rows))
     parts = {"all": rows}
@@ -66,5 +74,11 @@ def stage_rows(target: Target, scratch: Path, rows: pa.Table, mark: str | None) 
         parts = {str(day): rows.filter(pc.equal(days, day)) if len(found) > 1 else rows for day in found}
     staged = {day: [scratch / f"{uuid.uuid4().hex}.parquet"] for day in parts}
     for day, part in parts.items():
-        pq.write_table(part, staged[day][0], _GROUP_ROWS, compression="zstd", dictionary_pagesize_limit=1 << 16)
+        pq.write_table(part, staged[day][0], GROUP_ROWS, compression="zstd", dictionary_pagesize_limit=1 << 16)
     return staged
+
+
+def _grouped(rows: pa.RecordBatch, columns: tuple[str, ...]) -> pa.RecordBatch:
+    """NumPy sorts 16-bit codes far faster than anything sorts text. Codes that wrap round only group less well."""
+    codes = [rows[name].dictionary_encode().indices.to_numpy().astype(np.uint16) for name in reversed(columns)]
+    return rows.take(np.lexsort(codes))

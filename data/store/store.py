@@ -34,7 +34,8 @@ class Store:
             with (self.root / MANIFEST).open("rb") as manifest:
                 opening, latest = manifest.read(_OPENING_BYTES), self._latest
                 if latest is None or latest[0] != opening:
-                    latest = self._latest = opening, decode(self.root, opening + manifest.read())
+                    earlier = latest[1] if latest else None
+                    latest = self._latest = opening, decode(self.root, opening + manifest.read(), earlier)
                 return latest[1]
         except FileNotFoundError:
             if any(self._parquet_files()) and not self.exists():
@@ -54,6 +55,9 @@ class Store:
             try:
                 yield transaction
                 transaction.publish()
+            except duckdb.Error as error:
+                self._blame_stored_file(error)
+                raise
             finally:
                 transaction.discard_unpublished()
 
@@ -91,6 +95,15 @@ class Store:
             transaction.delete_retired(grace_seconds)
             self._delete_unlisted()
 
+    def _blame_stored_file(self, error: duckdb.Error) -> None:
+        """Left unnamed, a damaged file would pass for a fault of the input."""
+        for name in self.snapshot().listed():
+            if name in str(error):
+                raise StoreError(
+                    f"The file {name} of the store {self.root} cannot be read, so nothing was changed. "
+                    "`gridboard doctor --deep` gives the cure."
+                ) from error
+
     def _parquet_files(self) -> Iterator[Path]:
         return (self.root / TABLES).rglob("[0-9a-f]" * 32 + ".parquet")
 
@@ -106,7 +119,7 @@ class Store:
 
     def _delete_unlisted(self) -> None:
         snapshot = self.snapshot()
-        listed = {file.path for table in snapshot.tables for file in snapshot.files(table)}
+        listed = snapshot.listed()
         for path in self._parquet_files():
             name = str(path.relative_to(self.root))
             if name not in listed and name not in snapshot.retired:

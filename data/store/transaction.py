@@ -7,8 +7,11 @@ import uuid
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, TypeVar
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from data.clock import INSTANT, Window
 from data.store import db
@@ -27,7 +30,7 @@ class Transaction(Snapshot):
         tables = {table: dict(partitions) for table, partitions in base.tables.items()}
         super().__init__(base.root, base.id, base.version + 1, tables, copy.deepcopy(base.facts), dict(base.retired))
         self._workers = workers or Workers()
-        self._created: set[Path] = set()
+        self._created: set[str] = set()
         self._replaced: set[str] = set()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -44,14 +47,28 @@ class Transaction(Snapshot):
         return results
 
     def write(
-        self, table: str, partition: str, sql: str, span: tuple[str, str] | None = None, /, **values: Any
+        self,
+        table: str,
+        partition: str,
+        sql: str,
+        span: tuple[str, str] | None = None,
+        options: str = "",
+        /,
+        **values: Any,
     ) -> list[File]:
         """Writes a query's rows to a new file (none if there are no rows), for `put` to list.
 
         `span` is SQL for the first and the last instant that a row touches; queries skip files by it.
         """
         path = self._new_path(table, partition)
-        return [self._describe(path, span)] if db.write(sql, path, **values) else []
+        rows = db.write(sql, path, options, **values)
+        return [self._describe(path, span) if span else File(self._name(path), rows, None)] if rows else []
+
+    def write_rows(self, table: str, partition: str, rows: pa.Table, span: Window) -> File:
+        """The same for a few rows in memory, and a file that will soon be replaced."""
+        path = self._new_path(table, partition)
+        pq.write_table(rows, path, store_schema=False)
+        return File(self._name(path), rows.num_rows, span)
 
     def adopt(self, table: str, partition: str, staged: Path, span: tuple[str, str] | None = None) -> File:
         """Takes in a finished Parquet file from a scratch folder, for `put` to list."""
@@ -81,14 +98,13 @@ class Transaction(Snapshot):
             self.put(table, partition, ())
 
     def publish(self) -> None:
-        listed = {file.path for table in self.tables for file in self.files(table)}
-        kept = {path for path in self._created if self._name(path) in listed}
-        folders = {folder for path in kept for folder in path.parents if folder.is_relative_to(self.root)}
-        for path in (*kept, *folders):
-            sync(path)
+        listed = self.listed()
+        kept = self._created & listed
+        for entry in (*kept, *{folder for name in kept for folder in PurePath(name).parents}):
+            sync(f"{self.root}/{entry}")
         self.delete_retired(GRACE_SECONDS)
         # A rehearsal lists the real store's files by absolute path, and must leave them alone.
-        published = self._replaced - listed - set(map(self._name, self._created))
+        published = self._replaced - listed - self._created
         self.retired |= {name: time.time() for name in published if not name.startswith("/")}
         draft = self.root / f"{MANIFEST}.new"
         draft.write_bytes(encode(self))
@@ -99,8 +115,8 @@ class Transaction(Snapshot):
         sync(self.root)
 
     def discard_unpublished(self) -> None:
-        for path in self._created:
-            path.unlink(missing_ok=True)
+        for name in self._created:
+            (self.root / name).unlink(missing_ok=True)
 
     def delete_retired(self, grace_seconds: float) -> None:
         """Deletes files that earlier transactions replaced."""
@@ -113,12 +129,12 @@ class Transaction(Snapshot):
                     (self.root / name).parent.rmdir()
 
     def _name(self, path: Path) -> str:
-        return str(path.relative_to(self.root))
+        return str(path).removeprefix(f"{self.root}/")
 
     def _new_path(self, table: str, partition: str) -> Path:
         path = self.root / TABLES / table / partition / f"{uuid.uuid4().hex}.parquet"
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._created.add(path)
+        self._created.add(self._name(path))
         return path
 
     def _describe(self, path: Path, span: tuple[str, str] | None) -> File:
@@ -129,13 +145,13 @@ class Transaction(Snapshot):
         return File(self._name(path), rows, start and Window(start, end + INSTANT))
 
 
-def _run_job(function: Callable[..., T], transaction: Transaction, *job: Any) -> tuple[T, set[Path]]:
+def _run_job(function: Callable[..., T], transaction: Transaction, *job: Any) -> tuple[T, set[str]]:
     """On another machine the transaction is a copy, and the original must learn of the files that it made."""
     result = function(transaction, *job)
     return result, set() if transaction._workers else transaction._created
 
 
-def sync(path: Path) -> None:
+def sync(path: Path | str) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from data.errors import InputError
@@ -21,6 +21,7 @@ class Header:
     spec: TableSpec
     names: Sequence[str]
     positions: dict[Column, int]
+    rival: "Header | None" = None  # a table of which it has more columns, but lacks one
 
     @property
     def missing(self) -> list[str]:
@@ -41,28 +42,54 @@ def find_header(rows: Iterable[tuple[Place, Sequence[str]]], specs: Sequence[Tab
     """The first of the rows that heads one of the tables, with the place that came with it."""
     near: list[Header] = []
     for place, names in rows:
-        keys = set(map(key, names[:MAX_COLUMNS]))
-        headers = [match(names[:MAX_COLUMNS], spec) for spec in specs if keys.isdisjoint(map(key, spec.unlike))]
-        complete = [header for header in headers if not header.missing]
+        headers = [header for spec in specs if (header := match(names[:MAX_COLUMNS], spec)).positions]
+        complete = [header for header in headers if not header.missing and not _foreign(header, headers)]
         if len(complete) > 1:
             raise InputError(
                 f"the header fits both the {complete[0].spec.name} and the {complete[1].spec.name} table: "
                 "remove the columns of one, or split the file"
             )
-        # A table that lacks one column must not pass for a smaller one that shares a few of its names.
-        best = max((header for header in headers if len(header.missing) <= 1), key=_closeness, default=None)
-        if complete and best is complete[0]:
+        if complete:
             _check(names, complete[0])
-            return place, complete[0]
-        near += [header for header in headers if header.positions]
+            return place, replace(complete[0], rival=_rival(complete[0], headers))
+        near += headers
     if not near:
         tables = ", ".join(spec.name for spec in specs)
         raise InputError(f"no header in the first {SEARCHED_ROWS} rows names the columns of a table ({tables})")
-    closest = max(near, key=_closeness)
-    raise InputError(
-        f"the header is closest to the {closest.spec.name} table, but lacks {', '.join(closest.missing)} "
-        f"(it has {', '.join(quoted(name) for name in closest.names[:20])})"
-    )
+    raise InputError(_refusal(near))
+
+
+def _rival(header: Header, others: list[Header]) -> Header | None:
+    rivals = [other for other in others if len(other.missing) == 1 and _closeness(other) > _closeness(header)]
+    return max(rivals, key=_closeness, default=None)
+
+
+def _foreign(header: Header, others: list[Header]) -> list[str]:
+    """The extra columns that make it doubtful which table this is. Any others do no harm."""
+    telling = set(map(key, header.spec.unlike))
+    if rival := _rival(header, others):
+        shared = set(rival.positions.values())
+        # Only a required column that the larger table does not have shows that the smaller is meant.
+        if all(position in shared for column, position in header.positions.items() if column.required):
+            telling |= {key(header.names[position]) for position in shared - set(header.positions.values())}
+    return [name for name in header.names if key(name) in telling]
+
+
+def _refusal(near: list[Header]) -> str:
+    doubtful = next((header for header in near if not header.missing), None)
+    if doubtful:
+        near = [header for header in near if header.names == doubtful.names]
+    closest = max((header for header in near if header.missing), key=_closeness, default=None)
+    faults = []
+    if closest:
+        faults.append(
+            f"is closest to the {closest.spec.name} table, but lacks {', '.join(closest.missing)} "
+            f"(it has {', '.join(map(quoted, closest.names[:20]))})"
+        )
+    if doubtful:
+        foreign = ", ".join(map(quoted, _foreign(doubtful, near)))
+        faults.append(f"would be read as the {doubtful.spec.name} table if you removed or renamed {foreign}")
+    return f"the header {', and '.join(faults)}"
 
 
 def _closeness(header: Header) -> tuple[int, int]:

@@ -26,6 +26,10 @@ def read_table(path: Path, specs: Sequence[TableSpec], scratch: Path, date_order
     scratch.mkdir(parents=True, exist_ok=True)
     target = scratch / f"table-{uuid.uuid4().hex}.parquet"
     notes: dict[str, str] = {}  # By subject, so that each is said once.
+    if rival := source.header.rival:
+        notes["rival"] = (
+            f"read as the {source.header.spec.name} table; the {rival.spec.name} table would need {rival.missing[0]}"
+        )
     cells = Cells(date_order, notes)
     try:
         # Evidence only grows, so this ends; most files need one turn.

@@ -1,24 +1,31 @@
 """The `attempts` resource: raw records, newest first."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import reduce
+from time import monotonic
 from typing import Annotated, Any, Literal
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BaseModel, Field
 
 from data.asking.answer import Answer
 from data.asking.private import PRIVATE
 from data.asking.query import CommaList, ListQuery
 from data.asking.source import Source
-from data.clock import DAY, HOUR, TEN_MINUTES, Window
-from data.store import db
+from data.clock import DAY, HOUR, TEN_MINUTES, Window, merged
+from data.store import File, db
+from data.store.blocks import blocks
+from data.store.frames import Frame
 from data.store.reader import Reader
-from data.transfers import coverage, sums
+from data.transfers import sums
 from data.transfers.errors import PatternIds
 from data.transfers.layout import COUNTS, RAW
 from data.transfers.patterns import id_sql, with_patterns
+from data.transfers.picking import FEW_RECORDS, from_raw_file
 from data.transfers.places import JOIN_ONE, PLACES, places
 from data.transfers.selection import Selection
 
@@ -53,9 +60,8 @@ _COLUMNS = {
     "log_link": r"""CASE WHEN technology = 'fts' AND regexp_full_match(instance, '[\w-]+(\.[\w-]+)+')
                     THEN 'https://' || instance || ':8449/fts3/ftsmon/#/job/' || url_encode(job_id) END""",
 }
-# By what is shown, so that the pages of a federation fit together like those of one store.
-_ORDER = 'ORDER BY "end" DESC, COLUMNS(*)'
-_MOST_BINS, _FIRST_SEARCHED = 100, 10_000
+_FIRST_REACH, _SECONDS_WITH_ROWS, _SECONDS_WITHOUT = 6 * HOUR.width, 0.25, 6
+_MOST_BINS, _FIRST_SEARCHED = 200, 10_000
 # File names keep their letter case: folding millions of them would take longer than reading them.
 _SEARCH = """contains(src_url, $search) OR contains(dst_url, $search)
              OR contains(lower(job_id), $folded) OR contains(lower(error), $folded)"""
@@ -78,44 +84,72 @@ class Attempts(Selection, ListQuery):
     ] = ""
 
     def read(self, reader: Reader, window: Window) -> Answer:
+        """File by file, the latest first. Each file's share is cached, so a refresh reads little."""
         rows = _SCHEMA.empty_table()
-        for part in self._slices(reader, window):
-            if paths := reader.snapshot.paths(RAW, part):
-                rows = pa.concat_tables([rows, self._newest(reader, part, paths, self.needed - rows.num_rows)])
+        for bins in self._slices(reader, window):
+            found = [
+                (times, file) for file in reader.snapshot.files(RAW, *bins) if (times := _times(reader, file, bins))
+            ]
+            for times, file in sorted(found, key=lambda pair: pair[0].end, reverse=True):
+                if not self._is_complete(rows, times.end) and self._may_hold(reader, file, times):
+                    newest = self._newest(reader, times, reader.snapshot.path(file))
+                    rows = self._first(pa.concat_tables([rows, newest]))
             if rows.num_rows >= self.needed:
                 break
         return Answer(window, rows)
 
-    def _slices(self, reader: Reader, window: Window) -> Iterator[Window]:
-        """Ever longer slices of time, the newest first. The rollups tell how far back enough attempts lie."""
+    def _is_complete(self, rows: pa.Table, end: datetime) -> bool:
+        """Whether nothing that ended before this time could be among the rows."""
+        return rows.num_rows >= self.needed and bool(db.aware(rows["end"][-1].as_py()) >= end)
+
+    def _may_hold(self, reader: Reader, file: File, times: Window) -> bool:
+        """A live batch's file seldom has a match, and to find that out needs no statement."""
+        if file.rows >= FEW_RECORDS:
+            return True
+        kinds = ["end"] if "unrated" in self._kinds() else self._kinds()  # not every unrated record has a count
+
+        def count(frames: Iterator[Frame]) -> np.ndarray:
+            return np.array(sum(np.count_nonzero(frame[kind]) for frame in frames for kind in kinds))
+
+        return bool(from_raw_file(reader, self, file, times, kinds, count))
+
+    def _kinds(self) -> Sequence[str]:
+        return ("failed",) if self.pattern else self.outcome or COUNTS
+
+    def _slices(self, reader: Reader, window: Window) -> Iterator[list[Window]]:
+        """The bins that have such attempts, by the rollups: the newest that hold enough, then ever more."""
         stored = reader.snapshot.span(RAW)
         if not (stored and stored.overlaps(window)):
             return
         window = TEN_MINUTES.widen(window.clip(stored))
-        fitting = next((bin for bin in (TEN_MINUTES, HOUR) if window.length / bin.width <= _MOST_BINS), DAY)
-        bin, kinds = max(fitting, coverage.finest_bin(reader, window)), ("failed",) if self.pattern else self.outcome
-        wanted, count, end = max(self.needed, _FIRST_SEARCHED * bool(self.search or self.pattern)), 0, None
-        for row in reversed(db.records(sums.read(reader, self, window, (), bin))):
-            found = sum(row[kind] for kind in kinds or COUNTS)
-            # Some unrated records have bytes and no count.
-            if found or (row["bytes"] and "unrated" in (kinds or COUNTS)):
-                start, end, count = row["time"], end or bin.after(row["time"]), count + found
-            if end and count >= wanted:
-                yield Window(start, end).clip(window)
-                wanted, count, end = 4 * wanted, 0, None
-        if end:
-            yield Window(start, end).clip(window)
+        bin = next((bin for bin in (TEN_MINUTES, HOUR) if window.length / bin.width <= _MOST_BINS), DAY)
+        kinds, wanted = self._kinds(), max(self.needed, _FIRST_SEARCHED * bool(self.search or self.pattern))
+        count, bins = 0, list[Window]()
+        for row in reversed(db.records(sums.read(reader, self, window, (), bin, [RAW], (*COUNTS, "active")).table())):
+            found = sum(row[kind] for kind in kinds)
+            if found or (row["active"] and "unrated" in kinds):
+                bins, count = [Window(row["time"], bin.after(row["time"])).clip(window), *bins], count + found
+            if count >= wanted:
+                yield merged(bins)
+                wanted, count, bins = 4 * wanted, 0, []
+        if bins:
+            yield merged(bins)
 
     def merge(self, shares: Answer) -> Answer:
-        return replace(shares, rows=db.table(f"FROM shares {_ORDER} LIMIT {self.needed}", shares=shares.rows))
+        return replace(shares, rows=self._first(shares.rows))
 
-    def _newest(self, reader: Reader, window: Window, paths: list[str], count: int) -> pa.Table:
-        values: dict[str, Any] = {"paths": paths, "start": window.start, "end": window.end, "count": count}
+    def _first(self, rows: pa.Table) -> pa.Table:
+        # By what is shown, so that the pages of a federation fit together like those of one store.
+        order = [("end", "descending"), *((name, "ascending") for name in _SCHEMA.names if name != "end")]
+        return rows.take(pc.sort_indices(rows, order)[: self.needed])
+
+    def _newest(self, reader: Reader, times: Window, path: str) -> pa.Table:
+        values: dict[str, Any] = {"paths": [path], "start": times.start, "end": times.end, "count": self.needed}
         columns = ", ".join(f'{_COLUMNS.get(name, f"found.{name}")} AS "{name}"' for name in _SCHEMA.names)
         sql = f"""
-            SELECT {columns} FROM ({self._matching(values)}) AS found {JOIN_ONE.format(places="places")}"""
-        known = places(reader.snapshot, RAW, names=self.names)
-        return reader.table(f"FROM ({sql}) {_ORDER} LIMIT $count", places=known, **values)
+            SELECT {columns} FROM ({self._matching(values)}) AS found {JOIN_ONE.format(places="places")}
+            QUALIFY rank() OVER (ORDER BY found.end DESC) <= $count"""
+        return reader.table(sql, places=places(reader.snapshot, RAW, names=self.names), **values)
 
     def _matching(self, values: dict[str, Any]) -> str:
         values |= {"search": self.search, "folded": self.search.lower(), "ids": list(self.pattern)}
@@ -129,6 +163,23 @@ class Attempts(Selection, ListQuery):
             SELECT raw.* FROM {db.parquet("paths")} AS raw {JOIN_ONE.format(places="places")}
             WHERE "end" >= $start AND "end" < $end AND ({") AND (".join(filter(None, conditions))})"""
         return f"FROM ({with_patterns(sql)}) WHERE {id_sql('pattern')} IN $ids" if self.pattern else sql
+
+
+def _times(reader: Reader, file: File, bins: list[Window]) -> Window | None:
+    """When a file's attempts in these bins can have ended, by its footer."""
+    spans = [block.span for block in blocks(reader.snapshot.path(file), "end", bins)]
+    return reduce(Window.join, spans).clip(bins[0].join(bins[-1])) if spans else None
+
+
+def first_found(source: Source, query: Attempts) -> Answer:
+    """For someone who waits: a search goes ever further back, and ends early with what it has. See its window."""
+    window, began, reach = query.window(source), monotonic(), _FIRST_REACH
+    while query.search and reach < window.length:
+        answer = source.ask(query.within(Window(window.end - reach, window.end)))
+        if answer.next or monotonic() - began > (_SECONDS_WITH_ROWS if answer.rows.num_rows else _SECONDS_WITHOUT):
+            return answer
+        reach *= 2
+    return source.ask(query)
 
 
 def every_page(source: Source, query: Attempts) -> Iterator[Answer]:

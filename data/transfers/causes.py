@@ -1,6 +1,13 @@
 """The class and the side of each error pattern."""
 
+import threading
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import cachetools
+import pyarrow as pa
+
+from data.store import db
 
 SOURCE, DESTINATION, IN_TRANSIT, USER, UNCLASSIFIED = "source", "destination", "in transit", "user", "unclassified"
 SIDES = (SOURCE, DESTINATION, IN_TRANSIT, USER, UNCLASSIFIED)
@@ -52,6 +59,23 @@ _NAMES_SOURCE = r"^SOURCE|rejected (GET|HEAD)|Source does not|\[(PrepareToGet|St
 _NAMES_DESTINATION = r"^DESTINATION|rejected PUT|Destination does not|\[(PrepareToPut|StatusOfPutRequest|PutDone)\]"
 # Where neither end is named, these say nothing of the way between them.
 _NOT_OF_THE_WAY = ("missing file", "permission", "not supported", "server error", "overload", UNCLASSIFIED)
+
+
+_SCHEMA = pa.schema(dict.fromkeys(("pattern", "cause", "side"), pa.string()))
+_known: cachetools.FIFOCache[str | None, dict[str, str]] = cachetools.FIFOCache(20_000)
+_lock = threading.Lock()
+
+
+def causes_of(patterns: Sequence[str | None]) -> pa.Table:
+    """Each pattern with its `cause` and `side`. They are remembered, since compiling the rules takes 10 ms."""
+    with _lock:
+        rows = {pattern: _known.get(pattern) for pattern in patterns}
+    if new := [pattern for pattern, row in rows.items() if row is None]:
+        found = db.table(with_causes("FROM new"), new=pa.table({"pattern": pa.array(new, pa.string())})).to_pylist()
+        rows |= {row["pattern"]: row for row in found}
+        with _lock:
+            _known.update({row["pattern"]: row for row in found})
+    return pa.Table.from_pylist([rows[pattern] for pattern in patterns], _SCHEMA)
 
 
 def with_causes(rows: str) -> str:

@@ -1,13 +1,15 @@
-"""Third-party copies, which both EOS and FTS report: on which days EOS's records are left out.
+"""Records that another feed reports too, and the times at which they are left out.
 
-The two feeds may be in different stores of a federation, so this is a question of its own, asked first.
+FTS reports EOS's third-party copies, and EOS's log has the closes that it also sends to GLED (see `echoes`). The
+feeds may be in different stores of a federation, so this is a question of its own, asked first.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache
+from itertools import product
 from typing import Any, Self
 
 import pyarrow as pa
@@ -16,44 +18,62 @@ from pydantic import BaseModel, Field
 from data.asking.answer import Answer
 from data.asking.query import Query
 from data.asking.source import Source
-from data.clock import DAY, Window, merged
-from data.store import Snapshot, db
+from data.clock import DAY, HOUR, Window, merged
+from data.notes import noting
+from data.store import db
 from data.store.reader import Reader
 from data.topology import UNKNOWN
+from data.transfers import echoes
 from data.transfers.layout import BY_LABEL, IS_COPY, PERIODS, RAW, rollup
 
 NOTE = "Third-party copies in EOS logs are left out on days when FTS reports the same VO, so that none counts twice."
-LABELS = ("technology", "activity", "vo")  # those that `condition` reads
+ECHO_NOTE = "XRootD's closes at an EOS instance are left out while its own log reports them, so that none counts twice."
+LABELS = ("technology", "instance", "activity", "vo")  # those that `condition` reads
 
 _ALWAYS = Window(datetime(1970, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC))
 _SCHEMA = pa.schema(
-    [("feed", pa.string()), ("vo", pa.string()), ("start", pa.timestamp("ms")), ("end", pa.timestamp("ms"))]
+    [("feed", pa.string()), ("name", pa.string()), ("start", pa.timestamp("ms")), ("end", pa.timestamp("ms"))]
 )
 _RAW_DAYS = f"""
-    SELECT DISTINCT if(technology = 'fts', 'fts', 'tpc') AS feed, vo, time AS start, time + INTERVAL 1 DAY AS "end"
-    FROM {db.parquet("path")} WHERE technology = 'fts' OR {IS_COPY}"""
+    WITH days AS (SELECT *, time AS start, time + INTERVAL 1 DAY AS "end" FROM {db.parquet("path")})
+    SELECT if(technology = 'fts', 'fts', 'tpc') AS feed, vo AS name, start, "end"
+    FROM days WHERE technology = 'fts' OR {IS_COPY}
+    UNION SELECT technology, instance, start, "end" FROM days WHERE technology IN ('eos', 'xrootd')"""
 _PERIOD_DAYS = f"""
-    SELECT DISTINCT if(technology = 'fts', 'fts', 'tpc') AS feed, vo, {DAY.floor_sql("start")} AS start,
+    SELECT DISTINCT if(technology = 'fts', 'fts', 'tpc') AS feed, vo AS name, {DAY.floor_sql("start")} AS start,
            {DAY.floor_sql('"end" - INTERVAL 1 MILLISECOND')} + INTERVAL 1 DAY AS "end"
     FROM {db.parquet("path")} WHERE NOT left_out AND (technology = 'fts' OR has_copies)"""
-_Days = dict[tuple[str, str], list[Window]]  # by feed and VO
+_Days = dict[tuple[str, str], list[Window]]  # by feed and name
+_TABLES = (rollup(RAW, BY_LABEL, DAY), PERIODS)
+_ECHO = "xrootd/"  # a VO's name has no slash
 
 
 @dataclass(frozen=True)
 class Run:
-    """Whole days on which one VO's copies are left out."""
+    """Whole days on which one VO's copies are left out, or hours in which one instance's XRootD closes are."""
 
     days: Window
-    vo: str
+    vo: str = ""
+    instance: str = ""
 
     def __str__(self) -> str:
-        return f"{self.days.start:%Y-%m-%d}/{self.days.end:%Y-%m-%d}/{self.vo}"
+        return f"{self.days.iso()}/{_ECHO + self.instance if self.instance else self.vo}"
+
+    def labels(self) -> dict[str, str]:
+        """Those of the records that it leaves out."""
+        if self.instance:
+            return {"technology": "xrootd", "instance": self.instance}
+        return {"technology": "eos", "activity": "tpc", "vo": self.vo}
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        *dates, vo = text.split("/", 2)
-        start, end = (datetime.strptime(date, "%Y-%m-%d").replace(tzinfo=UTC) for date in dates)
-        return cls(Window(start, end), vo)
+        start, end, name = text.split("/", 2)
+        times = Window(*(datetime.fromisoformat(time).replace(tzinfo=UTC) for time in (start, end)))
+        if not _ALWAYS.start <= times.start <= times.end <= _ALWAYS.end:
+            raise ValueError("must run forwards, between the years 1970 and 2200")
+        if name.startswith(_ECHO):
+            return cls(HOUR.widen(times), instance=name.removeprefix(_ECHO))
+        return cls(DAY.widen(times), vo=name)
 
 
 def condition(runs: Sequence[Run], time: str, values: dict[str, Any]) -> str:
@@ -61,17 +81,45 @@ def condition(runs: Sequence[Run], time: str, values: dict[str, Any]) -> str:
     cases = []
     for number, run in enumerate(runs):
         name = f"copies_{number}"
-        values |= {f"{name}_vo": run.vo, f"{name}_start": run.days.start, f"{name}_end": run.days.end}
-        cases.append(f"vo = ${name}_vo AND {time} >= ${name}_start AND {time} < ${name}_end")
-    return f"NOT ({IS_COPY} AND ({' OR '.join(cases)}))"
+        values |= {f"{name}_{label}": value for label, value in run.labels().items()}
+        values |= {f"{name}_start": run.days.start, f"{name}_end": run.days.end}
+        labels = " AND ".join(f"{label} = ${name}_{label}" for label in run.labels())
+        cases.append(f"{labels} AND {time} >= ${name}_start AND {time} < ${name}_end")
+    return f"NOT ({' OR '.join(cases)})"
 
 
-def left_out(source: Source, window: Window) -> list[Run]:
-    """The runs in which the window has copies that FTS reports too."""
+def left_out(source: Source, window: Window, filters: Mapping[str, Sequence[str]]) -> list[Run]:
+    """The runs in which the window has records that would count twice under these filters."""
+    technologies = set(filters.get("technology") or ("fts", "eos", "xrootd"))
+    # A filter on activity either asks for `tpc` or shuts it out.
+    has_copies = {"fts", "eos"} <= technologies and "activity" not in filters
+    has_echoes = {"xrootd", "eos"} <= technologies
+    if not (has_copies or has_echoes):
+        return []
     days = _gathered(source.gather(CopyDays(), _ALWAYS).records())
+    runs = _copies(days, window, filters.get("vo", ())) if has_copies else []
+    return runs + _echoes(source, days, window) if has_echoes else runs
+
+
+def noted(answer: Answer, runs: Sequence[Run]) -> Answer:
+    return noting(answer, (ECHO_NOTE if run.instance else NOTE for run in runs))
+
+
+def _echoes(source: Source, days: _Days, window: Window) -> list[Run]:
+    both = [
+        (instance, logged.clip(sent).clip(window))
+        for (feed, instance), runs in days.items()
+        if feed == "eos"
+        for logged, sent in product(runs, days.get(("xrootd", instance), ()))
+    ]
+    instances = sorted({instance for instance, run in both if run.start < run.end})
+    return [Run(hours, instance=name) for name, hours in echoes.hours(source, instances, window)] if instances else []
+
+
+def _copies(days: _Days, window: Window, vos: Sequence[str]) -> list[Run]:
     runs = []
     for (feed, vo), copied in days.items():
-        if feed == "tpc":
+        if feed == "tpc" and (not vos or vo in vos):
             rivals = [run for key in days if key[0] == "fts" and _matches(key[1], vo) for run in days[key]]
             runs += [Run(run, vo) for run in _shared(copied, merged(sorted(rivals)), window)]
     return runs
@@ -95,29 +143,30 @@ def _between(runs: list[Window]) -> list[Window]:
 
 
 class FeedDays(BaseModel):
-    feed: str = Field(description="`fts`, or `tpc` for third-party copies in EOS logs.")
-    vo: str
+    feed: str = Field(description="`fts`, `tpc` (third-party copies in EOS logs), `eos` or `xrootd`.")
+    name: str = Field(description="For the first two a VO, and for the others an instance.")
     start: datetime
     end: datetime
 
 
 class CopyDays(Query):
-    """The runs of UTC days on which each VO has FTS records or EOS third-party copies. The window is ignored."""
+    """The runs of UTC days with records of each feed that another may report too. The window is ignored."""
 
     resource = "copy_days"
     Row = FeedDays
 
     def read(self, reader: Reader, window: Window) -> Answer:
-        return Answer(window, _table(_stored(reader.snapshot)))
+        return Answer(window, _stored(*(tuple(reader.snapshot.paths(table)) for table in _TABLES)))
 
     def merge(self, shares: Answer) -> Answer:
         return replace(shares, rows=_table(_gathered(shares.records())))
 
 
-def _stored(snapshot: Snapshot) -> _Days:
+@lru_cache(maxsize=8)
+def _stored(days: tuple[str, ...], periods: tuple[str, ...]) -> pa.Table:
     """Every question about transfers asks this first, so each file is read only once."""
-    rows = [row for path in snapshot.paths(rollup(RAW, BY_LABEL, DAY)) for row in _in_file(path, _RAW_DAYS)]
-    return _gathered(rows + [row for path in snapshot.paths(PERIODS) for row in _in_file(path, _PERIOD_DAYS)])
+    files = [*((path, _RAW_DAYS) for path in days), *((path, _PERIOD_DAYS) for path in periods)]
+    return _table(_gathered(row for file in files for row in _in_file(*file)))
 
 
 @lru_cache(maxsize=512)
@@ -128,14 +177,14 @@ def _in_file(path: str, sql: str) -> list[dict[str, Any]]:
 def _gathered(rows: Iterable[dict[str, Any]]) -> _Days:
     days: _Days = defaultdict(list)
     for row in rows:
-        days[row["feed"], row["vo"]].append(Window(row["start"], row["end"]))
+        days[row["feed"], row["name"]].append(Window(row["start"], row["end"]))
     return {key: merged(sorted(days[key])) for key in sorted(days)}
 
 
 def _table(days: _Days) -> pa.Table:
     rows = [
-        {"feed": feed, "vo": vo, "start": run.start, "end": run.end}
-        for (feed, vo), runs in days.items()
+        {"feed": feed, "name": name, "start": run.start, "end": run.end}
+        for (feed, name), runs in days.items()
         for run in runs
     ]
     return pa.Table.from_pylist(rows, _SCHEMA)

@@ -133,9 +133,14 @@ def _covered(transaction: Transaction, periods: list[str], window: Window) -> pa
 
 
 def rows_left_out(reader: Reader) -> int:
-    periods = reader.snapshot.paths(PERIODS)
-    sql = f"SELECT coalesce(sum(rows), 0) FROM {db.parquet('periods')} WHERE left_out"
-    return int(reader.table(sql, periods=periods)[0][0].as_py()) if periods else 0
+    return sum(map(_rows_left_out, reader.snapshot.paths(PERIODS)))
+
+
+@lru_cache(maxsize=4)
+def _rows_left_out(periods: str) -> int:
+    return int(
+        db.rows(f"SELECT coalesce(sum(rows), 0) FROM {db.parquet('periods')} WHERE left_out", periods=periods)[0][0]
+    )
 
 
 def finest_bin(reader: Reader, window: Window) -> Bin:

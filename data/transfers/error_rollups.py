@@ -26,6 +26,12 @@ def by_end_table(tier: Bin) -> str:
 
 
 TABLES = (*map(table, TIERS), *map(by_end_table, SETTLED))
+FINEST = table(TEN_MINUTES)
+FAILURES = with_patterns(
+    f"""SELECT src_endpoint, dst_endpoint, {", ".join(LABELS)}, failed AS count,
+               "end" AS first, "end" AS last, error, error_scope, error AS sample
+        FROM {db.parquet("raw")} WHERE failed > 0 AND "end" >= $start AND "end" < $end"""
+)
 
 
 def rollup(tier: Bin) -> Rollup:
@@ -34,17 +40,15 @@ def rollup(tier: Bin) -> Rollup:
 
 def _rows(tier: Bin, transaction: Transaction, window: Window, values: dict[str, Any]) -> str | None:
     if tier is TEN_MINUTES:
-        values["paths"] = transaction.paths(RAW, window)
-        rows = with_patterns(
-            f"""SELECT src_endpoint, dst_endpoint, {", ".join(LABELS)}, failed AS count,
-                       "end" AS first, "end" AS last, error, error_scope, error AS sample
-                FROM {db.parquet("paths")} WHERE failed > 0 AND "end" >= $start AND "end" < $end"""
-        )
-    else:
-        values["paths"] = transaction.paths(table(TIERS[TIERS.index(tier) - 1]), window)
-        rows = f"FROM {db.parquet('paths')} WHERE time >= $start AND time < $end"
-    sql = f"SELECT {tier.floor_sql('last')} AS time, {_KEYS}, {_MEASURES} FROM ({rows}) GROUP BY ALL"
-    return sql if values["paths"] else None
+        values["raw"] = transaction.paths(RAW, window)
+        return summed(tier, FAILURES) if values["raw"] else None
+    values["finer"] = transaction.paths(table(TIERS[TIERS.index(tier) - 1]), window)
+    rows = f"FROM {db.parquet('finer')} WHERE time >= $start AND time < $end"
+    return summed(tier, rows) if values["finer"] else None
+
+
+def summed(tier: Bin, rows: str) -> str:
+    return f"SELECT {tier.floor_sql('last')} AS time, {_KEYS}, {_MEASURES} FROM ({rows}) GROUP BY ALL"
 
 
 def by_end(tier: Bin) -> Rollup:

@@ -13,7 +13,7 @@ from data.clock import BINS, BinName, Window
 from data.store import db
 from data.store.reader import Reader
 from data.transfers import error_sums
-from data.transfers.causes import with_causes
+from data.transfers.causes import causes_of
 from data.transfers.patterns import id_sql
 from data.transfers.selection import Names, Selection
 
@@ -61,7 +61,7 @@ class Errors(Selection, ListQuery):
     search: Annotated[str, Field(max_length=1000, description="Text in the pattern or its class.")] = ""
 
     def read(self, reader: Reader, window: Window) -> Answer:
-        return Answer(window, error_sums.read(reader, self, window, None, _by_site("failures"), by_end=True))
+        return Answer(window, error_sums.read(reader, self, window, None, _by_site("failures")))
 
     def merge(self, shares: Answer) -> Answer:
         return shares  # `finish` adds up equal keys
@@ -82,11 +82,12 @@ class Errors(Selection, ListQuery):
             SELECT {id_sql("pattern")} AS id, pattern, count, cause, side, sample, first, last, sources, destinations,
                    source[2] AS top_src, -source[1] AS top_src_count,
                    destination[2] AS top_dst, -destination[1] AS top_dst_count
-            FROM ({with_causes(patterns)})
+            FROM ({patterns}) JOIN causes USING (pattern)
             WHERE {"id IN $ids" if self.pattern else "true"} AND {"side IN $sides" if self.side else "true"}
                 AND contains(lower(pattern || ' ' || cause), lower($search))
             ORDER BY count DESC, pattern LIMIT {self.needed}"""
-        rows = db.table(sql, answer=answer.rows, ids=self.pattern, sides=self.side, search=self.search)
+        causes = causes_of(answer.rows["pattern"].unique().to_pylist())
+        rows = db.table(sql, answer=answer.rows, causes=causes, ids=self.pattern, sides=self.side, search=self.search)
         return super().finish(replace(answer, rows=rows))
 
 
@@ -109,7 +110,7 @@ class ErrorTrends(Selection):
         sql = f"""
             SELECT {id_sql("pattern")} AS id, time, count
             FROM (SELECT pattern, time, sum(count)::BIGINT AS count FROM failures WHERE src IS NOT NULL GROUP BY ALL)"""
-        return self.merge(Answer(window, error_sums.read(reader, self, window, BINS[self.bin], sql, by_end=True)))
+        return self.merge(Answer(window, error_sums.read(reader, self, window, BINS[self.bin], sql)))
 
     def merge(self, shares: Answer) -> Answer:
         sql = f"""

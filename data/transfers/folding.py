@@ -4,19 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from data import clock
 from data.asking.answer import Answer
 from data.store import db
-from data.transfers.layout import SUMS
+from data.store.frames import Coded, Frame, added
+from data.transfers.plan import MEASURES
 from data.transfers.query import with_rates
 
 # A site is failing, and so always has its own row, below this efficiency with this many failures.
 FAILING_BELOW, FAILING_AT_LEAST = 0.8, 3
-_FAILING_LINKS = 3
-_SUMS = ", ".join(f"sum({name})::{'DOUBLE' if name == 'bytes' else 'BIGINT'} AS {name}" for name in (*SUMS, "active"))
-_IS_FAILING = f"sum(failed) >= {FAILING_AT_LEAST} AND sum(succeeded) < {FAILING_BELOW} * sum(succeeded + failed)"
+_FAILING_LINKS, _LINK_FAILURES = 3, 10
 
 
 @dataclass(frozen=True)
@@ -40,83 +41,92 @@ class Matrix:
 
 def matrix(answer: Answer, columns: str, rows: str, size: int) -> Matrix:
     """Each axis shows `size` names: every failing one, even beyond that, and then the busiest."""
-    ranked = db.rows(
-        f"""
-        WITH cells AS (
-            SELECT {columns} AS x, {rows} AS y, succeeded, failed, bytes FROM answer
-        ), edges AS (
-            SELECT x, y, {_IS_FAILING} AS failing, sum(bytes) AS bytes, sum(succeeded + failed) AS attempts
-            FROM cells GROUP BY GROUPING SETS (x, y)
-        ), links AS (  -- the worst of those that a failing row or column does not already show
-            SELECT x, y FROM cells
-            ANTI JOIN (SELECT x FROM edges WHERE failing) USING (x)
-            ANTI JOIN (SELECT y FROM edges WHERE failing) USING (y)
-            WHERE failed >= 10 AND failed > succeeded ORDER BY failed DESC, x, y LIMIT {_FAILING_LINKS}
-        )
-        SELECT y IS NULL, coalesce(x, y) AS name,
-               failing OR coalesce(x IN (SELECT x FROM links) OR y IN (SELECT y FROM links), false) AS must_show
-        FROM edges ORDER BY must_show DESC, bytes DESC, attempts DESC, name""",
-        answer=answer.rows,
+    links = _frame(answer, x=columns, y=rows)
+    edges = {axis: added([links], [axis], MEASURES) for axis in "xy"}
+    failing = {axis: set(sums[axis][_is_failing(sums)].to_list()) for axis, sums in edges.items()}
+    worst = _worst_links(links, failing)
+    across, down = (
+        _axis(dimension, edges[axis], axis, failing[axis] | set(worst[axis].to_list()), size)
+        for dimension, axis in ((columns, "x"), (rows, "y"))
     )
-    across = _axis(columns, [row[1:] for row in ranked if row[0]], size)
-    down = _axis(rows, [row[1:] for row in ranked if not row[0]], size)
-    cells = db.table(
-        f"""
-        WITH placed AS (
-            SELECT *, coalesce(across.place, {len(across.names)}) AS column_place,
-                      coalesce(down.place, {len(down.names)}) AS row_place
-            FROM answer LEFT JOIN across ON across.name = {columns} LEFT JOIN down ON down.name = {rows}
-        )
-        SELECT coalesce(column_place, {across.total}) AS x, coalesce(row_place, {down.total}) AS y, {_SUMS}
-        FROM placed GROUP BY CUBE (column_place, row_place) HAVING count(*) > 0""",
-        answer=answer.rows,
-        across=_places(across.names),
-        down=_places(down.names),
-    )
-    return Matrix(across, down, with_rates(cells, answer.window.seconds_until(clock.now())).to_pylist())
+    cells = added([Frame(links, x=_placed(links["x"], across), y=_placed(links["y"], down))], "xy", MEASURES)
+    totals = {"x": cells["x"].map(lambda _: across.total), "y": cells["y"].map(lambda _: down.total)}
+    edged = [cells, Frame(cells, x=totals["x"]), Frame(cells, y=totals["y"]), Frame(cells, **totals)]
+    cells = added(edged, "xy", MEASURES)
+    cells.update({axis: cells[axis].each(int, int) for axis in "xy"})
+    return Matrix(across, down, _rated(cells, answer.window.seconds_until(clock.now())).to_pylist())
 
 
-def _axis(dimension: str, ranked: list[tuple[Any, ...]], size: int) -> Axis:
-    failing = sum(must_show for _, must_show in ranked)
+def _frame(answer: Answer, **columns: str) -> Frame:
+    """The measures, and other columns under new names."""
+    return Frame.of(answer.rows.select([*columns.values(), *MEASURES]).rename_columns([*columns, *MEASURES]))
+
+
+def _is_failing(sums: Frame) -> np.ndarray:
+    return np.asarray(
+        (sums["failed"] >= FAILING_AT_LEAST)
+        & (sums["succeeded"] < FAILING_BELOW * (sums["succeeded"] + sums["failed"]))
+    )
+
+
+def _worst_links(links: Frame, failing: dict[str, set[str]]) -> Frame:
+    """Of those that a failing row or column does not already show."""
+    is_shown = links["x"].each(failing["x"].__contains__) | links["y"].each(failing["y"].__contains__)
+    bad = links.rows(np.flatnonzero(~is_shown & (links["failed"] > np.maximum(links["succeeded"], _LINK_FAILURES - 1))))
+    return bad.rows(np.argsort(-bad["failed"], kind="stable")[:_FAILING_LINKS])
+
+
+def _axis(dimension: str, sums: Frame, axis: str, must_show: set[str], size: int) -> Axis:
+    names = sums[axis].to_list()
+    order = np.lexsort((-sums["succeeded"] - sums["failed"], -sums["bytes"], [name not in must_show for name in names]))
     # Failing names push out busy ones, but never the busiest half. "Other" for a single name saves nothing.
-    count = max(size, failing + size // 2)
-    shown = [name for name, _ in (ranked if len(ranked) <= count + 1 else ranked[:count])]
-    return Axis(dimension, sorted(shown, key=str.lower), len(ranked) - len(shown))
+    count = max(size, len(must_show) + size // 2)
+    shown = [names[place] for place in (order if len(order) <= count + 1 else order[:count])]
+    return Axis(dimension, sorted(shown, key=str.lower), len(names) - len(shown))
 
 
-def _places(names: Sequence[str]) -> pa.Table:
-    return pa.table({"name": pa.array(names, pa.string()), "place": pa.array(range(len(names)), pa.int32())})
+def _placed(names: Coded, axis: Axis) -> Coded:
+    places = {name: place for place, name in enumerate(axis.names)}
+    return names.map(lambda name: places.get(name, len(places)))
 
 
 def series(timeline: Answer, dimension: str, most: int = 7) -> dict[str | None, list[dict[str, Any]]]:
     """A timeline's rows for each of the largest values of a dimension, and under None for all the rest."""
-    rows = _regrouped(
-        f"""
-        WITH largest AS (
-            SELECT {dimension} AS name, row_number() OVER (ORDER BY sum(bytes) DESC, name) AS place
-            FROM answer GROUP BY name QUALIFY place <= {most}
-        )
-        SELECT name, place, time, seconds, partial, {_SUMS}
-        FROM answer LEFT JOIN largest ON name = {dimension} GROUP BY ALL ORDER BY place NULLS LAST, time""",
-        timeline,
-    )
-    named: dict[str | None, list[dict[str, Any]]] = {}
-    for row in rows:
+    rows = _frame(timeline, name=dimension, time="time")
+    totals = added([rows], ["name"], ["bytes"])
+    largest = totals["name"][np.argsort(-totals["bytes"], kind="stable")[:most]].to_list()
+    rows["name"] = rows["name"].map(lambda name: name if name in largest else None)
+    named: dict[str | None, list[dict[str, Any]]] = {name: [] for name in largest}
+    for row in _by_time(timeline, rows, ["name", "time"]):
         named.setdefault(row["name"], []).append(row)
     return named
 
 
 def overall(timeline: Answer) -> list[dict[str, Any]]:
     """A timeline's rows with its dimensions added up."""
-    return _regrouped(f"SELECT time, seconds, partial, {_SUMS} FROM answer GROUP BY ALL ORDER BY time", timeline)
+    return _by_time(timeline, _frame(timeline, time="time"), ["time"])
+
+
+def regrouped(answer: Answer, *by: str) -> list[dict[str, Any]]:
+    """The rows of an answer with no bin, added up by fewer of its dimensions."""
+    sums = added([_frame(answer, **{name: name for name in by})], by, MEASURES)
+    return _rated(sums, answer.window.seconds_until(clock.now())).to_pylist()
 
 
 def without(answer: Answer, dimension: str, value: str) -> dict[str, Any]:
     """The total of an answer's rows, but for those with this value."""
-    sums = db.table(f"SELECT {_SUMS} FROM answer WHERE {dimension} != $value", answer=answer.rows, value=value)
-    return db.records(with_rates(sums, answer.window.seconds_until(clock.now())))[0]
+    return regrouped(Answer(answer.window, answer.rows.filter(pc.field(dimension) != value)))[0]
 
 
-def _regrouped(sql: str, timeline: Answer) -> list[dict[str, Any]]:
-    sums = db.table(sql, answer=timeline.rows)
-    return db.records(with_rates(sums, sums["seconds"]))
+def _by_time(timeline: Answer, rows: Frame, keys: Sequence[str]) -> list[dict[str, Any]]:
+    sums = added([rows], keys, MEASURES)
+    bins = timeline.rows.take(
+        pc.index_in(Frame(time=sums["time"]).table()["time"], timeline.rows["time"].combine_chunks())
+    )
+    rated = _rated(sums, bins["seconds"])
+    return db.records(rated.append_column("seconds", bins["seconds"]).append_column("partial", bins["partial"]))
+
+
+def _rated(sums: Frame, seconds: float | pa.ChunkedArray) -> pa.Table:
+    """Bytes become floats, which is exact enough to draw and much quicker to read."""
+    return with_rates(Frame(sums, bytes=sums["bytes"].astype(float)).table(), seconds)

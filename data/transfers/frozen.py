@@ -43,7 +43,7 @@ def sift(snapshot: Snapshot, day: str, staged: Path) -> tuple[list[Path], list[P
     """Staged records as the files that may be loaded, and those of new records that must be set aside."""
     if not runs(snapshot):
         return [staged], []
-    values: dict[str, Any] = {"path": staged, "old": [snapshot.path(file) for file in snapshot.partition(RAW, day)]}
+    values: dict[str, Any] = {"path": staged, "old": snapshot.partition_paths(RAW, day)}
     rows, touches = db.parquet("path"), touch_sql(snapshot, values)
     if not db.rows(f"SELECT 1 FROM {rows} WHERE {touches} LIMIT 1", **values):
         return [staged], []

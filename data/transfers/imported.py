@@ -58,7 +58,7 @@ def _merge_day(transaction: Transaction, day: str, paths: list[Path], mark: str 
 
 def _merge(transaction: Transaction, grain: Bin, day: str, paths: list[Path], mark: str | None) -> _Merged:
     table = coverage.table(grain)
-    old = [transaction.path(file) for file in transaction.partition(table, day)]
+    old = transaction.partition_paths(table, day)
     values = {"versions": _versions(grain, paths, old), "mark": mark, "version": transaction.version}
     [(loaded, replaced, remarked)] = db.rows(
         f"""SELECT coalesce(sum(rows) FILTER (same IS NOT TRUE), 0), count(*) FILTER (NOT same),
@@ -116,7 +116,7 @@ def _versions(grain: Bin, paths: list[Path], old: list[str]) -> pa.Table:
 def restore(transaction: Transaction, grain: Bin, day: str) -> int:
     """Where a row has gone, brings back the one that it replaced. Returns how many."""
     tables = coverage.table(grain), replaced_table(grain)
-    current, former = ([transaction.path(file) for file in transaction.partition(table, day)] for table in tables)
+    current, former = (transaction.partition_paths(table, day) for table in tables)
     if not former:
         return 0
     standing = f"UNION ALL SELECT *, NULL FROM {db.parquet('current')}" if current else ""

@@ -10,6 +10,7 @@ OUTRANKED = "transfers/outranked"
 IMPORTED = "transfers/imported"
 REPLACED = "transfers/replaced"
 PERIODS = "transfers/periods"
+RECENT = "recent"  # the partition of a rollup that holds the sums of the latest small batches
 
 TIERS = (TEN_MINUTES, HOUR, DAY, MONTH)  # each is summed from the one before; weeks stand apart
 LABELS = ("technology", "instance", "vo", "activity")

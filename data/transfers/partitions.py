@@ -84,7 +84,7 @@ def _write(transaction: Transaction, rollup: Rollup, name: str, window: Window) 
     selects = [f"FROM ({fresh}) ORDER BY time, {rollup.keys}"] if fresh else []
     if rollup.in_parts:
         return [replace(file, span=window) for file in transaction.write(rollup.table, name, selects[0], **values)]
-    old = [transaction.path(file) for file in transaction.partition(rollup.table, name)]
+    old = transaction.partition_paths(rollup.table, name)
     if old:  # already in order, and a union keeps it
         selects = [
             f"FROM {db.parquet('old')} WHERE time < $start",

@@ -68,7 +68,7 @@ def with_patterns(rows: str) -> str:
     return f"""
         WITH messages AS MATERIALIZED (
             SELECT *, coalesce({scope} || {_masked(f"left(error, {_LONGEST})", _FILES)}, '') AS gist FROM ({rows})
-        ), patterns AS (
+        ), patterns AS MATERIALIZED (  -- or DuckDB masks after the join, once for every row
             SELECT gist, coalesce(nullif(trim({reduce(_masked, _MASKS, "gist")}), ''), '{NO_MESSAGE}') AS pattern
             FROM (SELECT DISTINCT gist FROM messages)
         )

@@ -8,7 +8,7 @@ from data import clock
 from data.clock import DAY
 from data.errors import GridboardError
 from data.store import Snapshot, Store
-from data.transfers import frozen
+from data.transfers import frozen, rollups
 from data.transfers.layout import OUTRANKED, RAW, partition_name
 from data.transfers.raw import LONGEST_SPAN
 
@@ -41,6 +41,7 @@ def prune(store: Store, older_than: timedelta) -> Pruned:
     if pruned.days:
         with store.transaction() as transaction:
             pruned = prunable(transaction, older_than)
+            rollups.fold(transaction)  # while the records are still there
             for day in pruned.days:
                 # A span reaches back into the days before, whose bytes depend on these records too.
                 frozen.freeze(transaction, [file.span for file in transaction.partition(RAW, day) if file.span])

@@ -4,8 +4,9 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Annotated
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from data import clock
@@ -13,9 +14,10 @@ from data.asking.answer import Answer
 from data.asking.query import CommaList
 from data.clock import BINS, BinName, Window
 from data.errors import QueryError
-from data.store import db
+from data.store.frames import Coded
 from data.store.reader import Reader
 from data.transfers import coverage, sums
+from data.transfers.scanning import MOST_ROWS, TOO_MANY
 from data.transfers.selection import DIMENSIONS, Selection
 
 MOST_BINS = 110_000  # two years of 10 minutes
@@ -60,33 +62,34 @@ class Transfers(Selection):
         bin = BINS[self.bin] if self.bin else None
         if bin and window.length / bin.width > MOST_BINS:
             raise QueryError(f"bin: more than {MOST_BINS:,} bins. Use a wider bin or a shorter window.")
-        rows = sums.read(reader, self, window, self.by, bin)
+        rows = sums.read(reader, self, window, self.by, bin).table()
         return Answer(window, rows, {"finest_bin": coverage.finest_bin(reader, window).name})
 
     def merge(self, shares: Answer) -> Answer:
-        return replace(shares, rows=sums.added(shares.rows, ["time"] * bool(self.bin) + list(self.by)))
+        return replace(shares, rows=sums.regrouped(shares.rows, ["time"] * bool(self.bin) + list(self.by)))
 
     def finish(self, answer: Answer) -> Answer:
         now, rows = clock.now(), answer.rows
-        if rows.num_rows > sums.MOST_ROWS:
-            raise QueryError(sums.TOO_MANY)
+        if rows.num_rows > MOST_ROWS:
+            raise QueryError(TOO_MANY)
         if not self.bin:
             return replace(answer, rows=with_rates(rows, answer.window.seconds_until(now)))
-        starts = rows["time"].unique()
-        bins = [Window(start, BINS[self.bin].after(start)) for start in map(db.aware, starts.to_pylist())]
-        covered = [bin.clip(answer.window).seconds_until(now) for bin in bins]
-        partial = [part < bin.length.total_seconds() for bin, part in zip(bins, covered, strict=True)]
-        place = pc.index_in(rows["time"], starts)
-        seconds = pa.array(covered, pa.float64()).take(place)
-        rows = with_rates(rows, seconds).append_column("seconds", seconds)
-        return replace(answer, rows=rows.append_column("partial", pa.array(partial, pa.bool_()).take(place)))
+        bin, starts = BINS[self.bin], Coded.of(rows["time"])
+        bins = starts.map(lambda start: Window(start, bin.after(start)))
+        seconds = bins.each(lambda whole: whole.clip(answer.window).seconds_until(now), float)
+        partial = seconds < bins.each(lambda whole: whole.length.total_seconds(), float)
+        rows = with_rates(rows, seconds).append_column("seconds", pa.array(seconds))
+        return replace(answer, rows=rows.append_column("partial", pa.array(partial)))
 
 
-def with_rates(sums: pa.Table, seconds: float | pa.Array) -> pa.Table:
+def with_rates(sums: pa.Table, seconds: ArrayLike) -> pa.Table:
     """Adds `efficiency` and `throughput`. Whatever regroups sums calls this, and never averages them."""
-    efficiency = _ratio(sums["succeeded"], pc.add(sums["succeeded"], sums["failed"]))
-    return sums.append_column("efficiency", efficiency).append_column("throughput", _ratio(sums["bytes"], seconds))
+    succeeded, failed = sums["succeeded"].to_numpy(), sums["failed"].to_numpy()
+    volume = sums["bytes"].cast(pa.float64(), safe=False).to_numpy()
+    sums = sums.append_column("efficiency", _ratio(succeeded, succeeded + failed))
+    return sums.append_column("throughput", _ratio(volume, np.broadcast_to(seconds, len(volume))))
 
 
-def _ratio(part: pa.ChunkedArray, whole: float | pa.Array) -> pa.ChunkedArray:
-    return pc.divide(pc.cast(part, pa.float64(), safe=False), pc.if_else(pc.greater(whole, 0), whole, None))
+def _ratio(part: np.ndarray, whole: np.ndarray) -> pa.Array:
+    is_known = whole > 0
+    return pa.array(part / np.where(is_known, whole, 1), mask=~is_known)

@@ -1,19 +1,23 @@
 """Raw records, kept by the day on which they ended, each one once."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
-from data.clock import INSTANT, Window
+import duckdb
+
+from data import clock
+from data.clock import DAY, INSTANT, Window
 from data.store import File, Transaction, db, loads
-from data.store.staged import Outcome, Staged, Target
-from data.transfers import frozen, repeats, rollups
-from data.transfers.layout import OUTRANKED, RAW, SPAN
+from data.store.staged import GROUP_ROWS, Outcome, Staged, Target
+from data.transfers import frozen, recent, repeats, rollups
+from data.transfers.layout import OUTRANKED, RAW, SPAN, partition_name
 
 LARGEST_SIZE = 10**15
 LONGEST_SPAN = timedelta(hours=48)
 _SMALL_FILE_ROWS = 200_000
 _MOST_SMALL_FILES = 6
+_LINK = ("src_endpoint", "dst_endpoint")
 _YEAR_2000_MS = 946_684_800_000
 
 
@@ -50,13 +54,9 @@ def _commit(transaction: Transaction, staged: Staged) -> Outcome:
 
 def add(transaction: Transaction, new: Mapping[str, list[File]], mark: str | None) -> Outcome:
     """Lists files of one load under their days, without the records that are already known."""
-    # When a new day begins, the one before is as good as finished and is compacted to the end.
-    known = transaction.tables.get(RAW, {})
-    newest = max([*known, *new], default="")
-    days = sorted({*new, *sorted(known)[-1:]} if newest not in known else new)
     total = Outcome()
-    results = transaction.map(_added, [(day, new.get(day, []), mark, day == newest) for day in days], "Storing records")
-    for day, (files, outranked, outcome) in zip(days, results, strict=True):
+    results = transaction.map(_added, [(day, files, mark) for day, files in new.items()], "Storing records")
+    for day, (files, outranked, outcome) in zip(new, results, strict=True):
         transaction.put(RAW, day, files)
         transaction.put(OUTRANKED, day, outranked)
         total.add(outcome)
@@ -64,12 +64,13 @@ def add(transaction: Transaction, new: Mapping[str, list[File]], mark: str | Non
 
 
 def _added(
-    transaction: Transaction, day: str, new: list[File], mark: str | None, is_open: bool
+    transaction: Transaction, day: str, new: list[File], mark: str | None
 ) -> tuple[list[File], list[File], Outcome]:
     old, outranked = list(transaction.partition(RAW, day)), list(transaction.partition(OUTRANKED, day))
     sifted = repeats.sift(transaction, day, old, new, mark) if new else repeats.Sifted(old, [], [])
     outcome = Outcome(sum(file.rows for file in sifted.kept) - sum(file.rows for file in old))
     if changed := sifted.changed:
+        outcome.added = changed
         # A copy that lost to one of these may have had another start.
         outcome.touched = [file.span for file in changed + sifted.outranked if file.span]
         [(first, last)] = db.rows(
@@ -81,14 +82,23 @@ def _added(
         paths = list(map(transaction.path, outranked + sifted.outranked))
         sql = f"SELECT DISTINCT * REPLACE (0 AS source) FROM {db.parquet('paths')}"
         outranked = transaction.write(OUTRANKED, day, sql, SPAN, paths=paths)
-    return _compacted(transaction, day, sifted.kept, is_open), outranked, outcome
+    return sifted.kept, outranked, outcome
 
 
-def _compacted(transaction: Transaction, day: str, files: list[File], is_open: bool) -> list[File]:
+def _compact(transaction: Transaction) -> None:
+    """When a new day begins, the one before is as good as finished and is compacted to the end."""
+    days = transaction.tables.get(RAW, {})
+    filling = min(max(days, default=""), partition_name(DAY, clock.now()))  # a record may be dated tomorrow
+    jobs = [(day, list(files), day >= filling) for day, files in days.items() if _to_merge(files, day >= filling)]
+    for (day, *_), files in zip(jobs, transaction.map(_compacted, jobs, "Storing records"), strict=True):
+        transaction.put(RAW, day, files)
+
+
+def _to_merge(files: Sequence[File], is_open: bool) -> list[File]:
     """While a day is filling only files of like size are merged, so that no record is rewritten often."""
     small = sorted((file for file in files if file.rows < _SMALL_FILE_ROWS), key=lambda file: file.rows)
     if len(small) <= (_MOST_SMALL_FILES if is_open else 1):
-        return files
+        return []
     group: list[File] = []
     rows = 0
     for file in small:
@@ -96,13 +106,29 @@ def _compacted(transaction: Transaction, day: str, files: list[File], is_open: b
             break
         group.append(file)
         rows += file.rows
-    paths = list(map(transaction.path, group))
-    merged = transaction.write(RAW, day, f'FROM {db.parquet("paths")} ORDER BY "end"', SPAN, paths=paths)
-    return _compacted(transaction, day, [*(file for file in files if file not in group), *merged], is_open)
+    return group
+
+
+def _compacted(transaction: Transaction, day: str, files: list[File], is_open: bool) -> list[File]:
+    sql = f"""FROM {db.parquet("paths")} ORDER BY date_trunc('hour', "end"), {", ".join(_LINK)}, "end\""""
+    while group := _to_merge(files, is_open):
+        paths = list(map(transaction.path, group))
+        merged = transaction.write(RAW, day, sql, SPAN, f"ROW_GROUP_SIZE {GROUP_ROWS}", paths=paths)
+        files = [*(file for file in files if file not in group), *merged]
+    return files
 
 
 def _finish(transaction: Transaction, outcome: Outcome) -> list[str]:
+    _compact(transaction)
+    only_adds = sum(file.rows for file in outcome.added) == outcome.loaded  # no stored record was outranked
+    if outcome.added and only_adds and recent.has_room(transaction, outcome.added):
+        try:
+            recent.add(transaction, outcome.added, with_failures=bool(outcome.failed))
+        except (duckdb.IOException, duckdb.InvalidInputException):
+            pass  # a damaged file of recent sums, which a refresh drops unread
+        else:
+            return rollups.refresh_imported(transaction, outcome.touched)
     return rollups.refresh(transaction, raw=outcome.touched, failed=outcome.failed)
 
 
-TARGET = Target(_commit, day_column="end", finish=_finish, can_withdraw=True)
+TARGET = Target(_commit, day_column="end", finish=_finish, can_withdraw=True, grouped_by=_LINK)

@@ -6,12 +6,11 @@ no account of which came first. The others are kept apart as outranked, in case 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from data.clock import Window
+from data.clock import INSTANT, Window
 from data.store import File, Transaction, db, loads
 from data.topology import UNKNOWN
 from data.transfers.layout import LABELS, OUTRANKED, RAW, SPAN
@@ -26,7 +25,10 @@ class Sifted:
 
 def sift(transaction: Transaction, day: str, old: Sequence[File], new: list[File], mark: str | None) -> Sifted:
     """A day's files with new ones of one load added. Most have no repeats and remain as they are."""
-    span = reduce(Window.join, (file.span for file in new if file.span))
+    # Copies end at the same time.
+    sql = f'SELECT min("end"), max("end") FROM {db.parquet("paths")}'
+    [(first, last)] = db.rows(sql, paths=list(map(transaction.path, new)))
+    span = Window(first, last + INSTANT)
     numbered = [*(file for file in old if file.span and file.span.overlaps(span)), *new]
     fates = _fates([transaction.path(file) for file in numbered], span, mark)
     versions = {file: [file] for file in (*old, *new)}

@@ -15,6 +15,7 @@ from data.transfers.layout import (
     IMPORTED,
     LABELS,
     RAW,
+    RECENT,
     SHAPES,
     SUMS,
     TIERS,
@@ -26,7 +27,8 @@ from data.transfers.partitions import Rollup
 
 # A rollup row also has `ended` (records that ended in its bin) and `active` (those, and any still open
 # at its end). A wider bin's `active` is its last part's `active` and the other parts' `ended`.
-_MEASURES = (*SUMS, "ended", "active")
+MEASURES = (*SUMS, "ended", "active")
+FINEST = rollup(RAW, FULL, TEN_MINUTES)
 
 
 def refresh(
@@ -39,10 +41,30 @@ def refresh(
 
     `failed` narrows `raw` to the times at which failures ended.
     """
-    _refresh(transaction, RAW, list(raw), list(raw if failed is None else failed))
+    failed = raw if failed is None else failed
+    if raw:
+        raw, failed = [*raw, *_recent(transaction, FINEST)], [*failed, *_recent(transaction, error_rollups.FINEST)]
+        for table in [table for table in transaction.tables if table.startswith("transfers/")]:
+            transaction.put(table, RECENT, ())
+    _refresh(transaction, RAW, list(raw), list(failed))
+    return refresh_imported(transaction, raw, imported)
+
+
+def refresh_imported(transaction: Transaction, raw: Sequence[Window], imported: Sequence[Window] = ()) -> list[str]:
+    """Raw records matter too, since they put aggregated rows out of the figures."""
     changed, notes = coverage.review(transaction, [*raw, *imported])
-    _refresh(transaction, IMPORTED, [*imported, *changed], [])
+    if imported or changed:
+        _refresh(transaction, IMPORTED, [*imported, *changed], [])
     return notes
+
+
+def fold(transaction: Transaction) -> None:
+    """Moves the sums of the latest small batches into the rollups proper."""
+    refresh(transaction, _recent(transaction, FINEST), failed=())
+
+
+def _recent(transaction: Transaction, table: str) -> list[Window]:
+    return [file.span for file in transaction.partition(table, RECENT) if file.span]
 
 
 def rebuild(transaction: Transaction) -> None:
@@ -96,13 +118,18 @@ def _in_parts(source: str, shape: Shape, tier: Bin) -> bool:
 def _rows(
     source: str, shape: Shape, tier: Bin, transaction: Transaction, window: Window, values: dict[str, Any]
 ) -> str | None:
+    inputs = list(_inputs(transaction, source, shape, tier, window, values))
+    return summed(shape, inputs) if inputs else None
+
+
+def summed(shape: Shape, inputs: list[str]) -> str:
     keys = ", ".join(shape.keys)
     copies = f", {COPY_ACTIVITY} AS activity" * (shape == BY_VO)
-    columns = f"time, {keys}{copies}, {', '.join(_MEASURES)}"
-    parts = [f"SELECT {columns} FROM ({sql})" for sql in _inputs(transaction, source, shape, tier, window, values)]
-    sums = ", ".join(f"sum({measure})::BIGINT AS {measure}" for measure in _MEASURES)
-    groups = f"* EXCLUDE ({', '.join(_MEASURES)})"
-    return f"SELECT {groups}, {sums} FROM ({' UNION ALL '.join(parts)}) GROUP BY ALL" if parts else None
+    columns = f"time, {keys}{copies}, {', '.join(MEASURES)}"
+    parts = [f"SELECT {columns} FROM ({sql})" for sql in inputs]
+    sums = ", ".join(f"sum({measure})::BIGINT AS {measure}" for measure in MEASURES)
+    groups = f"* EXCLUDE ({', '.join(MEASURES)})"
+    return f"SELECT {groups}, {sums} FROM ({' UNION ALL '.join(parts)}) GROUP BY ALL"
 
 
 def _inputs(
@@ -131,7 +158,7 @@ def _inputs(
     elif tier is TEN_MINUTES:
         values["raw"] = transaction.paths(RAW, window)
         if values["raw"]:
-            yield _spread(_RAW_RECORDS, tier)
+            yield RAW_PIECES
 
 
 _RAW_RECORDS = f"""
@@ -158,3 +185,6 @@ def _spread(records: str, tier: Bin) -> str:
         SELECT time, {", ".join(FULL.keys)}, {counts}, {share_sql("time", "bin_end")} AS bytes,
                (is_last AND NOT aggregated)::INTEGER AS ended, (NOT aggregated)::INTEGER AS active
         FROM pieces"""
+
+
+RAW_PIECES = _spread(_RAW_RECORDS, TEN_MINUTES)  # of the files `$raw`, from `$start` to `$end`

@@ -1,6 +1,5 @@
 """Which transfers a question is about: a window, and filters that give both their SQL and their caption."""
 
-from dataclasses import replace
 from datetime import timedelta
 from typing import Annotated, Any, Literal
 
@@ -13,7 +12,7 @@ from data.asking.source import Source
 from data.clock import BINS, DAY, Window
 from data.transfers import copies
 from data.transfers.extent import Extent
-from data.transfers.places import PLACES
+from data.transfers.places import COLUMNS, PLACES, SITE_FILTERS, folded
 
 DIMENSIONS = {
     "vo": "VO",
@@ -31,7 +30,6 @@ DIMENSIONS = {
     "dst_endpoint": "Destination endpoint",
 }
 FILTERS = {**DIMENSIONS, "site": "Site"}
-_ENDS = {"src": ["source"], "dst": ["destination"], "site": ["source", "destination"]}
 LIVE_WINDOW = timedelta(hours=4)
 
 Names = Annotated[tuple[str, ...], Field(max_length=500)]
@@ -60,7 +58,7 @@ class Selection(Query):
     names: str = Field("", max_length=100, description="A VO, whose own names for sites are shown and matched too.")
     without_tpc: Annotated[
         tuple[str, ...],
-        Field(max_length=2000, description="For a federation's own use: FROM/TO/VO in which EOS copies are left out."),
+        Field(max_length=2000, description="For a federation's own use: where repeated records are left out."),
     ] = ()
 
     @field_validator("without_tpc")
@@ -70,16 +68,9 @@ class Selection(Query):
 
     def answer(self, source: Source) -> Answer:
         window = self.window(source)
-        runs = copies.left_out(source, window) if self._could_count_twice() else []
-        runs = [run for run in runs if not self.vo or run.vo in self.vo]
+        runs = copies.left_out(source, window, self.filters())
         answer = source.gather(self.model_copy(update={"without_tpc": tuple(map(str, runs))}), window)
-        if runs:
-            answer = replace(answer, facts={**answer.facts, "notes": [*answer.facts.get("notes", []), copies.NOTE]})
-        return self.finish(answer)
-
-    def _could_count_twice(self) -> bool:
-        """A filter on activity either asks for `tpc` or shuts it out."""
-        return not self.activity and (not self.technology or {"fts", "eos"} <= set(self.technology))
+        return self.finish(copies.noted(answer, runs))
 
     def copies_left_out(self) -> list[copies.Run]:
         return [copies.Run.parse(run) for run in self.without_tpc]
@@ -90,12 +81,20 @@ class Selection(Query):
         Where rows may be EOS's third-party copies, give the SQL of their `time`.
         """
         conditions = [copies.condition(self.copies_left_out(), time, values) if time and self.without_tpc else "true"]
-        for name, wanted in self.filters().items():
-            values[name] = [value.lower() for value in wanted]
-            columns = [f"{end}.key" for end in _ENDS.get(name, ())] or [f"lower({PLACES.get(name, name)})"]
-            columns += [f"lower({end}.site)" for end in _ENDS.get(name, ()) if self.names]
-            conditions.append(" OR ".join(f"{column} IN ${name}" for column in columns))
+        for name, (dimensions, wanted) in zip(self.filters(), self.conditions(), strict=True):
+            values[name] = sorted(wanted)
+            conditions.append(" OR ".join(f"lower({(PLACES | COLUMNS).get(d, d)}) IN ${name}" for d in dimensions))
         return " AND ".join(f"({condition})" for condition in conditions)
+
+    def conditions(self) -> list[tuple[list[str], frozenset[str]]]:
+        """For each filter, the dimensions of which one must have one of these values, in lower case."""
+        suffixes = ("_key", "") if self.names else ("_key",)  # a site's own name, and the VO's for it
+        sites = {name: [end + suffix for end in ends for suffix in suffixes] for name, ends in SITE_FILTERS.items()}
+        return [(sites.get(name, [name]), frozenset(map(folded, wanted))) for name, wanted in self.filters().items()]
+
+    def timeless(self) -> "Selection":
+        """Its filters alone, whatever kind of query it is."""
+        return Selection.model_construct(**{name: getattr(self, name) for name in (*FILTERS, "names", "without_tpc")})
 
     def default_window(self, source: Source) -> Window:
         """The last four hours, unless the data is older or coarser than that: then its last weeks."""

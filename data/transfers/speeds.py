@@ -1,24 +1,24 @@
 """The `speeds` resource: how fast single files travel."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from data.asking.answer import Answer
-from data.clock import Window
-from data.store import db
+from data.clock import DAY, HOUR, WEEK, Window
+from data.store.frames import Frame
 from data.store.reader import Reader
+from data.transfers import sums
 from data.transfers.layout import RAW
-from data.transfers.places import JOIN_ONE, places
+from data.transfers.picking import from_raw_file
 from data.transfers.selection import Selection
 
 # Stores can add up their counts by steps of speed, which they could not do with medians.
 _STEPS_PER_E = 200
-_SCHEMA = pa.schema({"step": pa.int32(), "count": pa.int64()})
 
 
 class Speed(BaseModel):
@@ -32,18 +32,28 @@ class Speeds(Selection):
     resource = "speeds"
     Row = Speed
 
+    hours: int = Field(
+        0,
+        ge=0,
+        le=1000,
+        description="If given, read only so many hours with successes, spread evenly over the window's last week.",
+    )
+
     def read(self, reader: Reader, window: Window) -> Answer:
-        values: dict[str, Any] = {"paths": reader.snapshot.paths(RAW, window), "start": window.start, "end": window.end}
-        if not values["paths"]:
-            return Answer(window, _SCHEMA.empty_table())
-        where = self.where(values, '"end"')
-        sql = f"""
-            SELECT round(ln(bytes / epoch("end" - start)) * {_STEPS_PER_E})::INTEGER AS step, count(*) AS count
-            FROM {db.parquet("paths")} {JOIN_ONE.format(places="places")}
-            WHERE "end" >= $start AND "end" < $end AND succeeded > 0 AND bytes > 0 AND "end" > start
-                AND {where}
-            GROUP BY ALL"""
-        return Answer(window, reader.table(sql, places=places(reader.snapshot, RAW, names=self.names), **values))
+        steps = [
+            from_raw_file(reader, self, file, part, ("start", "end", "bytes", "succeeded"), _steps)
+            for part in (self._sample(reader, window) if self.hours else [window])
+            for file in reader.snapshot.files(RAW, part)
+        ]
+        return Answer(window, pa.table(list(np.hstack([np.zeros((2, 0), np.int64), *steps])), ["step", "count"]))
+
+    def _sample(self, reader: Reader, window: Window) -> list[Window]:
+        week = Window(max(window.start, DAY.floor(window.end) - WEEK.width), window.end)
+        rows = sums.read(reader, self, week, (), HOUR, [RAW], ("succeeded",))
+        starts = rows["time"][rows["succeeded"] > 0].to_list()
+        # From the newest back, so that the present hour is always among them.
+        chosen = starts[::-1][:: max(math.ceil(len(starts) / self.hours), 1)]
+        return [Window(start, HOUR.after(start)).clip(window) for start in chosen]
 
     def merge(self, shares: Answer) -> Answer:
         return shares
@@ -54,3 +64,14 @@ class Speeds(Selection):
         count = int(below[-1]) if len(below) else 0
         median = math.exp(rows["step"][np.searchsorted(below, count / 2)].as_py() / _STEPS_PER_E) if count else None
         return replace(answer, rows=pa.table({"count": [count], "median": pa.array([median], pa.float64())}))
+
+
+def _steps(frames: Iterator[Frame]) -> np.ndarray:
+    """The steps of speed that occur, and how often each does."""
+    speeds = [np.zeros(0)]
+    for frame in frames:
+        seconds = (frame["end"] - frame["start"]) / np.timedelta64(1, "s")
+        is_timed = (frame["succeeded"] > 0) & (frame["bytes"] > 0) & (seconds > 0)
+        speeds.append(frame["bytes"][is_timed] / seconds[is_timed])
+    steps = np.round(np.log(np.concatenate(speeds)) * _STEPS_PER_E).astype(np.int64)
+    return np.array(np.unique(steps, return_counts=True))

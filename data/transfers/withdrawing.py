@@ -43,7 +43,7 @@ def _from_raw(transaction: Transaction, day: str, values: dict[str, Any], result
     free = f"NOT {frozen.touch_sql(transaction, values)}"
     touched = _strip(transaction, RAW, day, SPAN, free, values, result)
     _strip(transaction, OUTRANKED, day, SPAN, free, values, Withdrawn())
-    rivals = [transaction.path(file) for file in transaction.partition(OUTRANKED, day)]
+    rivals = transaction.partition_paths(OUTRANKED, day)
     if touched and rivals:
         # They compete again, load by load, just as when they arrived.
         transaction.put(OUTRANKED, day, ())

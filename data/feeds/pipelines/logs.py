@@ -2,9 +2,10 @@
 
 from data.feeds.feed import LOAD, SKIP, MessageFeed
 from data.feeds.pipelines.reports import TOO_LONG, plausible, reports
-from data.feeds.privacy import scrub
+from data.feeds.privacy import scrub, without_arguments
 from data.pipelines import merging, states
 from data.pipelines.layout import UUID
+from data.sql import extract_sql
 
 LOG = "datafusion-pipeline-logs"
 RESOURCE = "datafusion.googleapis.com/PipelineV2"
@@ -30,22 +31,18 @@ def _about(name: str) -> str:
     return f"nullif(trim(resource.labels['{name}']), '')"
 
 
-def _found(text: str, pattern: str) -> str:
-    return f"nullif(regexp_extract({text}, '{pattern.replace(chr(39), chr(39) * 2)}', 1), '')"
-
-
 # All are anchored: the start line goes on with the runtime arguments, which can hold any word.
-_WORD = _found("line", r"^Pipeline '[^']*' (is started|\w+)\b")
-_NAME = _found("line", r"^Pipeline '([^']*)'")
-_WORKFLOW = _found("line", r"^Workflow service '([^']*)' failed")
-_PROVISIONING = _found("line", r"(?i)^'?(PROVISION)'? task failed in ")
-_DUE_TO = _found("line", r" due to (.+)")
-_PROGRAM_RUN = _found("line", r"^\S+ task failed in \S+ state for program run '?program_run:([^' ]*[^'. ])")
-_PROGRAM_ERROR = _found(
+_WORD = extract_sql("line", r"^Pipeline '[^']*' (is started|\w+)\b")
+_NAME = extract_sql("line", r"^Pipeline '([^']*)'")
+_WORKFLOW = extract_sql("line", r"^Workflow service '([^']*)' failed")
+_PROVISIONING = extract_sql("line", r"(?i)^'?(PROVISION)'? task failed in ")
+_DUE_TO = extract_sql("line", r" due to (.+)")
+_PROGRAM_RUN = extract_sql("line", r"^\S+ task failed in \S+ state for program run '?program_run:([^' ]*[^'. ])")
+_PROGRAM_ERROR = extract_sql(
     "line", r"^\w+ [Pp]rogram '[^']*' failed with error: *(.*?)(?:\.? Please check the system log|$)"
 )
-_PROGRAM_FAILED = _found("line", r"^(\w+ [Pp]rogram '[^']*' failed)")
-_TRAILING = _found("message", r"^(?:Pipeline|Workflow service) '[^']*' failed[.:\s]*([^\r\n]*)")
+_PROGRAM_FAILED = extract_sql("line", r"^(\w+ [Pp]rogram '[^']*' failed)")
+_TRAILING = extract_sql("message", r"^(?:Pipeline|Workflow service) '[^']*' failed[.:\s]*([^\r\n]*)")
 
 _SQL = rf"""
     WITH entries AS (
@@ -88,9 +85,9 @@ _SQL = rf"""
             coalesce({_tag("applicationid")}, {_about("pipeline_id")}, {_NAME}, named[2]) AS pipeline,
             coalesce({_tag("namespaceid")}, {_about("namespace")}, named[1]) AS namespace,
             -- resource_container may hold the project's number, which nobody would know it by.
-            coalesce({_about("project_id")}, {_found("logName", "^projects/([^/]+)")},
+            coalesce({_about("project_id")}, {extract_sql("logName", "^projects/([^/]+)")},
                      replace({_about("resource_container")}, 'projects/', '')) AS project,
-            left(regexp_replace(cause.text, '(with arguments|runtimeArgs).*', '\1 <hidden>'), 1000) AS reason
+            left({without_arguments("cause.text")}, 1000) AS reason
         FROM causes
     )
     SELECT n, run_id, pipeline, namespace, project, seen,

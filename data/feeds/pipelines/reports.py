@@ -2,6 +2,7 @@
 
 from data.feeds import labels
 from data.pipelines.layout import UUID
+from data.transfers import raw
 
 # Version-1 UUIDs count tenths of a microsecond from the start of the Gregorian calendar.
 _GREGORIAN_MS = 12_219_292_800_000
@@ -37,4 +38,4 @@ def reports(rows: str, scope: str = "NULL") -> str:
 
 
 def plausible(time: str) -> str:
-    return f"coalesce({time} BETWEEN TIMESTAMP '2000-01-01' AND $now + INTERVAL 1 DAY, false)"
+    return raw.plausible_time(f"epoch_ms({time})")

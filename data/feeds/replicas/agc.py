@@ -10,17 +10,17 @@ import pyarrow as pa
 
 from data.errors import InputError
 from data.feeds import labels
+from data.feeds.documents import OPENING, read_json
 from data.feeds.feed import FileFeed
-from data.feeds.replicas.loading import STAGED, load, verdict
-from data.replicas.tables import COLLECTIONS, IMPORTED, METADATA, REPLICAS
+from data.feeds.replicas.loading import STAGED, blanks, load, verdict
+from data.replicas.tables import COLLECTIONS, IMPORTED, REPLICAS
 from data.replicas.updates import updating
 from data.spelling import MAX_COUNT
 from data.store import Transaction, db
 from data.store.staged import Outcome, Staged, Target
 from data.topology import topology
 
-_MOST_BYTES = 200_000_000
-_OPENING = re.compile(rb'(\xef\xbb\xbf)?\s*(\{\s*"[^"]*"\s*:\s*){2}\{\s*"(nevts_total"|files"\s*:\s*\[)')
+_OPENING = re.compile(OPENING + rb'(\{\s*"[^"]*"\s*:\s*){2}\{\s*"(nevts_total"|files"\s*:\s*\[)')
 _TEXTS = ("text", "stream", "tag", "pfn")
 _SCHEMA = pa.schema([*((name, pa.string()) for name in _TEXTS), ("line", pa.int64()), ("events", pa.int64())])
 
@@ -39,18 +39,14 @@ _SQL = f"""
 
 
 def _read(path: Path, _values: Mapping[str, Any]) -> Iterator[pa.Table]:
-    if path.stat().st_size > _MOST_BYTES:
-        raise InputError(f"is a file list of over {_MOST_BYTES // 10**6} MB: split it by process")
+    processes = read_json(path, "a file list")
     try:
-        processes = orjson.loads(path.read_text(encoding="utf-8-sig"))
         files = [
             _file(process, variation, file)
             for process, variations in processes.items()
             for variation, listed in variations.items()
             for file in listed["files"]
         ]
-    except ValueError as error:
-        raise InputError(f"begins like a file list, but is not valid JSON: {error}") from error
     except (AttributeError, KeyError, TypeError) as error:
         raise InputError("begins like a file list, but some variation of a process has no list of `files`") from error
     rows = [file | {"line": number} for number, file in enumerate(files, 1)]
@@ -71,12 +67,12 @@ def _file(process: str, variation: str, file: Any) -> dict[str, Any]:
 
 
 def _commit(transaction: Transaction, staged: Staged) -> Outcome:
-    blanks = ", ".join(f"NULL AS {name}" for name in METADATA if name not in ("stream", "tag", "events"))
-    replicas = f"SELECT *, '{IMPORTED}' AS status, NULL AS filesystem, NULL AS backup_tcl FROM {STAGED}"
+    collections = f"SELECT *, {blanks(COLLECTIONS, 'stream', 'tag', 'events')} FROM {STAGED}"
+    replicas = f"SELECT *, '{IMPORTED}' AS status, {blanks(REPLICAS, 'status', 'pfn')} FROM {STAGED}"
     hosts = db.rows(f"SELECT DISTINCT site FROM {STAGED}", staged=staged["all"])
     sites = {host: topology(transaction).of_host(host).name for (host,) in hosts}
     with updating(transaction) as update:
-        described = load(update, COLLECTIONS, f"SELECT *, {blanks} FROM {STAGED}", staged)
+        described = load(update, COLLECTIONS, collections, staged)
         return Outcome(max(described, load(update, REPLICAS, replicas, staged, sites)))
 
 

@@ -27,6 +27,11 @@ def verdict(*faults: str, has_site: bool = True) -> str:
         END"""
 
 
+def blanks(table: Keyed, *given: str) -> str:
+    """SQL for the columns of which an input says nothing."""
+    return ", ".join(f"NULL AS {name}" for name in table.values if name not in (*given, "own"))
+
+
 def load(update: Update, table: Keyed, sql: str, staged: Staged, sites: Mapping[str, str] | None = None) -> int:
     """Upserts the rows that `sql` makes of the staged ones. A later row wins, but a blank in it keeps the value.
 

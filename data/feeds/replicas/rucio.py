@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from data.errors import InputError
 from data.feeds.feed import FileFeed
-from data.feeds.replicas.loading import STAGED, load, verdict
-from data.replicas.tables import COLLECTIONS, DELETED, IMPORTED, METADATA, REPLICAS, SELECTED
+from data.feeds.replicas.loading import STAGED, blanks, load, verdict
+from data.replicas.tables import COLLECTIONS, DELETED, IMPORTED, REPLICAS, SELECTED
 from data.replicas.updates import updating
 from data.store import Transaction, db
 from data.store.staged import Outcome, Staged, Target
@@ -71,15 +71,14 @@ def _read(path: Path, _values: Mapping[str, Any]) -> Iterator[pa.Table]:
 
 def _commit(transaction: Transaction, staged: Staged) -> Outcome:
     """A file is a collection whose events are not known. Its scope is its stream, unless it has one."""
-    blanks = ", ".join(f"NULL AS {name}" for name in METADATA if name not in ("stream", "bytes"))
     collections = f"""
-        SELECT collection, source, place, coalesce(collections.stream, scope) AS stream, size AS bytes, {blanks}
+        SELECT collection, source, place, coalesce(collections.stream, scope) AS stream, size AS bytes,
+               {blanks(COLLECTIONS, "stream", "bytes")}
         FROM {STAGED} LEFT JOIN collections USING (collection)"""
+    replicas = f"SELECT *, {blanks(REPLICAS, 'status', 'pfn')} FROM {STAGED}"
     with updating(transaction) as update:
         load(update, COLLECTIONS, collections, staged)
-        return Outcome(
-            load(update, REPLICAS, f"SELECT *, NULL AS filesystem, NULL AS backup_tcl FROM {STAGED}", staged)
-        )
+        return Outcome(load(update, REPLICAS, replicas, staged))
 
 
 FEED = FileFeed("rucio", Target(_commit), _claims, _read)

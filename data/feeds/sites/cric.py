@@ -5,18 +5,17 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import orjson
 import pyarrow as pa
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from data.errors import InputError
+from data.feeds.documents import OPENING, read_json
 from data.feeds.feed import FileFeed
 from data.feeds.sites import stored
-from data.feeds.sites.registry import Registry, contents
+from data.feeds.sites.registry import Registry
 from data.topology import network
 
 # An object of objects, but not a message in an envelope, which may name a site too.
-_OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"(?!(?:data|metadata|_source|_shards|hits)")[^"]*"\s*:\s*\{')
+_OPENING = re.compile(OPENING + rb'\{\s*"(?!(?:data|metadata|_source|_shards|hits)")[^"]*"\s*:\s*\{')
 _SIGNS = re.compile(rb'"(?:rc_tier_level|netroutes|rcsite|rc_site)"\s*:')
 _URL = re.compile(r"[a-z0-9]+://")
 
@@ -122,10 +121,7 @@ def _claims(head: bytes) -> bool:
 
 
 def _read(path: Path, _values: Mapping[str, Any]) -> list[pa.Table]:
-    try:
-        entries = orjson.loads(contents(path).decode("utf-8-sig", errors="replace"))
-    except orjson.JSONDecodeError as error:
-        raise InputError(f"begins like a list from CRIC, but is not valid JSON: {error}") from error
+    entries = read_json(path, "a list from CRIC", errors="replace")
     kind = _kind(entries)
     registry = Registry(kind)
     for name, entry in entries.items():

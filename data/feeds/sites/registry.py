@@ -2,18 +2,15 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import pyarrow as pa
 
-from data.errors import InputError
 from data.feeds import labels
 from data.feeds.feed import LOAD
 from data.feeds.sites import stored
 from data.store import db
 from data.topology import VO_NAMES, network
 
-LARGEST_FILE = 100 * 10**6
 _SCHEMA = pa.schema([("line", pa.int64()), ("text", pa.string()), ("verdict", pa.string()), *stored.SCHEMA])
 
 
@@ -22,12 +19,6 @@ class _Site:
     name: str
     addresses: set[str] = field(default_factory=set)
     details: dict[str, str] = field(default_factory=dict)
-
-
-def contents(path: Path) -> bytes:
-    if path.stat().st_size > LARGEST_FILE:
-        raise InputError(f"larger than the limit of {LARGEST_FILE // 10**6} MB for a list of sites")
-    return path.read_bytes()
 
 
 class Registry:

@@ -4,16 +4,15 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import pyarrow as pa
 
-from data.errors import InputError
+from data.feeds.documents import OPENING, read_xml
 from data.feeds.feed import FileFeed
 from data.feeds.sites import stored
-from data.feeds.sites.registry import Registry, contents
+from data.feeds.sites.registry import Registry
 
-_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*<")
+_OPENING = re.compile(OPENING + b"<")
 
 
 def _claims(head: bytes) -> bool:
@@ -21,7 +20,7 @@ def _claims(head: bytes) -> bool:
 
 
 def _read(path: Path, values: Mapping[str, Any]) -> list[pa.Table]:
-    root = _parsed(contents(path))
+    root = read_xml(path, "a VO feed")
     entries = root.findall(".//{*}atp_site")
     types = (group.get("type", "").lower() for group in root.iterfind(".//{*}group"))
     named = next((type.removesuffix("_site") for type in types if type.endswith("_site")), values["vo"])
@@ -41,15 +40,6 @@ def _read(path: Path, values: Mapping[str, Any]) -> list[pa.Table]:
         registry.add(name, addresses, int(tier[0]) if tier else None)
         registry.name(name, vo, own_name)
     return [registry.rows()]
-
-
-def _parsed(text: bytes) -> ElementTree.Element:
-    if b"<!ENTITY" in text:
-        raise InputError("a VO feed that declares XML entities is not read")
-    try:
-        return ElementTree.fromstring(text.removeprefix(b"\xef\xbb\xbf").lstrip())
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise InputError(f"begins like a VO feed, but is not valid XML: {error}") from error
 
 
 FEED = FileFeed("topology", stored.TARGET, _claims, _read)

@@ -1,6 +1,6 @@
 """ALICE's traffic between sites: MonALISA's rates, in a JSON form of our own, since none is public."""
 
-from data.feeds import labels
+from data.feeds import labels, record
 from data.feeds.feed import LOAD, SKIP, MessageFeed
 from data.feeds.storage.closes import milliseconds
 from data.transfers import raw
@@ -15,6 +15,20 @@ _FIELDS = {
     **dict.fromkeys(("farm", "cluster", "node", "time", "interval", "simulated"), "VARCHAR"),
     "rates": "MAP(VARCHAR, VARCHAR)",
 }
+_RECORD = record.columns(
+    identity="lower(concat_ws('|', 'alice', farm, peer, inwards, end_ms))",
+    start_ms="start_ms",
+    end_ms="end_ms",
+    technology="alice",
+    src="src",
+    dst="dst",
+    instance=labels.label(labels.instance("$instance"), "'MonALISA'"),
+    vo="'alice'",
+    activity="if(inwards, 'write', 'read')",
+    unrated="closes",
+    bytes="bytes",
+    simulated="simulated IS NOT DISTINCT FROM 'true'",
+)
 
 _SQL = f"""
     WITH reports AS (
@@ -66,18 +80,6 @@ _SQL = f"""
             {labels.label("if(inwards, farm, peer)")} AS dst
         FROM reports LEFT JOIN faults USING (n) LEFT JOIN links USING (n)
     )
-    SELECT n, verdict,
-        md5_number_lower(lower(concat_ws('|', 'alice', farm, peer, inwards, end_ms))) AS id,
-        {raw.span_columns("start_ms", "end_ms")},
-        'alice' AS technology,
-        {labels.label(labels.instance("$instance"), "'MonALISA'")} AS instance,
-        'alice' AS vo,
-        if(inwards, 'write', 'read') AS activity,
-        src AS src_host, dst AS dst_host, src AS src_endpoint, dst AS dst_endpoint,
-        0 AS succeeded, 0 AS failed, 0 AS aborted, closes AS unrated, bytes,
-        {", ".join(f"NULL::VARCHAR AS {name}" for name in ("job_id", "file_id", "src_url", "dst_url"))},
-        NULL::VARCHAR AS error, NULL::VARCHAR AS error_scope,
-        simulated IS NOT DISTINCT FROM 'true' AS simulated
-    FROM records"""
+    SELECT n, verdict, {_RECORD} FROM records"""
 
 FEED = MessageFeed("alice", raw.TARGET, _FIELDS, _SQL, signs=(CLUSTER,))

@@ -1,8 +1,9 @@
 """From a file close on a storage server to the raw record. XRootD and EOS share this half of their mapping."""
 
-from data.feeds import labels
+from data.feeds import labels, record
 from data.feeds.feed import LOAD
 from data.feeds.storage import machines, people
+from data.sql import extract_sql
 from data.topology import UNKNOWN, VO_NAMES
 from data.transfers import raw
 
@@ -24,6 +25,11 @@ def vo_in(text: str) -> str:
 def vo_of_path(path: str) -> str:
     root = "^/+(?:eos/(?:cta)?|pnfs/[^/]+/(?:data/)?|dpm/[^/]+/home/)?"
     return f"replace(regexp_extract({path}, '{root}({_VOS}|store)/', 1), 'store', 'cms')"
+
+
+def instance_of_path(path: str) -> str:
+    """Both feeds must name an EOS instance alike, or a close that both report would count twice."""
+    return "'eos' || " + extract_sql(path, "^/+eos/([a-z0-9]+)")
 
 
 def milliseconds(text: str) -> str:
@@ -49,9 +55,8 @@ def records(technology: str, closes: str) -> str:
             SELECT * REPLACE ({machines.machine("server")} AS server, {machines.machine("client")} AS client)
             FROM ({people.with_anonymous_paths("closes")})
         ), placed AS (
-            SELECT *, {url} AS url,
-                {machines.endpoint("server")} AS server_endpoint,
-                {machines.endpoint("client")} AS client_endpoint
+            -- Clients are too many to keep apart in the rollups. The other end of a copy is a server.
+            SELECT *, {url} AS url, if(is_third_party, client, {machines.endpoint("client")}) AS client_endpoint
             FROM named
         ), directions AS (
             -- A close that both read and wrote moved bytes both ways, and is still one close.
@@ -62,27 +67,29 @@ def records(technology: str, closes: str) -> str:
             END) AS inwards
             FROM placed
         )
-        SELECT n, verdict,
-            md5_number_lower(concat('{technology}|', identity, CASE WHEN inwards != is_write THEN '|back' END)) AS id,
-            {raw.span_columns("start_ms", "end_ms")},
-            '{technology}' AS technology,
-            {labels.label("instance")} AS instance,
-            {labels.label("vo")} AS vo,
-            CASE WHEN is_third_party THEN '{THIRD_PARTY}' WHEN inwards THEN '{WRITE}' ELSE '{READ}' END AS activity,
-            if(inwards, client, server) AS src_host,
-            if(inwards, server, client) AS dst_host,
-            if(inwards, client_endpoint, server_endpoint) AS src_endpoint,
-            if(inwards, server_endpoint, client_endpoint) AS dst_endpoint,
-            (outcome = 'succeeded' AND inwards = is_write)::INTEGER AS succeeded,
-            (outcome = 'failed')::INTEGER AS failed,
-            0 AS aborted,
-            (outcome = 'unrated' AND inwards = is_write)::INTEGER AS unrated,
-            CASE WHEN outcome = 'failed' THEN 0 WHEN inwards THEN bytes_written ELSE bytes_read END AS bytes,
-            NULL::VARCHAR AS job_id,
-            NULL::VARCHAR AS file_id,
-            CASE WHEN NOT inwards THEN url END AS src_url,
-            CASE WHEN inwards THEN url END AS dst_url,
-            error::VARCHAR AS error,
-            error_scope::VARCHAR AS error_scope,
-            simulated
-        FROM directions"""
+        SELECT n, verdict, {_record(technology)} FROM directions"""
+
+
+def _record(technology: str) -> str:
+    return record.columns(
+        identity=f"concat('{technology}|', identity, CASE WHEN inwards != is_write THEN '|back' END)",
+        start_ms="start_ms",
+        end_ms="end_ms",
+        technology=technology,
+        instance=labels.label("instance"),
+        vo=labels.label("vo"),
+        activity=f"CASE WHEN is_third_party THEN '{THIRD_PARTY}' WHEN inwards THEN '{WRITE}' ELSE '{READ}' END",
+        src="if(inwards, client, server)",
+        dst="if(inwards, server, client)",
+        src_endpoint="if(inwards, client_endpoint, server)",
+        dst_endpoint="if(inwards, server, client_endpoint)",
+        succeeded="outcome = 'succeeded' AND inwards = is_write",
+        failed="outcome = 'failed'",
+        unrated="outcome = 'unrated' AND inwards = is_write",
+        bytes="CASE WHEN outcome = 'failed' THEN 0 WHEN inwards THEN bytes_written ELSE bytes_read END",
+        src_url="CASE WHEN NOT inwards THEN url END",
+        dst_url="CASE WHEN inwards THEN url END",
+        error="error",
+        error_scope="error_scope",
+        simulated="simulated",
+    )

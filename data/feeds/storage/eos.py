@@ -43,7 +43,7 @@ _VO = first(
 _INSTANCE = first(
     labels.instance("$instance"),
     "'eos' || stream",
-    "'eos' || nullif(regexp_extract(path, '^/+eos/([a-z0-9]+)', 1), '')",
+    closes.instance_of_path("path"),
 )
 _SQL = rf"""
     WITH unwrapped AS (

@@ -1,4 +1,4 @@
-"""SQL for a machine's name, and for the domain or network that stands for it in the rollups."""
+"""SQL for a machine's name, and for the domain or network that stands for a client in the rollups."""
 
 from data.feeds import labels
 from data.topology import NETWORK_BITS, PRIVATE_DOMAINS, UNKNOWN

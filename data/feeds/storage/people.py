@@ -1,6 +1,7 @@
 """SQL that takes account names and e-mail addresses out of XRootD's and EOS's paths and records."""
 
 from data.feeds.privacy import scrub, scrub_record
+from data.sql import replace_sql
 
 # Where sites and experiments put an account's name in a path. EOS puts its initial first.
 _HOME = r"""(/(?:users?|home)/(?:rucio/|[a-z]/)?|/home-[a-z][0-9]*/|[/:]user\.)[^/&"\\:.]+"""
@@ -20,10 +21,6 @@ _ACCOUNT = r"""(?:sec[._]name=|"(?:user|server_username|sec_name|(?:eos\.)?sec\.
 _OPAQUE = rf"""("subject"\s*:\s*)\[(?:{_STRING}|[\s,])*\]?|("data"\s*:\s*)"[A-Za-z0-9+/=\\]{{16,}}(?:"|$)"""
 
 
-def _replace(text: str, pattern: str, replacement: str) -> str:
-    return f"""regexp_replace({text}, '{pattern.replace("'", "''")}', '{replacement}', 'g')"""
-
-
 def _without_account(text: str, account: str) -> str:
     word = f"'(^|[^A-Za-z0-9])' || regexp_escape({account}) || '($|[^A-Za-z0-9])'"
     return rf"""CASE
@@ -34,7 +31,7 @@ def _without_account(text: str, account: str) -> str:
 def with_anonymous_paths(rows: str) -> str:
     """The rows with `path` cleaned, given the `account` that opened it. A query string may hold a token."""
     # DNs go first, here and below: a mark inside one would hide its end.
-    masked = _replace(_replace(scrub("split_part(path, '?', 1)"), _EMAIL, "<user>"), _HOME, _AFTER_HOME)
+    masked = replace_sql(replace_sql(scrub("split_part(path, '?', 1)"), _EMAIL, "<user>"), _HOME, _AFTER_HOME)
     return f"""
         SELECT * REPLACE ({_without_account("path", "account")} AS path)
         FROM (
@@ -44,11 +41,13 @@ def with_anonymous_paths(rows: str) -> str:
 
 def with_anonymous_text(rows: str) -> str:
     """The rows with `text` cleaned: a whole record, which may be cut short or not be JSON at all."""
-    fields = _replace(_replace(_replace("text", _JSON_FIELD, r'\1""'), _REPORT_FIELD, r"\1"), _OPAQUE, r'\1\2""')
+    fields = "text"
+    for pattern, kept in ((_JSON_FIELD, r'\1""'), (_REPORT_FIELD, r"\1"), (_OPAQUE, r'\1\2""')):
+        fields = replace_sql(fields, pattern, kept)
     return f"""
         WITH emptied AS (
             SELECT * REPLACE ({fields} AS text), regexp_extract(text, '{_ACCOUNT}', 1) AS account FROM {rows}
         ), masked AS (
-            SELECT * REPLACE ({_replace(scrub_record("text"), _HOME, _AFTER_HOME)} AS text) FROM emptied
+            SELECT * REPLACE ({replace_sql(scrub_record("text"), _HOME, _AFTER_HOME)} AS text) FROM emptied
         )
         SELECT * EXCLUDE (account) REPLACE ({_without_account("text", "account")} AS text) FROM masked"""

@@ -84,6 +84,7 @@ _SQL = f"""
         CASE
             WHEN trim($instance) != '' THEN {labels.instance("$instance")}
             WHEN regexp_matches(topic, '[._]eos$') THEN 'eos' || experiment
+            WHEN topic IS NULL AND starts_with(ltrim(path, '/'), 'eos/') THEN {closes.instance_of_path("path")}
             {" ".join(f"WHEN experiment = '{vo}' THEN '{name}'" for vo, name in _FEDERATIONS.items())}
         END AS instance,
         experiment AS vo,

@@ -1,0 +1,185 @@
+"""Runs of which several members of a federation each hold a piece.
+
+The members leave those runs out. Their pieces are merged as one store would merge them, into a small store that
+answers as one more member.
+"""
+
+import tempfile
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import cachetools
+import pyarrow as pa
+from pydantic import BaseModel, ConfigDict, Field
+
+from data.asking.answer import Answer
+from data.asking.private import PRIVATE
+from data.asking.query import Query
+from data.asking.source import LocalSource
+from data.clock import DAY, Window
+from data.notes import noting
+from data.pipelines import latest, merging, partitions
+from data.pipelines.layout import FRAGMENTS, LATEST, OPEN, RUN_COLUMNS, RUNS, UNPLACED, partition_paths, scan
+from data.pipelines.selection import Keys, RunSelection, among, key_of
+from data.store import Snapshot, Store, db
+from data.store.reader import Reader
+
+MOST_RUNS = 20_000
+TOO_MANY = (
+    f"Runs may count twice: members share over {MOST_RUNS:,} of them, which is too many to match. "
+    "Ask for a shorter window, or have each pipeline's logs go to one member."
+)
+_ALIKE = " AND ".join(
+    f"(a.{name} = b.{name} OR a.{name} IN {UNPLACED} OR b.{name} IN {UNPLACED})" for name in ("project", "instance")
+)
+# The pipelines that two stores may both know, and the time for which both have runs.
+_SHARED = f"""
+    SELECT list(DISTINCT pipeline ORDER BY pipeline), min(greatest(a.start, b.start)), max(least(a."end", b."end"))
+    FROM holders AS a JOIN holders AS b USING (pipeline) WHERE a.store < b.store AND {_ALIKE}"""
+# The other piece of an unfinished run may be of any age.
+_DOUBTFUL = f"""
+    SELECT {key_of("id")} FROM keys GROUP BY id HAVING count(*) > 1 OR bool_or(unfinished)
+    ORDER BY id LIMIT {MOST_RUNS + 1}"""
+_JOINED = f"""
+    SELECT {RUN_COLUMNS} FROM ({merging.described("pieces")}) JOIN (
+        SELECT id, arg_min(instance, (own_instance IS NULL, instance IN {UNPLACED}, instance)) AS instance
+        FROM pieces GROUP BY id HAVING count(*) > 1
+    ) USING (id) ORDER BY id"""
+
+Ask = Callable[[Query, Window], Answer]
+
+
+class _Unmerged(Query):
+    """Its rows are wanted store by store."""
+
+    def merge(self, shares: Answer) -> Answer:
+        return shares
+
+
+class Holder(BaseModel):
+    store: str = Field(description="The id of a store.")
+    project: str
+    instance: str
+    pipeline: str
+    start: datetime | None = Field(description="With `end`, the time that all of that store's runs cover.")
+    end: datetime | None
+
+
+class RunHolders(_Unmerged):
+    """For a federation: the pipelines of which each store has runs. The window is ignored."""
+
+    resource = "run_holders"
+    Row = Holder
+
+    def read(self, reader: Reader, window: Window) -> Answer:
+        snapshot, span = reader.snapshot, reader.snapshot.span(RUNS)
+        paths = {"latest": snapshot.paths(LATEST), "unfinished": _unfinished(snapshot)}
+        sql = f"""
+            SELECT $store AS store, *, $start::TIMESTAMP AS start, $end::TIMESTAMP AS "end" FROM (
+                SELECT project, instance, pipeline FROM {scan(LATEST, "latest", paths["latest"])}
+                UNION SELECT project, instance, pipeline FROM {scan(RUNS, "unfinished", paths["unfinished"])}
+            )"""
+        times = {"start": span and span.start, "end": span and span.end}
+        return Answer(window, reader.table(sql, store=snapshot.id, **paths, **times))
+
+
+class RunKey(BaseModel):
+    id: int = Field(description="The run's `key`, as a number.")
+    unfinished: bool
+
+
+class RunKeys(_Unmerged):
+    """For a federation: each store's runs of these pipelines that are unfinished, or overlap the window."""
+
+    resource = "run_keys"
+    Row = RunKey
+
+    pipeline: tuple[str, ...] = ()
+
+    def read(self, reader: Reader, window: Window) -> Answer:
+        paths = sorted({*reader.snapshot.paths(RUNS, window), *_unfinished(reader.snapshot)})
+        sql = f"""
+            SELECT id, until IS NULL AS unfinished FROM {scan(RUNS, "paths", paths)}
+            WHERE pipeline IN (SELECT unnest($pipelines::VARCHAR[]))
+              AND (until IS NULL OR (start < $end AND until >= $start))"""
+        return Answer(
+            window, reader.table(sql, paths=paths, pipelines=self.pipeline, start=window.start, end=window.end)
+        )
+
+
+class Piece(BaseModel):
+    """Also has the other columns that a store keeps."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: int
+    why: Annotated[dict[str, Any] | None, PRIVATE] = Field(description="The cause, and how much it counts.")
+
+
+class RunPieces(_Unmerged):
+    """For a federation: all that each store knows of these runs. The window is ignored."""
+
+    resource = "run_pieces"
+    Row = Piece
+
+    keys: Keys = ""
+
+    def read(self, reader: Reader, window: Window) -> Answer:
+        paths = reader.snapshot.paths(RUNS) + reader.snapshot.paths(FRAGMENTS) if self.keys else []
+        sql = f"SELECT {RUN_COLUMNS} FROM {scan(RUNS, 'paths', paths)} WHERE {among('id', 'keys')}"
+        return Answer(window, reader.table(sql, paths=paths, keys=self.keys))
+
+
+def _unfinished(snapshot: Snapshot) -> list[str]:
+    return partition_paths(snapshot, RUNS, OPEN) + snapshot.paths(FRAGMENTS)
+
+
+def gather(query: RunSelection, window: Window, ask: Ask) -> Answer:
+    keys = _doubtful(window, ask)
+    if len(keys) > MOST_RUNS:
+        return noting(ask(query, window), [TOO_MANY])
+    runs = keys and db.table(_JOINED, pieces=ask(RunPieces(keys=",".join(keys)), window).rows)
+    if not runs:
+        return ask(query, window)
+    joined = _store_of(runs)
+    rest = ask(query.model_copy(update={"without_runs": joined.keys}), window)
+    rows = pa.concat_tables([rest.rows, joined.source.gather(query, window).rows], promote_options="permissive")
+    return query.merge(replace(rest, rows=rows))
+
+
+def _doubtful(window: Window, ask: Ask) -> list[str]:
+    """The keys of the runs that may be in pieces. Usually members share no pipeline, and one question shows that."""
+    [(pipelines, start, end)] = db.rows(_SHARED, holders=ask(RunHolders(), window).rows)
+    if not pipelines:
+        return []
+    # The pieces of a finished run need not agree on its times.
+    near = window.clip(Window(start, end)) if start else window
+    start = DAY.floor(near.start) - DAY.width
+    keys = ask(RunKeys(pipeline=tuple(pipelines)), Window(start, max(start, DAY.ceil(near.end) + DAY.width)))
+    return [key for (key,) in db.rows(_DOUBTFUL, keys=keys.rows)]
+
+
+class _Joined:
+    """A store of these runs, which is deleted when the object goes."""
+
+    def __init__(self, runs: pa.Table) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="gridboard-runs-")
+        store, nothing = Store(Path(self._folder.name)), runs.slice(0, 0)
+        with store.transaction() as transaction, store.scratch() as scratch:
+            partitions.exchange(transaction, nothing, runs, scratch)
+            latest.update(transaction, nothing, runs)
+        self.source = LocalSource(store)
+        self.keys = ",".join(f"{id:016x}" for id in runs["id"].to_pylist())
+
+
+@cachetools.cached(
+    cachetools.LRUCache(8),
+    key=lambda runs: db.rows("SELECT sum(hash(runs)) FROM runs", runs=runs)[0],
+    condition=threading.Condition(),
+)
+def _store_of(runs: pa.Table) -> _Joined:
+    return _Joined(runs)
