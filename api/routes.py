@@ -1,5 +1,6 @@
 """Turns a request into a query, and its answer or error into a reply."""
 
+import threading
 from collections.abc import Callable
 from urllib.parse import quote
 
@@ -15,14 +16,40 @@ from data.federation import wire
 from data.resources import RESOURCES
 
 PREFIX = "/api/v1"
+MOST_REQUESTS, _AT_ONCE = 150, 16
+
+
+class _Queue:
+    """Keeps a flood of requests from taking all the memory, or the threads that pages need."""
+
+    def __init__(self) -> None:
+        self._places, self._turns = threading.Semaphore(MOST_REQUESTS), threading.Semaphore(_AT_ONCE)
+
+    def view(
+        self, answer: Callable[[type[Query], Source], Response], kind: type[Query], source: Source
+    ) -> Callable[[], Response]:
+        def in_turn() -> Response:
+            if not self._places.acquire(blocking=False):
+                refusal = problem(f"{MOST_REQUESTS} requests are already waiting. Try again in a moment.", 429)
+                refusal.headers["Retry-After"] = "5"
+                return refusal
+            try:
+                with self._turns:
+                    return answer(kind, source)
+            finally:
+                self._places.release()
+
+        return in_turn
 
 
 def register(server: Flask, source: Source) -> None:
-    spec = description()
+    spec, queue = description(), _Queue()
     for name, kind in RESOURCES.items():
-        server.add_url_rule(f"{PREFIX}/{name}", f"api_{name}", documented(spec, kind, _view(_answer, kind, source)))
+        server.add_url_rule(
+            f"{PREFIX}/{name}", f"api_{name}", documented(spec, kind, queue.view(_answer, kind, source))
+        )
         if kind.read is not Query.read:
-            share = _view(_share, kind, source)
+            share = queue.view(_share, kind, source)
             server.add_url_rule(f"{PREFIX}/{name}/share", f"share_{name}", share, methods=["POST"])
     # Not `spec.register`, which leaves out every route beside its document and adds viewers from other hosts.
     spec.app = server
@@ -31,12 +58,6 @@ def register(server: Flask, source: Source) -> None:
     # Without this Dash would answer a mistyped resource with its page, and a 200.
     server.add_url_rule("/api/<path:rest>", "api_unknown", _unknown, methods=["GET", "POST"])
     server.register_error_handler(GridboardError, from_error)
-
-
-def _view(
-    answer: Callable[[type[Query], Source], Response], kind: type[Query], source: Source
-) -> Callable[[], Response]:
-    return lambda: answer(kind, source)
 
 
 def _share(kind: type[Query], source: Source) -> Response:

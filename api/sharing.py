@@ -1,10 +1,14 @@
-"""On a busy server, the viewers of one address share its refreshes."""
+"""On a busy server, the viewers of one address share its refreshes, and no refresh waits long."""
 
 import threading
+import zlib
 from collections import deque
 from collections.abc import Callable, Hashable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
+from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import dataclass
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -12,86 +16,118 @@ import cachetools
 import orjson
 from flask import Flask, Response, copy_current_request_context, request
 
-from data.viewer import CURRENT, Viewer, current_viewer
+from api.turns import Turns
+from data.asking.kept import ALLOWED_AGE
+from data.viewer import CURRENT, current_viewer
 
 _ENDPOINT = "/_dash-update-component"
-_BUSY_REQUESTS, _BUSY_SECONDS = 40, 10  # about twenty viewers
-_RENEW_SECONDS, _OLDEST_SECONDS = 7, 11
-_MOST_BYTES = 30_000_000
+_BUSY_REQUESTS, _BUSY_SECONDS = 40, 10  # about fifteen viewers
+_SHARED_SECONDS = 5  # a reply as new as this is not drawn again
+_PATIENCE_SECONDS, _OLDEST_SECONDS = 0.15, 22  # a refresh waits so long for a new reply, if the last is no older
+_BEHIND_CLICKS_SECONDS, _INCIDENTS_SECONDS = 8, 30
+_MOST_BYTES = 15_000_000
+
+Draw = Callable[[], Response]
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Reply:
     began: float
     tick: Any  # of the request that it was drawn for
     status: int
-    content: bytes
-    is_renewing: bool = False
+    packed: bytes  # by zlib
 
     def answering(self, tick: Any) -> Response:
         """`assets/poll.js` knows by the tick that its own request was answered."""
         old, new = (b'"data-tick":' + orjson.dumps(each) for each in (self.tick, tick))
-        return Response(self.content.replace(old, new), self.status, mimetype="application/json")
+        return Response(zlib.decompress(self.packed).replace(old, new), self.status, mimetype="application/json")
 
 
-class Replies:
-    """A reply that is getting old is drawn again in the background, so that nobody waits for that."""
+class Lane:
+    """Draws for some of the pages, which therefore never queue behind the others."""
 
     def __init__(self) -> None:
-        self._lock, self._renewer = threading.Condition(), ThreadPoolExecutor(1)
-        self._arrivals: deque[float] = deque(maxlen=_BUSY_REQUESTS)
-        self._kept: cachetools.TLRUCache[Hashable, _Reply] = cachetools.TLRUCache(
+        self._turns, self._lock = Turns[_Reply](), threading.Lock()
+        self._coming: dict[Hashable, Future[_Reply]] = {}
+        self._latest: cachetools.TLRUCache[Hashable, _Reply] = cachetools.TLRUCache(
             _MOST_BYTES,
-            # However long it took, those who waited for it must get it.
-            lambda _key, reply, now: max(reply.began + _OLDEST_SECONDS, now + 0.5),
+            lambda _key, reply, _now: reply.began + _OLDEST_SECONDS,
             monotonic,
-            getsizeof=lambda reply: len(reply.content) + 20_000,
+            getsizeof=lambda reply: len(reply.packed) + 5000,
         )
-        self._get = cachetools.cached(self._kept, key=lambda key, *_: key, condition=self._lock)(self._drawn)
 
-    def answer(self, key: Hashable, tick: Any, draw: Callable[[], Response]) -> Response:
-        now = monotonic()
-        self._arrivals.append(now)
-        if len(self._arrivals) < _BUSY_REQUESTS or now - self._arrivals[0] > _BUSY_SECONDS:
-            return draw()
-        reply = self._get(key, tick, draw)
+    def fresh(self, key: Hashable, tick: Any, draw: Draw) -> _Reply:
+        return self._turns.submit(partial(self._drawn, key, tick, _for_another_thread(draw))).result()
+
+    def shared(self, key: Hashable, tick: Any, draw: Draw) -> _Reply:
         with self._lock:
-            if now - reply.began > _RENEW_SECONDS and not reply.is_renewing:
-                reply.is_renewing = True
-                self._renewer.submit(
-                    copy_current_request_context(self._renew), key, reply, tick, current_viewer(), draw
-                )
-        return reply.answering(tick)
+            latest = self._latest.get(key)
+            if latest and monotonic() - latest.began < _SHARED_SECONDS:
+                return latest
+            if key not in self._coming:
+                renew = partial(self._renewed, key, tick, _for_another_thread(draw))
+                self._coming[key] = self._turns.submit(renew, _BEHIND_CLICKS_SECONDS if latest else 0)
+            coming = self._coming[key]
+        if latest:
+            with suppress(TimeoutError):
+                return coming.result(_PATIENCE_SECONDS)
+        return latest or coming.result()
 
-    def _drawn(self, _key: Hashable, tick: Any, draw: Callable[[], Response]) -> _Reply:
-        began, response = monotonic(), draw()
-        return _Reply(began, tick, response.status_code, response.get_data())
-
-    def _renew(self, key: Hashable, old: _Reply, tick: Any, viewer: Viewer, draw: Callable[[], Response]) -> None:
-        if monotonic() - old.began < _OLDEST_SECONDS:  # or else the next viewer draws it
-            CURRENT.set(viewer)
-            reply = self._drawn(key, tick, draw)
+    def _renewed(self, key: Hashable, tick: Any, draw: Draw) -> _Reply:
+        try:
+            return self._drawn(key, tick, draw)
+        finally:
             with self._lock:
-                self._kept[key] = reply
+                del self._coming[key]
+
+    def _drawn(self, key: Hashable, tick: Any, draw: Draw) -> _Reply:
+        began, response = monotonic(), draw()
+        reply = _Reply(began, tick, response.status_code, zlib.compress(response.get_data(), 1))
+        with self._lock, suppress(ValueError):  # too large to keep
+            self._latest[key] = max(reply, self._latest.get(key, reply), key=lambda each: each.began)
+        return reply
+
+
+def _for_another_thread(draw: Draw) -> Draw:
+    viewer, age = current_viewer(), ALLOWED_AGE.get()
+
+    @copy_current_request_context
+    def carried() -> Response:
+        CURRENT.set(viewer)
+        ALLOWED_AGE.set(age)
+        return draw()
+
+    return carried
 
 
 def register(server: Flask, notes_version: Callable[[], Hashable]) -> None:
-    """Call it once Dash has added its routes. A click is never shared, and a new note shows at once."""
-    dispatch, replies = server.view_functions[_ENDPOINT], Replies()
+    """Call it once Dash has added its routes. A click is always drawn anew, and a new note shows at once."""
+    dispatch, walls, others = server.view_functions[_ENDPOINT], Lane(), Lane()
+    arrivals: deque[float] = deque(maxlen=_BUSY_REQUESTS)
 
     def draw() -> Response:
         return server.make_response(dispatch())  # type: ignore[arg-type]  # it is no coroutine
 
-    def shared() -> Response:
-        match request.get_json(silent=True):
+    def answer() -> Response:
+        body = request.get_json(silent=True)
+        is_refresh = isinstance(body, dict) and body.get("changedPropIds") == ["tick.data"]
+        arrivals.extend([monotonic()] * is_refresh)
+        is_busy = len(arrivals) == _BUSY_REQUESTS and monotonic() - arrivals[0] <= _BUSY_SECONDS
+        ALLOWED_AGE.set(_INCIDENTS_SECONDS * is_busy)
+        match body:
             case {
                 "output": str(output),
-                "changedPropIds": ["tick.data"],
-                "inputs": [{"id": "view", "value": view}, {"id": "tick", "value": int(tick)}],
+                "inputs": [{"id": "view", "value": {"path": path} as view}, {"id": "tick", **given}],
                 **rest,
-            } if not rest.get("state") and 0 <= tick < 2**63:
+            } if not rest.get("state") and _is_tick(tick := given.get("value")):
                 key = output, repr([view, rest.get("outputs")]), current_viewer().may_write, notes_version()
-                return replies.answer(key, tick, draw)
+                lane = walls if path == "/wall" else others
+                return (lane.shared if is_refresh and is_busy else lane.fresh)(key, tick, draw).answering(tick)
         return draw()
 
-    server.view_functions[_ENDPOINT] = shared
+    # In a context of its own, since the thread goes on to other requests.
+    server.view_functions[_ENDPOINT] = lambda: copy_context().run(answer)
+
+
+def _is_tick(value: Any) -> bool:
+    return value is None or (isinstance(value, int) and 0 <= value < 2**63)

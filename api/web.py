@@ -1,6 +1,7 @@
 """What the pages need from the server besides Dash: stylesheets, compression, and the poll."""
 
 import hashlib
+import time
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import quote
@@ -30,7 +31,8 @@ def register(server: Flask, source: Source, root: Path) -> None:
     def poll() -> Response:
         """Cheap, so that an open page can ask often and redraw only when something changed."""
         try:
-            state = freshness(source.visit("poll"))
+            visit = source.visit("poll")
+            state = visit.kept(("poll", int(time.time())), lambda: freshness(visit))
         except GridboardError as error:
             label = "No member answers" if isinstance(error, NoMemberError) else "Data unreadable"
             return jsonify(build=build, version=str(error), label=label, stale=True, feeds=[])

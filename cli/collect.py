@@ -29,10 +29,12 @@ def collect(
     key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its key.")] = None,
     dirq: Annotated[_Paths, typer.Option(metavar="DIR", help="A stompclt directory queue to drain.")] = None,
     folder: Annotated[_Paths, typer.Option(metavar="DIR", help="A drop folder to watch.")] = None,
-    vo: Annotated[str | None, typer.Option(help="The VO of records that name none.")] = None,
-    instance: Annotated[str | None, typer.Option(help="The instance of records that name none.")] = None,
+    vo: Annotated[str | None, typer.Option(metavar="NAME", help="The VO of records that name none.")] = None,
+    instance: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The instance of records that name none.")
+    ] = None,
 ) -> None:
-    """Consume brokers, directory queues and drop folders until stopped.
+    """Load from brokers, queues and drop folders until stopped.
 
     Sources given here, each repeatable, replace those in gridboard.toml. Creates the store if need be.
     """

@@ -1,11 +1,21 @@
 """Gunicorn, set up from code."""
 
+import ctypes
+import gc
+import platform
+import sys
+import threading
+import time
 from typing import Any
 
 from gunicorn.app.base import BaseApplication
 from gunicorn.util import import_app
 
 from data.settings import Settings
+
+# M_ARENA_MAX, M_MMAP_THRESHOLD and M_TRIM_THRESHOLD: one heap, and large arrays apart from it, to be handed back.
+_MALLOC = {-8: 1, -3: 3_000_000, -1: 16_000_000}
+_TRIM_SECONDS = 0.25
 
 
 class Server(BaseApplication):
@@ -14,7 +24,7 @@ class Server(BaseApplication):
         self._options = {
             "bind": f"fd://{descriptor}",
             "workers": settings.workers,
-            "threads": 16,
+            "threads": 256,  # most only wait: `api/sharing.py` lets few draw at once
             "keepalive": 30,
             "graceful_timeout": 3,
             "loglevel": "warning",
@@ -28,5 +38,24 @@ class Server(BaseApplication):
             self.cfg.set(name, value)
 
     def load(self) -> Any:
+        _keep_memory_small()
+        sys.setswitchinterval(0.002)  # a quick request needs the interpreter a dozen times, and waits for it each time
         # Called in each worker after the fork, which DuckDB's threads would not survive.
-        return import_app("app:create_server")(self._settings)
+        server = import_app("app:create_server")(self._settings)
+        gc.freeze()  # so that no collection stops the threads to look at all that was imported
+        return server
+
+
+def _keep_memory_small() -> None:
+    """Left to itself glibc keeps freed memory for each thread, which comes to a gigabyte."""
+    if platform.libc_ver()[0] == "glibc":
+        glibc = ctypes.CDLL(None)
+        for option, value in _MALLOC.items():
+            glibc.mallopt(option, value)
+        threading.Thread(target=_keep_trimming, args=[glibc], daemon=True).start()
+
+
+def _keep_trimming(glibc: ctypes.CDLL) -> None:
+    while True:
+        time.sleep(_TRIM_SECONDS)
+        glibc.malloc_trim(0)

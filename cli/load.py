@@ -1,6 +1,5 @@
 """Commands that write to a store."""
 
-import tempfile
 from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
@@ -8,15 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from cli import remove
-from cli.options import StoreOption, open_store
+from cli.options import DryRun, StoreOption, open_store, rehearsed
 from cli.terminal import plain, progress
 from data.errors import GridboardError
 
 if TYPE_CHECKING:
     from data.loading.report import Report
-
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what the load would do, and change nothing.")]
 
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask cluster, which shares the file system.")
@@ -31,8 +27,8 @@ class DateOrder(StrEnum):
 def ingest(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, folders, or - for standard input.")],
     store: StoreOption = None,
-    vo: Annotated[str, typer.Option(help="The VO of records that name none.")] = "",
-    instance: Annotated[str, typer.Option(help="The instance of records that name none.")] = "",
+    vo: Annotated[str, typer.Option(metavar="NAME", help="The VO of records that name none.")] = "",
+    instance: Annotated[str, typer.Option(metavar="NAME", help="The instance of records that name none.")] = "",
     dates: Annotated[DateOrder | None, typer.Option(help="How a table means 01/02/2026, if it does not show.")] = None,
     dry_run: DryRun = False,
     scheduler: Scheduler = None,
@@ -65,7 +61,7 @@ def rebuild(store: StoreOption = None, scheduler: Scheduler = None) -> None:
     from data.transfers import rollups
 
     target = open_store(store)
-    with progress(None) as advance, ExitStack() as stack:
+    with progress() as advance, ExitStack() as stack:
         workers = Workers(advance)
         if scheduler:
             from data.loading import cluster
@@ -87,18 +83,19 @@ def _load(paths: list[Path], folder: Path | None, dry_run: bool, scheduler: str 
     more = [f"and {len(paths) - 1:,} more"] if len(paths) > 1 else []
     labels = [f"--{name} {given[name]}" for name in ("vo", "instance") if given.get(name)]
     entry = ledger.entry_for(" ".join([printable(paths[0]), *more, *labels]), files, (labels, given.get("date_order")))
-    with progress(size) as advance, tempfile.TemporaryDirectory() as rehearsal:
-        options = Options(progress=advance, entry=entry, **given)
-        if scheduler:
-            from data.loading import cluster
+    with rehearsed(store, dry_run) as target:
+        with progress(size) as advance:
+            options = Options(progress=advance, entry=entry, **given)
+            if scheduler:
+                from data.loading import cluster
 
-            with cluster.connected(scheduler, store, advance) as workers:
-                report = cluster.load_files(workers, store, files, options)
-        else:
-            report = load_files(store.rehearsal(Path(rehearsal)) if dry_run else store, files, options)
-    _print(report)
-    if dry_run:
-        print("This was a dry run: nothing was written.")
+                with cluster.connected(scheduler, target, advance) as workers:
+                    report = cluster.load_files(workers, target, files, options)
+            else:
+                report = load_files(target, files, options)
+        if not files:
+            print("Note: there are no files to load.")
+        _print(report)
     if report.total("set_aside"):
         raise typer.Exit(1)
 
@@ -115,8 +112,3 @@ def _print(report: "Report") -> None:
         print(f"Read as: {', '.join(sorted(kinds))}")
     words = {"loaded": "loaded", "repeated": "already known", "skipped": "skipped", "set_aside": "set aside"}
     print(", ".join(f"{report.total(tally):,} {word}" for tally, word in words.items()))
-
-
-def register(app: typer.Typer) -> None:
-    for command in (ingest, topology, rebuild, remove.loads, remove.withdraw, remove.prune):
-        app.command()(command)

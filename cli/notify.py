@@ -16,7 +16,10 @@ def notify(
     store: StoreOption = None,
     once: Annotated[bool, typer.Option("--once", help="Check once and stop, for cron.")] = False,
 ) -> None:
-    """Announce incidents as they open and close, to the [[notify]] targets of the settings."""
+    """Announce incidents as they open and close.
+
+    They go to the [[notify]] targets of the settings. It checks once a minute until stopped.
+    """
     from filelock import FileLock
 
     from data.settings import load_settings

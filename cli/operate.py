@@ -1,27 +1,27 @@
 """Commands for running Gridboard day to day."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from cli.collect import collect
-from cli.options import StoreOption, open_store
-from cli.terminal import plain
+from cli.options import StoreOption, folder_path, open_store
+from cli.terminal import plain, progress, tell
 from data.errors import GridboardError
 
 _SETTINGS_FILE = Path("gridboard.toml")
 
 
 def init(
-    store: Annotated[Path, typer.Option(metavar="DIR", help="Where the store is, or will be.")] = Path("store"),
+    store: Annotated[
+        Path, typer.Option(metavar="DIR", parser=folder_path, help="Where the store is, or will be.")
+    ] = Path("store"),
     show: Annotated[bool, typer.Option("--print", help="Print the settings, and write no file.")] = False,
 ) -> None:
     """Write gridboard.toml here, with every setting explained."""
     from data.operating.template import template
 
-    text = template(store=store.expanduser().absolute())
+    text = template(store=store.absolute())
     if show:
         print(text, end="")
         return
@@ -30,8 +30,6 @@ def init(
             file.write(text)
     except FileExistsError:
         raise GridboardError(f"{_SETTINGS_FILE} exists already. `gridboard init --print` shows a new one.") from None
-    except OSError as error:
-        raise GridboardError(f"Cannot write {_SETTINGS_FILE}: {error.strerror}.") from error
     print(f"Wrote {_SETTINGS_FILE}. Name your sources in it, check them with `gridboard doctor`, then run")
     print("`gridboard collect` and `gridboard serve`.")
 
@@ -41,8 +39,9 @@ def doctor(
     deep: Annotated[bool, typer.Option("--deep", help="Read every row of every file, not just its footer.")] = False,
     forget: Annotated[bool, typer.Option("--forget", help="Give up the files that are missing or damaged.")] = False,
 ) -> None:
-    """Check the store, disk, clock, brokers and certificates, and name each cure.
+    """Find what is wrong with an installation, and name each cure.
 
+    Checks the store, disk, clock, brokers and certificates.
     Exits with 1 if there is a problem; warnings do not count.
     """
     from data import units
@@ -50,17 +49,18 @@ def doctor(
     from data.operating.doctor import examine
     from data.settings import load_settings
 
-    opened, levels = open_store(store, must_exist=False), set()
+    opened = open_store(store, must_exist=False)
     for lost in damage.forget(opened, deep) if forget else ():
         period = f", {units.period(lost.file.span)}" if lost.file.span else ""
         print(f"Gave up {lost.file.rows:,} rows of {lost.table}{period}. Load them again, then `gridboard rebuild`.")
-    for finding in examine(load_settings(store=store), opened, deep):
-        levels.add(finding.level)
+    with progress(doing="Checking"):
+        findings = list(examine(load_settings(store=store), opened, deep))
+    for finding in findings:
         colour = {"ok": "green", "warning": "yellow", "problem": "red"}[finding.level]
         typer.echo(typer.style(f"{finding.level:<9}", colour) + plain(f"{finding.subject}: {finding.text}"))
         if finding.cure:
             typer.echo(" " * 9 + plain(f"Cure: {finding.cure}"))
-    if "problem" in levels:
+    if any(finding.level == "problem" for finding in findings):
         raise typer.Exit(1)
 
 
@@ -86,7 +86,7 @@ def aside(
     retry: Annotated[bool, typer.Option("--retry", help="Load those that can now be read.")] = False,
     discard: Annotated[bool, typer.Option("--discard", help="Delete them for good.")] = False,
     vo: Annotated[str, typer.Option(help="With --retry: as for ingest, where no source in the settings says.")] = "",
-    instance: Annotated[str, typer.Option(help="Likewise.")] = "",
+    instance: Annotated[str, typer.Option(help="With --retry: the same for the instance.")] = "",
 ) -> None:
     """Say why records were set aside, or retry or discard them.
 
@@ -101,7 +101,8 @@ def aside(
     opened = open_store(store)
     if retry:
         sources = load_settings(store=store).collect.sources()
-        loaded, left = again.retry(opened, sources, Rules(vo=vo, instance=instance), reason, file)
+        with progress(doing="Reading them again"):
+            loaded, left = again.retry(opened, sources, Rules(vo=vo, instance=instance), reason, file)
         print(f"{loaded:,} could be read now, and {left:,} still cannot.")
     if discard:
         print(f"Discarded {again.discard(opened, reason, file):,}.")
@@ -111,13 +112,15 @@ def aside(
         for row in answer.records():
             print(plain(f"{row['count']:>9,}  {row['reason']} (last {row['last']:%Y-%m-%d %H:%M} UTC, {row['file']})"))
         if answer.next:
-            print("There are more reasons. Narrow them with --reason or --file.", file=sys.stderr)
+            tell("There are more reasons. Narrow them with --reason or --file.")
         if not answer.rows.num_rows:
             print("Nothing that matches is set aside." if reason or file else "Nothing is set aside.")
 
 
 def backup(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="An empty folder, or an earlier backup.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", parser=folder_path, help="An empty folder, or an earlier backup.")
+    ],
     store: StoreOption = None,
 ) -> None:
     """Copy the store, while it is in use. Only what is new since the last backup is copied.
@@ -129,12 +132,8 @@ def backup(
     from data.shift.notebook import notes_path
 
     opened = open_store(store)
-    copied, total = back_up(opened, folder.expanduser())
+    with progress(doing="Copying"):
+        copied, total = back_up(opened, folder)
     print(f"Copied {copied:,} of {total:,} files to {folder}.")
     notes = notes_path(load_settings(store=store), opened.root)
-    print(f"Copied the notes in {notes}." if back_up_notes(notes, folder.expanduser()) else f"No notes in {notes}.")
-
-
-def register(app: typer.Typer) -> None:
-    for command in (collect, init, doctor, probe, aside, backup):
-        app.command()(command)
+    print(f"Copied the notes in {notes}." if back_up_notes(notes, folder) else f"No notes in {notes}.")

@@ -1,21 +1,49 @@
 """What several commands share."""
 
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from data.errors import GridboardError, QueryError, StoreError
+
 if TYPE_CHECKING:
+    from data.settings import Settings
     from data.store import Store
+
+
+def folder_path(text: str | Path) -> Path:
+    if not str(text).strip():
+        # A script's empty variable must not make the current folder a store.
+        raise typer.BadParameter("it is blank")
+    try:
+        path = Path(text).expanduser()
+        path.resolve()
+    except RuntimeError as error:  # an unknown user's home, or a loop of links
+        raise typer.BadParameter(str(error)) from error
+    return path
+
 
 StoreOption = Annotated[
     Path | None,
-    typer.Option("--store", metavar="DIR", help="The store's folder. Also GRIDBOARD_STORE, or gridboard.toml."),
+    typer.Option(
+        "--store",
+        metavar="DIR",
+        parser=folder_path,
+        help="The store's folder. Also GRIDBOARD_STORE, or gridboard.toml.",
+    ),
 ]
+Upstream = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=URL", help="A member of a federation, in place of a store. Repeatable."),
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what it would do, and change nothing.")]
 
 
 def open_store(folder: Path | None, must_exist: bool = True) -> "Store":
-    from data.errors import StoreError
     from data.settings import load_settings
     from data.store import Store
 
@@ -23,3 +51,46 @@ def open_store(folder: Path | None, must_exist: bool = True) -> "Store":
     if must_exist and not store.snapshot().id:
         raise StoreError(f"There is no store at {store.root}. `gridboard ingest` creates one.")
     return store
+
+
+@contextmanager
+def rehearsed(store: "Store", dry_run: bool) -> Iterator["Store"]:
+    """The store to write to: in a dry run, a stand-in that is thrown away."""
+    if not dry_run:
+        yield store
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        yield store.rehearsal(Path(folder))
+    print("This was a dry run: nothing was written.")
+
+
+def reading_settings(store: Path | None, upstream: list[str] | None) -> "Settings":
+    """For a command that reads a store or a federation."""
+    from data.settings import load_settings
+
+    settings = load_settings(store=store, upstream=members(upstream, store))
+    if not settings.upstream:
+        open_store(store)  # refuses a mistyped folder, which would pass for an empty store
+    return settings
+
+
+def pairs(parameters: Iterable[str] | None) -> list[tuple[str, str]]:
+    if bad := next((text for text in parameters or () if "=" not in text), None):
+        raise QueryError(f"{bad}: write parameters as key=value")
+    return [text.partition("=")[::2] for text in parameters or ()]
+
+
+def members(options: list[str] | None, store: Path | None) -> dict[str, str] | None:
+    if options and store:
+        raise GridboardError(
+            "Give --store or --upstream, not both. To include a store, serve it and name it as a member."
+        )
+    found: dict[str, str] = {}
+    for text in options or []:
+        name, equals, url = text.partition("=")
+        if not equals or "/" in name:
+            raise GridboardError(f"--upstream {text}: write NAME=URL, such as fts=http://host:8050")
+        if name in found:
+            raise GridboardError(f"--upstream: two members are called {name}")
+        found[name] = url
+    return found or None

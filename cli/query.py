@@ -1,60 +1,85 @@
 """`gridboard query`: the API's answers without a server."""
 
 import shlex
+import shutil
 import sys
+import textwrap
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import parse_qsl
 
 import typer
 
-from cli.options import StoreOption, open_store
-from cli.serve import Upstream, members
-from cli.terminal import plain
+from cli.options import StoreOption, Upstream, pairs, reading_settings
+from cli.terminal import plain, tell
 from data.errors import QueryError
 
 if TYPE_CHECKING:
     from data.asking.answer import Answer
+    from data.asking.query import Query
 
 
 def query(
-    resource: Annotated[str, typer.Argument(metavar="RESOURCE", help="Such as transfers, attempts or health.")],
+    resource: Annotated[str | None, typer.Argument(metavar="RESOURCE", help="Leave it out to list them.")] = None,
     parameters: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="As in the API.")] = None,
     store: StoreOption = None,
     upstream: Upstream = None,
+    describe: Annotated[bool, typer.Option("--describe", help="List the resource's parameters.")] = False,
 ) -> None:
-    """Print the answer of /api/v1/RESOURCE: a table on a terminal, otherwise JSON.
+    """Print an answer of the API, with no server.
 
+    A terminal gets a table, and anything else JSON.
+
+    \b
     For example: gridboard query transfers last=24h by=src,dst vo=atlas format=csv
     """
     from data.asking.formats import FORMATS, split_format
     from data.resources import RESOURCES
-    from data.settings import load_settings
     from data.sources import open_source
 
+    if resource is None:
+        _print_terms({name: _summary(kind) for name, kind in RESOURCES.items()})
+        return
     if resource not in RESOURCES:
         raise QueryError(f"{resource}: no such resource. There are {', '.join(RESOURCES)}.")
-    format, pairs = split_format([_pair(text) for text in parameters or []])
-    question = RESOURCES[resource].parse(pairs)
-    settings = load_settings(store=store, upstream=members(upstream, store))
-    if not settings.upstream:
-        open_store(store)  # refuses a mistyped folder, which would pass for an empty store
-    answer = open_source(settings).ask(question)
+    if describe:
+        _describe(RESOURCES[resource])
+        return
+    format, given = split_format(pairs(parameters))
+    question = RESOURCES[resource].parse(given)
+    answer = open_source(reading_settings(store, upstream)).ask(question)
     if format or not sys.stdout.isatty():
         sys.stdout.buffer.writelines(FORMATS[format or "json"].stream(answer))
     else:
         _print_table(answer, question.caption())
     if answer.next:
         rest = shlex.join(f"{name}={value}" for name, value in parse_qsl(answer.next))
-        print(plain(f"The list is cut. For the rest: {rest}"), file=sys.stderr)
+        tell(f"The list is cut. For the rest: {rest}")
     if answer.missing:
-        print(plain(f"No answer from {', '.join(answer.missing)}. These figures are incomplete."), file=sys.stderr)
+        tell(f"No answer from {', '.join(answer.missing)}. These figures are incomplete.")
 
 
-def _pair(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise QueryError(f"{text}: write parameters as key=value")
-    return name, value
+def _summary(kind: "type[Query]") -> str:
+    return " ".join((kind.__doc__ or "").split("\n\n")[0].split())
+
+
+def _describe(kind: "type[Query]") -> None:
+    terms = {}
+    for name, field in kind.model_json_schema()["properties"].items():
+        forms = [field.get("items", field), *field.get("anyOf", ())]
+        choices = ", ".join(str(choice) for form in forms for choice in form.get("enum", ()))
+        meaning = field.get("description") or (f"{kind.FILTERS[name]}." if name in kind.FILTERS else "")
+        repeats = "Repeatable." * kind.parameters()[name]
+        terms[name] = " ".join(filter(None, [meaning, choices and f"From: {choices}.", repeats]))
+    print(f"{_summary(kind)}\n")
+    _print_terms(terms | {"format": "json, csv or xml."})
+
+
+def _print_terms(terms: dict[str, str]) -> None:
+    width = max(map(len, terms)) + 2
+    for name, text in terms.items():
+        print(
+            textwrap.fill(f"{name:<{width}}{text}", shutil.get_terminal_size().columns, subsequent_indent=" " * width)
+        )
 
 
 def _print_table(answer: "Answer", caption: str) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cli.options import StoreOption, open_store
+from cli.options import DryRun, StoreOption, open_store
 from cli.terminal import plain, progress
 from data.errors import GridboardError
 
@@ -16,6 +16,9 @@ def loads(store: StoreOption = None, limit: Annotated[int, typer.Option(min=1, h
     from data.loading import ledger
 
     entries = ledger.entries(open_store(store).snapshot())
+    if not entries:
+        print("`gridboard ingest` has loaded nothing here.")
+        return
     print(f"{'ID':<10}{'Time (UTC)':<18}{'Loaded':>13}{'Known':>13}  Input")
     for entry in entries[:limit]:
         state = " (withdrawn)" if entry.withdrawn else ""
@@ -34,7 +37,7 @@ def withdraw(
     from data.transfers import frozen
 
     target = open_store(store)
-    with progress(None) as advance:
+    with progress() as advance:
         entry, result = ledger.withdraw(target, load, Workers(advance))
     if entry.lasting:
         print(f"Note: only transfers can be withdrawn. This load's {', '.join(entry.lasting)} records stay.")
@@ -49,7 +52,7 @@ def withdraw(
 def prune(
     older_than: Annotated[str, typer.Option(metavar="AGE", help="In days or weeks, such as 90d or 12w.")],
     store: StoreOption = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would go, and change nothing.")] = False,
+    dry_run: DryRun = False,
 ) -> None:
     """Delete old raw records for good. Their figures stay, and their days take no new records."""
     from data.transfers import pruning
@@ -58,7 +61,8 @@ def prune(
     if not age:
         raise GridboardError("--older-than: must be a number of days or weeks, such as 90d or 12w.")
     target, length = open_store(store), timedelta(days=int(age[1]) * (7 if age[2] == "w" else 1))
-    pruned = pruning.prunable(target.snapshot(), length) if dry_run else pruning.prune(target, length)
+    with progress(doing="Pruning"):
+        pruned = pruning.prunable(target.snapshot(), length) if dry_run else pruning.prune(target, length)
     if not pruned.days:
         print("No raw records are that old.")
         return

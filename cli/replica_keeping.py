@@ -1,6 +1,5 @@
 """`gridboard replicas`: the commands for those who keep a catalogue."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -8,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cli.options import StoreOption, open_store
-from cli.replica_options import Pairs, own_site, print_rows, settings, tell, with_filters
-from cli.terminal import plain, progress
+from cli.options import DryRun, StoreOption, open_store, rehearsed
+from cli.replica_options import Pairs, own_site, print_rows, settings, with_filters
+from cli.terminal import plain, progress, tell
 from data.errors import GridboardError
 
 if TYPE_CHECKING:
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
 Site = Annotated[str | None, typer.Option(help="The site.  [default: `site` in the settings]")]
 Tcl = Annotated[Path | None, typer.Option(metavar="FILE", help="Only the collections that this tcl file lists.")]
 Everything = Annotated[bool, typer.Option("--all", help="Every collection. Needed if there is no filter.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Count what would change, and change nothing.")]
 
 
 @with_filters
@@ -38,7 +36,7 @@ def status(
     dry_run: DryRun = False,
     store: StoreOption = None,
 ) -> None:
-    """Change the status of a site's replicas of all matching collections.
+    """Change the status of a site's matching replicas.
 
     What is absent or deleted can be selected, what is selected can be imported, what is imported can be backed
     up, and any replica can be deleted. Exits with 1 if none could take the status.
@@ -104,13 +102,12 @@ def _matching(filters: Pairs, tcl: Path | None, everything: bool) -> "Matching":
 def _changing(folder: Path | None, dry_run: bool) -> Iterator["Update"]:
     from data.replicas.updates import updating
 
-    store = open_store(folder)
-    with tempfile.TemporaryDirectory() as rehearsal:
-        target = store.rehearsal(Path(rehearsal)) if dry_run else store
-        with target.transaction() as transaction, updating(transaction) as update:
-            yield update
-    if dry_run:
-        print("This was a dry run: nothing was written.")
+    with (
+        rehearsed(open_store(folder), dry_run) as store,
+        store.transaction() as transaction,
+        updating(transaction) as update,
+    ):
+        yield update
 
 
 def check(
@@ -155,7 +152,7 @@ def mirror(
     url = url or configured.central or last_central(target.snapshot())
     if not url:
         raise GridboardError("No catalogue is named. Give its URL, or set `central` in [replicas].")
-    with closing(connect(url, configured.central_token, configured.central)) as client, progress(None) as advance:
+    with closing(connect(url, configured.central_token, configured.central)) as client, progress() as advance:
         copy = Mirror(target, client, restart)
         copy.run(lambda received: advance(f"Received {received:,} changes", 0))
     changed = "{collections:,} collections and {replicas:,} replicas".format_map(copy.counts)
@@ -169,8 +166,9 @@ def refresh(
     forget: Annotated[list[str] | None, typer.Option(metavar="SITE", help="Take a site out of the index.")] = None,
     store: StoreOption = None,
 ) -> None:
-    """Refresh the location index from the sites' own Gridboards: those named, or else all that it knows.
+    """Refresh the location index from the sites' own Gridboards.
 
+    It asks those named, or else all that it knows.
     Exits with 1 if a site does not answer. Its copies stop counting when `expire_hours` have passed.
     """
     from data.replicas import location

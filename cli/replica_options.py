@@ -86,10 +86,5 @@ def own_site(given: str | None) -> str:
         raise GridboardError(f"--site: {error}") from error
 
 
-def tell(*lines: object) -> None:
-    """On standard error, since standard output may be a file that is being made."""
-    sys.stderr.write("".join(f"{plain(line)}\n" for line in lines))
-
-
 def print_rows(rows: Iterable[Iterable[object]]) -> None:
     sys.stdout.write("".join("\t".join(plain(cell or "") for cell in row) + "\n" for row in rows))

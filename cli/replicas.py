@@ -9,7 +9,8 @@ import typer
 
 from cli import replica_keeping
 from cli.options import StoreOption, open_store
-from cli.replica_options import Pairs, count, own_site, print_rows, settings, tell, with_filters
+from cli.replica_options import Pairs, count, own_site, print_rows, settings, with_filters
+from cli.terminal import tell
 from data.errors import GridboardError
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def select(
     prefer: Annotated[list[str] | None, typer.Option(help="A release or tag to pick before the newest.")] = None,
     store: StoreOption = None,
 ) -> None:
-    """Write a tcl file of the matching collections to standard output.
+    """Print a tcl file of the matching collections.
 
     A filter may be repeated, or list values with commas. Where a stream has a run in several versions, one is
     picked: --prefer, else the newest release, the highest tag, and micro before mini before pointer.
@@ -93,6 +94,7 @@ def index(
     Writes DIR/FILE-0001.tcl, ... and DIR/index.txt, which says where each can run. Collections that are unknown
     or held nowhere are listed, the rest are written, and the exit status is 1.
     """
+    from data import units
     from data.asking.source import LocalSource
     from data.replicas import brokers, inputs, jobsets, splitting
     from data.replicas.catalogue import indexed_sites
@@ -113,8 +115,8 @@ def index(
         tell(f"Note: {len(listed.others):,} other commands were not copied, from `{words[0][:30]}` on line {line}.")
     tell(*plan.remarks())
     placed, groups = [entry for job in plan.jobs for entry in job.entries], len({job.sites for job in plan.jobs})
-    files = f"{len(plan.jobs):,} file{'s' * (len(plan.jobs) != 1)}"
-    print(f"Wrote {inputs.summary(placed)} to {out}: {files}, for {groups:,} group{'s' * (groups != 1)} of sites.")
+    files = units.counted(len(plan.jobs), "file")
+    print(f"Wrote {inputs.summary(placed)} to {out}: {files}, for {units.counted(groups, 'group')} of sites.")
     if plan.left_out:
         tell(*(f"{reason}: {name}" for reason, name in plan.left_out), f"{len(plan.left_out):,} left out.")
         raise typer.Exit(1)
@@ -130,8 +132,9 @@ def jobs(
     name: Annotated[str | None, typer.Option(help="The tcl files' name, if the folder has several sets.")] = None,
     store: StoreOption = None,
 ) -> None:
-    """Write a job file beside each tcl file of an index, restricted to the sites that hold its data.
+    """Write a job file beside each tcl file of an index.
 
+    Each is restricted to the sites that hold its data.
     It needs a store only for --avoid-trouble, and to turn sites' names into the topology's resources.
     """
     from data.asking.source import LocalSource
@@ -151,10 +154,12 @@ def jobs(
 
 
 def locate(
-    collections: Annotated[list[str], typer.Argument(metavar="COLLECTION...")], store: StoreOption = None
+    collections: Annotated[list[str], typer.Argument(metavar="COLLECTION...", help="Their names in the catalogue.")],
+    store: StoreOption = None,
 ) -> None:
-    """Print each copy on disk: collection, site and physical name, with tabs.
+    """Print each copy on disk of some collections.
 
+    A line has the collection, the site and the physical name, with tabs.
     A hit in the location index is first confirmed at its site. Exits with 1 if a collection has no copy.
     """
     from data.asking.source import LocalSource
@@ -174,8 +179,6 @@ def locate(
         raise typer.Exit(1)
 
 
-def register(app: typer.Typer) -> None:
-    group = typer.Typer(help="Find collections, and write jobs that run where they are.", no_args_is_help=True)
-    for command in (select, index, jobs, locate, *replica_keeping.COMMANDS):
-        group.command()(command)
-    app.add_typer(group, name="replicas")
+GROUP = typer.Typer(help="Find collections, and write jobs that run where they are.", no_args_is_help=True)
+for command in (select, index, jobs, locate, *replica_keeping.COMMANDS):
+    GROUP.command()(command)

@@ -6,16 +6,11 @@ from typing import Annotated
 
 import typer
 
-from cli.options import StoreOption, open_store
-from cli.serve import Upstream, members
-from cli.terminal import plain
+from cli.options import StoreOption, Upstream, pairs, reading_settings
+from cli.terminal import plain, progress, tell
 from data.errors import GridboardError, QueryError
 
 _FORMATS = ("html", "csv", "xlsx")
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(report)
 
 
 def report(
@@ -38,51 +33,45 @@ def report(
     store: StoreOption = None,
     upstream: Upstream = None,
 ) -> None:
-    """Write a period's report as one self-contained HTML file, or as CSV or xlsx, and print the file's name.
+    """Write a period's report as HTML, CSV or xlsx.
 
+    Prints the file's name. The HTML is one file that loads nothing.
+
+    \b
     For example: gridboard report --month 2026-06 vo=atlas --out june.html
     """
-    pairs, format = _pairs(parameters or [], month, period), _format(format, out)
+    given, format = _with_period(pairs(parameters), month, period), _format(format, out)
     if url and not url.startswith(("http://", "https://")):
         raise QueryError("--url: must begin with https:// or http://")
 
     from callbacks.reports import PARAMETERS, export
     from data.reports import words
-    from data.settings import load_settings
     from data.sources import open_source
 
-    for name, _ in pairs:
+    for name, _ in given:
         if name not in PARAMETERS:
             raise QueryError(f"{name}: no such parameter. There are {', '.join(sorted(PARAMETERS))}.")
-    settings = load_settings(store=store, upstream=members(upstream, store))
-    if not settings.upstream:
-        open_store(store)  # refuses a mistyped folder, which would pass for an empty store
-    made = export(open_source(settings), pairs, settings, format, url and url.rstrip("/") + "/")
+    settings = reading_settings(store, upstream)
+    with progress(doing="Working out the report"):
+        made = export(open_source(settings), given, settings, format, url and url.rstrip("/") + "/")
     _write(made.content, out or Path(), made.name)
-    for remark in [words.no_transfers(made.figures) + "."] * made.figures.is_empty + words.incomplete(made.missing):
-        print(plain(remark), file=sys.stderr)
+    tell(*[words.no_transfers(made.figures) + "."] * made.figures.is_empty, *words.incomplete(made.missing))
     if made.missing:
         raise typer.Exit(1)
 
 
-def _pairs(parameters: list[str], month: str | None, period: str | None) -> list[tuple[str, str]]:
+def _with_period(given: list[tuple[str, str]], month: str | None, period: str | None) -> list[tuple[str, str]]:
     from data.clock import MONTH, iso
     from data.reports.periods import Period
 
-    pairs = []
-    for text in parameters:
-        name, equals, value = text.partition("=")
-        if not equals:
-            raise QueryError(f"{text}: write parameters as key=value")
-        pairs.append((name, value))
     named = [text for text in (month, period) if text is not None]
-    if len(named) + any(name in ("from", "to", "last") for name, _ in pairs) > 1:
+    if len(named) + any(name in ("from", "to", "last") for name, _ in given) > 1:
         raise QueryError("Give only one of --month, --period and a window (from=, to=, last=).")
     for chosen in map(Period.parse, named):
         if month and chosen.unit is not MONTH:
             raise QueryError(f"--month: '{month}' is not a month such as 2026-06. Use --period for it.")
-        pairs += [("from", iso(chosen.window.start)), ("to", iso(chosen.window.end))]
-    return pairs
+        given += [("from", iso(chosen.window.start)), ("to", iso(chosen.window.end))]
+    return given
 
 
 def _format(named: str | None, out: Path | None) -> str:

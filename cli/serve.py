@@ -1,27 +1,24 @@
 """Commands that serve the dashboard."""
 
+import os
 import socket
 import subprocess
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from cli.options import StoreOption
+from cli.options import StoreOption, Upstream, folder_path, members
 from data.errors import GridboardError
 
 if TYPE_CHECKING:
     from data.settings import Settings
 
-Host = Annotated[str | None, typer.Option(help="The address to listen on.  [default: 127.0.0.1]")]
-Port = Annotated[int | None, typer.Option(help="The port to listen on.  [default: 8050]")]
+Host = Annotated[str | None, typer.Option(metavar="ADDRESS", help="The address to listen on.  [default: 127.0.0.1]")]
+Port = Annotated[int | None, typer.Option(metavar="N", help="The port to listen on.  [default: 8050]")]
 Public = Annotated[
     bool, typer.Option("--public", help="Let anyone who can reach it read, without file paths or raw messages.")
-]
-Upstream = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME=URL", help="A member of a federation, in place of a store. Repeatable."),
 ]
 
 
@@ -29,18 +26,15 @@ def serve(
     store: StoreOption = None, host: Host = None, port: Port = None, upstream: Upstream = None, public: Public = False
 ) -> None:
     """Serve the dashboard and the API for a store or a federation."""
-    from data.settings import load_settings
-    from data.store import Store
-
-    settings = load_settings(
-        store=store, host=host, port=port, upstream=members(upstream, store), public=public or None
-    )
+    settings = _settings(store=store, host=host, port=port, upstream=members(upstream, store), public=public or None)
     if settings.upstream:
         from data.sources import open_source
 
         open_source(settings)  # a bad address is refused here, and not by each worker
         what = f"a federation of {', '.join(settings.upstream)}"
     else:
+        from data.store import Store
+
         served = Store(settings.store_path())
         if not served.snapshot().id:
             print(f"There is no store at {served.root} yet. `gridboard ingest` creates one.", file=sys.stderr)
@@ -48,36 +42,21 @@ def serve(
     _run(settings, _listen(settings), what)
 
 
-def members(options: list[str] | None, store: Path | None) -> dict[str, str] | None:
-    if options and store:
-        raise GridboardError(
-            "Give --store or --upstream, not both. To include a store, serve it and name it as a member."
-        )
-    found: dict[str, str] = {}
-    for text in options or []:
-        name, equals, url = text.partition("=")
-        if not equals or "/" in name:
-            raise GridboardError(f"--upstream {text}: write NAME=URL, such as fts=http://host:8050")
-        if name in found:
-            raise GridboardError(f"--upstream: two members are called {name}")
-        found[name] = url
-    return found or None
-
-
 def demo(
     store: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Where to keep the demo's own store.  [default: your cache]"),
+        typer.Option(
+            metavar="DIR", parser=folder_path, help="Where to keep the demo's own store.  [default: your cache]"
+        ),
     ] = None,
     host: Host = None,
     port: Port = None,
     public: Public = False,
 ) -> None:
     """Serve a simulated grid that keeps moving. A configured store is left alone."""
+    settings = _settings(demo_store=store, host=host, port=port, public=public or None)
     from data.demo import claim
-    from data.settings import load_settings
 
-    settings = load_settings(demo_store=store, host=host, port=port, public=public or None)
     listener, root = _listen(settings), claim(settings.demo_store.expanduser()).root
     # The feeder ends when this pipe closes, so it cannot outlive a server that was killed.
     _feeder = subprocess.Popen(
@@ -90,13 +69,20 @@ def demo(
 
 
 def serve_or_demo(store: Path | None, host: str | None, port: int | None) -> None:
-    from data.settings import load_settings
 
-    settings = load_settings(store=store)
+    settings = _settings(store=store)
     if settings.store or settings.upstream:
         serve(store, host, port)
     else:
         demo(None, host, port)
+
+
+def _settings(**given: Any) -> "Settings":
+    # Before Arrow is imported: its own allocator keeps memory for each of a server's many threads.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    from data.settings import load_settings
+
+    return load_settings(**given)
 
 
 def _listen(settings: "Settings") -> socket.socket:
@@ -109,7 +95,10 @@ def _listen(settings: "Settings") -> socket.socket:
     try:
         return socket.create_server((settings.host, settings.port), family=family)
     except OSError as error:
-        raise GridboardError(f"Cannot listen: {error.strerror}. Choose another --port or --host.") from error
+        reason = str(error.strerror).partition(" (while")[0]
+        raise GridboardError(
+            f"Cannot listen on port {settings.port}: {reason}. Choose another --port or --host."
+        ) from error
 
 
 def _run(settings: "Settings", listener: socket.socket, what: str) -> None:

@@ -25,9 +25,9 @@ def simulate(
         typer.Option(help="FTS messages as JSON Lines; or, as Parquet, daily aggregated rows or the sites."),
     ] = Kind.messages,
     days: Annotated[float, typer.Option(min=0, max=20 * 366, help="The length of the period.")] = 1,
-    end: Annotated[str | None, typer.Option(help="The end of the period.  [default: now]")] = None,
+    end: Annotated[str | None, typer.Option(metavar="TIME", help="The end of the period.  [default: now]")] = None,
     per_day: Annotated[int, typer.Option(min=0, help="Attempts a day, on average.")] = 100_000,
-    sites: Annotated[int, typer.Option(min=2, max=1000)] = 170,
+    sites: Annotated[int, typer.Option(min=2, max=1000, help="How many sites take part.")] = 170,
     seed: Annotated[int, typer.Option(min=0, help="The same seed and period give the same data.")] = 0,
     bursts: Annotated[bool, typer.Option(help="Whether a job's files share one link.")] = True,
     background: Annotated[float, typer.Option(min=0, max=1, help="The share that fails with no fault.")] = 0.04,
@@ -39,13 +39,10 @@ def simulate(
 
     try:
         stop = parse_time(end) if end else clock.now()
-    except ValueError as error:
+        window = clock.Window(stop - timedelta(days=days), stop)
+    except (ValueError, OverflowError) as error:
         raise GridboardError(f"--end: {error}") from error
-    window = clock.Window(stop - timedelta(days=days), stop)
     grid = Grid(per_day=per_day, sites=sites, seed=seed, bursts=bursts, background=background)
-    try:
-        with sys.stdout.buffer if str(out) == "-" else out.open("xb") as file, progress(days) as advance:
-            for done in files.WRITERS[kind](grid, window, file):
-                advance("Simulating", done / timedelta(days=1))
-    except OSError as error:
-        raise GridboardError(f"{out}: {error.strerror}") from error
+    with sys.stdout.buffer if str(out) == "-" else out.open("xb") as file, progress(days) as advance:
+        for done in files.WRITERS[kind](grid, window, file):
+            advance("Simulating", done / timedelta(days=1))

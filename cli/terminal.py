@@ -14,8 +14,13 @@ def plain(text: object) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(text))
 
 
+def tell(*lines: object) -> None:
+    """On standard error, since standard output may be a file that is being made."""
+    sys.stderr.write("".join(f"{plain(line)}\n" for line in lines))
+
+
 @contextmanager
-def progress(total: float | None) -> Iterator[Callable[[str, float], None]]:
+def progress(total: float | None = None, doing: str = "Starting") -> Iterator[Callable[[str, float], None]]:
     """Gives a function to call with what is being done and how much more of `total` is done.
 
     A terminal gets a bar; a log gets a line every few seconds.
@@ -33,7 +38,7 @@ def progress(total: float | None) -> Iterator[Callable[[str, float], None]]:
     with Progress(
         *columns, console=Console(stderr=True), transient=True, disable=not on_terminal, redirect_stdout=False
     ) as bar:
-        task = bar.add_task("Starting", total=total)
+        task = bar.add_task(doing, total=total)
 
         def advance(doing: str, amount: float) -> None:
             nonlocal logged
