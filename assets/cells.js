@@ -7,3 +7,6 @@
     ? React.createElement("a", { href, target, rel: "noreferrer", className }, text)
     : React.createElement("span", { title: text, className, "data-value": text }, text);
 };
+
+// The grid redraws a cell only if its value or this changes. Without it, a cell would keep the link of an earlier row.
+(window.dashAgGridFunctions ??= {}).cellContent = ({ data, colDef }) => `${data?.texts[colDef.field]} ${data?.links[colDef.field]}`;

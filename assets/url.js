@@ -41,7 +41,9 @@
       link.search = search;
       link.ariaCurrent = link.pathname === location.pathname ? "page" : null;
     }
-    const page = nav.querySelector("[aria-current]")?.textContent;
+    const current = nav.querySelector("[aria-current]");
+    nav.scrollLeft = current ? current.offsetLeft - nav.offsetLeft - nav.clientWidth / 2 : 0; // on a phone
+    const page = current?.textContent ?? ["site", "src", "dst"].flatMap((name) => search.getAll(name)).join(" → ");
     document.title = [page, viewTitle, "Gridboard"].filter(Boolean).join(" · ");
   }
 
@@ -75,7 +77,7 @@
     labelDropdowns();
     for (const bar of document.querySelectorAll(".filters")) dropdownWatcher.observe(bar, { childList: true, subtree: true });
     const [, , filters, options] = dash.callback_context.inputs_list;
-    const triggered = dash.callback_context.triggered.map((trigger) => trigger.prop_id);
+    const triggered = dash.callback_context.triggered.map((trigger) => trigger.prop_id).filter((id) => id !== "choices.data");
     const changes = {};
     for (const { id, value } of [...filters, ...options]) {
       const key = JSON.stringify(id, Object.keys(id).sort());

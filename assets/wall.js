@@ -1,13 +1,13 @@
 // The wall is laid out for a small screen and magnified, so that figures and text grow together.
 (() => {
-  const [WIDTH, HEIGHT] = [1024, 576];
   const RELOAD_HOURS = 24; // against a browser's slow leaks
   const opened = Date.now();
 
   function update() {
     const clock = document.getElementById("wall-clock");
     if (!clock) return;
-    document.documentElement.style.setProperty("--wall-scale", Math.min(innerWidth / WIDTH, innerHeight / HEIGHT));
+    const [width, height] = innerWidth > innerHeight ? [1024, 576] : [540, 960];
+    document.documentElement.style.setProperty("--wall-scale", Math.min(innerWidth / width, innerHeight / height));
     clock.textContent = `${new Date().toISOString().slice(11, 19)} UTC`;
     document.getElementById("wall-age").textContent = document.getElementById("age").textContent;
   }

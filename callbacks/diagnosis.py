@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import pyarrow.compute as pc
 from dash import html
 
 from callbacks.downloads import attempts_url
@@ -10,10 +11,12 @@ from callbacks.transfers import Opening
 from components import failures, incidents, ticket
 from components.controls import api_url
 from components.page import View
+from components.tables import Row
 from data.asking.source import Source
 from data.clock import INSTANT, TEN_MINUTES, Window
 from data.incidents.incident import Incident
 from data.incidents.verdicts import Verdict
+from data.store import db
 from data.transfers.attempts import Attempts
 from data.transfers.errors import Errors
 from data.transfers.selection import Selection
@@ -52,7 +55,7 @@ def draw(
         selection.caption(),
         totals.records()[0],
         errors,
-        _example(source, selection, errors),
+        _example(source, selection, errors, failed),
         view.permalink(totals.window),
     )
     banner = incidents.verdict(
@@ -69,13 +72,15 @@ def draw(
     }
 
 
-def _example(source: Source, selection: Selection, errors: list[dict[str, Any]]) -> dict[str, Any] | None:
+def _example(source: Source, selection: Selection, errors: list[Row], failed: list[Row]) -> Row | None:
     """The latest failure with the commonest error, since the very latest may be an unrelated one."""
-    if not (errors and errors[0]["last"]):
+    if not (errors and (last := errors[0]["last"])):
         return None
-    moment = TEN_MINUTES.widen(Window(errors[0]["last"], errors[0]["last"] + INSTANT))
-    rows = source.ask(selection.turned_into(Attempts, outcome=("failed",)).within(moment)).records()
-    return next((row for row in rows if row["end"] == errors[0]["last"]), None)
+    if not any(row["end"] == last for row in failed):
+        moment = TEN_MINUTES.widen(Window(last, last + INSTANT))
+        rows = source.ask(selection.turned_into(Attempts, outcome=("failed",)).within(moment)).rows
+        failed = db.records(rows.filter(pc.field("end") == last.replace(tzinfo=None)))
+    return next((row for row in failed if row["end"] == last), None)
 
 
 def _others(found: list[Incident], shown: Incident | None, view: View) -> list[Any]:

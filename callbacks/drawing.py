@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl
 
+import orjson
 from dash import Dash, Input, Output, html, no_update, set_props
+from dash.development.base_component import Component
 from dash.exceptions import PreventUpdate
 
 from components.controls import caption, not_applied, window_label
@@ -71,12 +73,15 @@ class Drawing:
             if not self.name:
                 # Its first output shows any notice, so that old figures do not stay.
                 drawn = {self.outputs[0]: drawn["notice"]} if "notice" in drawn else drawn
-                return [drawn.get(output, no_update) for output in self.outputs]
+                return self._values(drawn)
             set_props("members", {"children": watched.warning()})
             # The tick tells `assets/poll.js` that its request was answered.
             set_props("failure", {"children": None, "data-tick": tick})
             shown = [drawn.get("caption"), drawn.get("notice"), "notice" in drawn]
-            return shown + [drawn.get(output, no_update) for output in self.outputs]
+            return [*map(_encoded, shown), *self._values(drawn)]
+
+    def _values(self, drawn: Drawn) -> list[Any]:
+        return [_encoded(drawn[output]) if output in drawn else no_update for output in self.outputs]
 
     def _draw(self, source: Source, view: View) -> Drawn:
         try:
@@ -86,6 +91,15 @@ class Drawing:
             return {"notice": notice("This address cannot be shown", str(error), way_out, kind="trouble")}
         except GridboardError as error:
             return {"notice": notice("The data cannot be read", str(error), kind="trouble")}
+
+
+def _encoded(value: Any) -> orjson.Fragment:
+    """Dash's encoder, on meeting one component, goes through the whole reply again in Python."""
+    return orjson.Fragment(orjson.dumps(value, _plain, orjson.OPT_SERIALIZE_NUMPY))
+
+
+def _plain(value: Any) -> Any:
+    return value.to_plotly_json() if isinstance(value, Component) else float(value)
 
 
 def _output(name: str) -> Output:

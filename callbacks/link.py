@@ -21,7 +21,7 @@ from data.transfers.selection import Selection
 from data.transfers.speeds import Speeds
 from pages.places import LINK
 
-_WEEK = timedelta(days=7)
+_WEEK, _SAMPLED_HOURS = timedelta(days=7), 8
 
 
 def _ends(source: Source, selection: Selection) -> tuple[str, str] | None:
@@ -81,17 +81,19 @@ def draw_tiles(source: Source, view: View) -> Drawn:
         return {}
     window = selection.window(source)
     week = Window(DAY.floor(window.start) - _WEEK, DAY.floor(window.start))
-    now, before = (source.ask(selection.turned_into(Speeds).within(w)).records()[0]["median"] for w in (window, week))
-    note = f"median; {units.rate(before, view.bits)} the week before" if before else "median; none the week before"
-    tiles = [
-        tile(
-            "speed", "Speed of one file", units.rate(now, view.bits), note, view.link("/attempts", outcome="succeeded")
-        )
-    ]
+    speeds = selection.turned_into(Speeds, hours=_SAMPLED_HOURS)
+    [now], [before] = (source.ask(speeds.within(part)).records() for part in (window, week))
+    earlier = units.rate(before["median"], view.bits) if before["median"] else "none"
+    note = f"median of {units.counted(now['count'], 'file')}; {earlier} the week before"
+    address = view.link("/attempts", outcome="succeeded")
+    tiles = [tile("speed", "Speed of one file", units.rate(now["median"], view.bits), note, address)]
+    [totals] = source.ask(selection.turned_into(Transfers)).records()
     for outcome, title in (("succeeded", "Last success"), ("failed", "Last failure")):
         rows = diagnosis.latest(source, selection.within(week.join(window)), outcome)
         value = f"{units.duration(clock.now() - rows[0]['end'])} ago" if rows else "None"
         note = f"{units.moment(rows[0]['end'])} UTC" if rows else f"since {units.date(week.start)}"
+        if totals[outcome] and not (rows and rows[0]["end"] >= window.start):
+            value, note = units.NOTHING, "no single attempts are on record"  # aggregated elsewhere, or pruned
         tiles.append(tile(f"last-{outcome}", title, value, note, view.link("/attempts", outcome=outcome)))
     return {"link-tiles.children": tiles}
 

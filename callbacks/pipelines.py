@@ -66,6 +66,7 @@ def draw(source: Source, view: View) -> Drawn:
     counts = source.ask(query)
     if not counts.rows.num_rows:
         return drawn | {"notice": panels.no_matching_runs(view, selection.filters(), window, covered)}
+    drawn["caption"] += [html.Span(note, className="aside") for note in counts.facts.get("notes", ())]
     if covered.start - window.start > window.length / 10:
         drawn["caption"].append(html.Span(f"The store's runs begin on {units.date(covered.start)}", className="aside"))
     statuses, axis = _runs_by(counts, "status"), TimeAxis(window, bin, gaps=[])
@@ -117,8 +118,9 @@ def _pipelines(source: Source, view: View, selection: RunSelection, statuses: di
         name: selection.turned_into(Pipelines, state=name, limit=_TROUBLE_ROWS).finish(everything).records()
         for name in TROUBLES
     }
+    [totals] = source.ask(selection.turned_into(RunCounts)).records()
     return {
-        "run-tiles.children": panels.tiles(statuses, page.facts, view),
+        "run-tiles.children": panels.tiles(statuses, totals["success_rate"], page.facts, view),
         **{f"pipelines-{n}.children": panels.trouble_list(n, rows, page.facts[n], view) for n, rows in lists.items()},
         "pipelines-table.rowData": pipeline_rows(page.records(), view),
         "pipelines-table.style": {"height": height(page.rows.num_rows)},

@@ -9,12 +9,11 @@ from callbacks.applicable import applicable
 from callbacks.drawing import Drawing, Drawn
 from callbacks.screen import Screen
 from components import replicas, tables
-from components.controls import api_url, caption, not_applied
-from components.page import View, icon, notice
+from components.controls import api_url, caption, download, not_applied
+from components.page import View, notice, without_filters
 from data import units
 from data.asking.source import Source
 from data.errors import GridboardError, QueryError
-from data.freshness import freshness
 from data.replicas.choices import IndexedSites
 from data.replicas.completeness import Completeness
 from data.replicas.download import JobSet
@@ -59,9 +58,8 @@ def draw(source: Source, view: View) -> Drawn:
 
 def _nothing(source: Source, view: View, query: Collections) -> html.Div:
     if not source.ask(Collections(limit=1)).rows.num_rows:
-        return replicas.no_catalogue(freshness(source).simulated)
-    way_out = html.A("Remove the filters", href=view.link(**dict.fromkeys(query.filters())))
-    return notice("No collection matches", way_out)
+        return replicas.no_catalogue()
+    return notice("No collection matches", *without_filters(view, query.filters()))
 
 
 def _silent_sites(source: Source) -> list[Any]:
@@ -85,7 +83,7 @@ def _job_set(source: Source, view: View, matching: int) -> list[Any]:
     except QueryError as error:
         return [html.Span(str(error), className="worse")]
     address = f".{_ZIP}?{job_set.query_string()}"
-    return [html.A([icon("download"), "Download zip"], href=address, download="", className="button primary"), outline]
+    return [download("Download zip", "primary", href=address), outline]
 
 
 def _serve_job_sets(app: Dash, source: Source, _settings: Settings) -> None:

@@ -38,14 +38,19 @@ def register(app: Dash, source: Source, pages: Sequence[Page]) -> None:
         State("choices-version", "data"),
     )
     def offer(_tick: Any, names: str | None, known: str | None) -> tuple[Any, str]:
+        visit, vo = source.visit(("choices", names)), str(names or "")
         try:
-            choices = filter_choices(all_choices(source, names or ""))
+            choices, version = visit.kept(("choices", vo), lambda: _choices(visit, vo))
         except GridboardError:
             raise PreventUpdate from None  # the page itself says what is wrong
-        version = hashlib.sha256(orjson.dumps(choices)).hexdigest()
         if version == known:
             raise PreventUpdate  # so that an open dropdown is left alone
         return choices, version
+
+
+def _choices(source: Source, names: str) -> tuple[Any, str]:
+    choices = filter_choices(all_choices(source, names))
+    return choices, hashlib.sha256(orjson.dumps(choices)).hexdigest()
 
 
 def _tie_controls_to_url(app: Dash) -> None:

@@ -8,16 +8,18 @@ from callbacks.screen import Screen
 from callbacks.transfers import Opening, opening, selected
 from components import incidents as cards
 from components import measures, tables, timelines
+from components.controls import api_url
 from components.page import View, notice
 from components.tables import Column
 from data import units
+from data.asking.answer import Answer
 from data.asking.source import Source
 from data.clock import DAY, Window
 from data.incidents import verdicts
 from data.incidents.downtimes import Downtimes
 from data.incidents.incident import Incident
 from data.incidents.query import Incidents, incidents
-from data.transfers import timeline
+from data.transfers import folding, timeline
 from data.transfers.query import Transfers
 from data.transfers.selection import Selection
 from pages.places import SITE
@@ -46,13 +48,12 @@ def draw(source: Source, view: View) -> Drawn:
         return page.drawn | {"notice": [*silence, page.drawn["notice"]], "site-title.children": site}
     drawn = page.drawn | diagnosis.draw(source, view, "site", site, page, verdict, found)
     endpoints: list[dict[str, Any]] = []
-    for way, (own, _, _) in _WAYS.items():
-        one_way = page.selection.turned_into(Selection, site=(), **{own: (site,)})
-        drawn |= _direction(source, view, page, way, one_way, verdict.incident)
-        by_endpoint = source.ask(one_way.turned_into(Transfers, by=(f"{own}_endpoint",))).records()
-        endpoints += [
-            row | {"end": f"{own}_endpoint", "name": f"{row[f'{own}_endpoint']}, {way}bound"} for row in by_endpoint
-        ]
+    for way, (own, peer, _) in _WAYS.items():
+        one_way, end = page.selection.turned_into(Selection, site=(), **{own: (site,)}), f"{own}_endpoint"
+        sums = source.ask(one_way.turned_into(Transfers, by=(end, peer)))
+        drawn |= _over_time(source, view, page, way, one_way, verdict.incident) | _peers(view, way, site, sums)
+        drawn[f"site-{way}-csv.href"] = api_url(one_way.turned_into(Transfers, by=(peer,)))
+        endpoints += [row | {"end": end, "name": f"{row[end]}, {way}bound"} for row in folding.regrouped(sums, end)]
     vos = source.ask(page.selection.turned_into(Transfers, by=("vo",))).records()
     window = page.totals.window
     around = Window(window.start - 7 * DAY.width, window.end + 30 * DAY.width)
@@ -60,6 +61,8 @@ def draw(source: Source, view: View) -> Drawn:
     links = {"name": lambda row: view.link("/links", **{row["end"]: row[row["end"]]})}
     return drawn | {
         "site-title.children": site,
+        "site-endpoints-csv.href": api_url(page.selection.turned_into(Transfers, by=("src_endpoint", "dst_endpoint"))),
+        "site-vos-csv.href": api_url(page.selection.turned_into(Transfers, by=("vo",))),
         "site-endpoints.children": measures.table(_worst(endpoints), "name", "Endpoint", links, view.bits),
         "site-vos.children": measures.table(
             _worst(vos), "vo", "VO", {"vo": lambda row: view.link(vo=row["vo"])}, view.bits
@@ -80,18 +83,22 @@ def _shown_name(source: Source, selection: Selection) -> str:
     return site
 
 
-def _direction(
+def _over_time(
     source: Source, view: View, page: Opening, way: str, one_way: Selection, incident: Incident | None
 ) -> Drawn:
-    own, peer, role = _WAYS[way]
+    own, _, role = _WAYS[way]
     [site] = getattr(one_way, own)
     axis = timeline.time_axis(source, one_way, page.totals, view.get("step"))
     rows = source.ask(one_way.turned_into(Transfers, bin=axis.bin.name)).records()
     figure = timelines.outcomes(rows, axis, view, view.focus("/links", **{own: site}))
     if incident and incident.role in (role, "both") and incident.involves(site):
         timelines.mark_onset(figure, incident.since, axis)
-    [totals] = source.ask(one_way.turned_into(Transfers)).records()
-    peers = _worst(source.ask(one_way.turned_into(Transfers, by=(peer,))).records())
+    return {f"site-{way}.figure": figure}
+
+
+def _peers(view: View, way: str, site: str, sums: Answer) -> Drawn:
+    own, peer, _ = _WAYS[way]
+    [totals], peers = folding.regrouped(sums), _worst(folding.regrouped(sums, peer))
     links = {
         peer: lambda row: view.focus("/link", **{own: site, peer: row[peer]}),
         "failed": lambda row: view.focus("/attempts", **{own: site, peer: row[peer]}, outcome="failed"),
@@ -101,7 +108,6 @@ def _direction(
         f"{units.rate(totals['throughput'], view.bits)}"
     )
     return {
-        f"site-{way}.figure": figure,
         f"site-{way}-totals.children": summary,
         f"site-{way}-peers.children": measures.table(peers, peer, "Site", links, view.bits),
         f"site-{way}-all.href": view.focus("/links", **{own: site}),
@@ -119,6 +125,7 @@ def draw_storage(source: Source, view: View) -> Drawn:
 
 _OUTPUTS = [
     *(f"site-{part}.children" for part in ("title", "endpoints", "vos", "downtimes")),
+    *(f"site-{part}-csv.href" for part in (*_WAYS, "endpoints", "vos")),
     *(f"site-{way}{part}" for way in _WAYS for part in (".figure", "-totals.children", "-peers.children", "-all.href")),
 ]
 _DRAWINGS = (

@@ -36,6 +36,7 @@ def draw(views: Mapping[str, ViewSettings], source: Source, view: View) -> Drawn
     doubts = {
         "Stale": state.stale,
         "No transfers": page.is_empty,
+        "Failures unknown": page.totals.records()[0]["efficiency"] is None,
         "Incomplete": answer.missing,
         "Not live": page.totals.window.end < clock.now(),
         f"{', '.join(state.silent)} silent": state.silent,
@@ -57,8 +58,10 @@ def draw(views: Mapping[str, ViewSettings], source: Source, view: View) -> Drawn
     axis, stack = timeline.time_axis(source, page.selection, page.totals), view.choice("stack", timelines.STACKS)
     stacked = source.ask(page.selection.turned_into(Transfers, by=(stack,), bin=axis.bin.name))
     [totals] = page.totals.records()
-    metric = view.choice("metric", matrix.METRICS) if totals["efficiency"] is not None else "throughput"
+    wanted = view.choice("metric", matrix.METRICS)
+    metric = wanted if totals["efficiency"] is not None or wanted == "bytes" else "throughput"
     return drawn | {
+        "wall-metric.children": wall.matrix_title(metric, wanted, view.bits),
         "wall-incidents.children": wall.incident_list(found, totals, view.bits),
         "wall-matrix.figure": matrix.heatmap(folded, metric, view, longest_name=14),
         "wall-throughput.figure": timelines.throughput(
@@ -85,7 +88,8 @@ def _turned(views: Mapping[str, ViewSettings], source: Source, view: View) -> Vi
 
 def _register(app: Dash, source: Source, settings: Settings) -> None:
     figures = [f"wall-{name}.figure" for name in ("matrix", "throughput", "pie")]
-    outputs = ["wall-headline.children", "wall-incidents.children", "wall-pipelines.hidden", *figures]
+    texts = [f"wall-{name}.children" for name in ("headline", "incidents", "metric")]
+    outputs = [*texts, "wall-pipelines.hidden", *figures]
     Drawing("wall", "/wall", outputs, partial(draw, settings.views)).register(app, source)
 
 

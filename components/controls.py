@@ -12,7 +12,7 @@ from components.page import WINDOW, View, aria, data, icon
 from data import units
 from data.asking.query import UNITS, Query
 from data.clock import Window
-from data.transfers.selection import FILTERS
+from data.transfers.selection import FILTERS, Selection
 from data.views import ViewSettings
 
 PRESETS = ("1h", "4h", "12h", "24h", "7d", "30d", "90d", "365d")
@@ -78,7 +78,7 @@ def window_picker() -> html.Details:
         for name in ("from", "to")
     ]
     form = html.Form([*fields, html.Button("Show this window", className="button primary")], id="window-form")
-    summary = [icon("calendar3"), html.Span("…", id="window-label")]
+    summary = [icon("calendar3"), html.Span("Window", id="window-label")]
     return popover(summary, [html.Div(presets, className="presets"), form], "window")
 
 
@@ -114,7 +114,16 @@ def caption(view: View, query: Query, window: Window) -> list[Any]:
     ]
     if len(chips) > 1:
         chips.append(html.A("Clear all", href=view.link(**dict.fromkeys(filters))))
-    return [html.Span(units.period(window)), *chips]
+    return [html.Span(units.period(window)), *chips, *_way_to_verdict(view, query)]
+
+
+def _way_to_verdict(view: View, query: Query) -> list[html.A]:
+    """The matrix names only the busiest and the failing sites. Any other is reached through the filters."""
+    if not isinstance(query, Selection) or view.path in ("/site", "/link"):
+        return []
+    if len(query.src) == len(query.dst) == 1:
+        return [html.A("Open this link’s page", href=view.focus("/link", src=query.src, dst=query.dst))]
+    return [html.A("Open this site’s page", href=view.focus("/site", site=query.site))] * (len(query.site) == 1)
 
 
 def chip(title: str, value: str, without: str) -> html.A:
@@ -128,7 +137,12 @@ def not_applied(ignored: Sequence[str]) -> list[Any]:
 
 
 def csv_link(name: str, label: str = "CSV") -> html.A:
-    return html.A([icon("download"), label], id=name, className="button quiet", download="")
+    """A callback gives it its address."""
+    return download(label, id=name)
+
+
+def download(label: str, kind: str = "quiet", **attributes: Any) -> html.A:
+    return html.A([icon("download"), label], className=f"button {kind}", download="", **attributes)
 
 
 def api_url(query: Query, format: str = "csv") -> str:

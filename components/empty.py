@@ -3,7 +3,7 @@
 from dash import html
 
 from components.controls import window_label
-from components.page import WINDOW, View, notice
+from components.page import WINDOW, View, notice, without_filters
 from data import units
 from data.clock import Window
 from data.freshness import Freshness
@@ -29,7 +29,7 @@ def no_transfers(view: View, selection: Selection, window: Window, newest: Windo
     when = window_label(selection, window)
     when = f"in the {when.lower()}" if when.startswith("Last") else f"for {when}"
     filters = selection.filters()
-    ways = [html.A("Remove the filters", href=view.link(**dict.fromkeys(filters)))] if filters else []
+    ways = without_filters(view, filters)
     if newest is None:
         return notice(f"No transfers {when}", "No transfer in the store matches these filters.", *ways)
     day = f"{newest.start:%Y-%m-%d}"

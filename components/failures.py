@@ -12,14 +12,14 @@ from components.tiles import sparkline
 from data import units
 
 _COUNT = Column("count", "Failures", is_number=True)
-_PATTERN = Column("pattern", "Pattern and latest message", 300, grow=1)
+_PATTERN = Column("pattern", "Pattern and latest message", 230, grow=1)
 _SIDE = Column("side", "Side and class")
 
 
 def brief_errors(errors: Sequence[Row], view: View) -> html.Div:
     columns = (_COUNT, Column("pattern", "Pattern", 240, grow=1), _SIDE, Column("last", "Last seen (UTC)"))
     cells = {"pattern": lambda row: html.Code(row["pattern"]), "side": _side, "last": lambda row: _seen(row["last"])}
-    return tables.plain(errors, columns, _links(view), cells=cells)
+    return tables.plain(errors, columns, _links(view), cells=cells, nothing="No transfer failed")
 
 
 def full_errors(errors: Sequence[Row], trends: Mapping[str, Sequence[float | None]], view: View) -> html.Div:
@@ -41,7 +41,10 @@ def full_errors(errors: Sequence[Row], trends: Mapping[str, Sequence[float | Non
         ],
         "last": lambda row: [html.Div(_seen(row["first"]), className="aside"), _seen(row["last"])],
     }
-    return tables.plain(errors, columns, _links(view), cells=cells)
+    nothing = (
+        "No failure matches" if any(map(view.get, ("search", "side", "pattern", "offset"))) else "No transfer failed"
+    )
+    return tables.plain(errors, columns, _links(view), cells=cells, nothing=nothing)
 
 
 def _links(view: View) -> dict[str, tables.Link]:
@@ -86,4 +89,4 @@ def failed_attempts(attempts: Sequence[Row]) -> html.Div:
             row["log_link"] and html.A("FTS log", href=row["log_link"], target="_blank", rel="noreferrer")
         ),
     }
-    return tables.plain(attempts, columns, cells=cells)
+    return tables.plain(attempts, columns, cells=cells, nothing="No single failed attempt is on record")

@@ -8,9 +8,10 @@ from urllib.parse import urlencode
 from dash import html
 
 from components import tables
-from components.controls import api_url
+from components.controls import api_url, download
 from components.page import View, icon, panel
 from components.tables import Column, Row
+from components.tiles import tile
 from data import clock, units
 from data.asking.answer import Answer
 from data.asking.query import Query
@@ -58,7 +59,7 @@ _PARTS = (
 )
 
 
-def tiles(state: Freshness, jobs: Answer | None, reasons: Answer | None, size: Answer | None) -> list[html.Div]:
+def tiles(state: Freshness, jobs: Answer | None, reasons: Answer | None, size: Answer | None) -> list[html.A]:
     age = units.duration(clock.now() - state.newest) if state.newest else units.NOTHING
     silence = state.silent and f"{', '.join(state.silent)} silent"
     note = "stale" if state.stale else silence or ("fresh" if state.newest else "no live data yet")
@@ -80,18 +81,17 @@ def tiles(state: Freshness, jobs: Answer | None, reasons: Answer | None, size: A
     return shown
 
 
-def _collectors_tile(jobs: list[Row]) -> html.Div:
+def _collectors_tile(jobs: list[Row]) -> html.A:
     running = {job["collector"] for job in jobs if job["state"] not in ("stopped", "silent")}
     ended = {job["collector"] for job in jobs} - running
     failing = sum(job["state"] == "failing" for job in jobs)
-    notes = [f"{failing} job{'s' * (failing != 1)} failing"] * bool(failing) + [f"{len(ended)} stopped"] * bool(ended)
+    notes = [f"{units.counted(failing, 'job')} failing"] * bool(failing) + [f"{len(ended)} stopped"] * bool(ended)
     usual = "all jobs working" if running else "none has run on this store"
     return _tile("Collectors", f"{len(running)} running", ", ".join(notes) or usual, bool(notes))
 
 
-def _tile(title: str, value: str, note: str, is_trouble: bool = False) -> html.Div:
-    parts = [html.H2(title), html.Div(value, className="value"), html.Div(note, className="note")]
-    return html.Div(parts, className="tile health-trouble" if is_trouble else "tile")
+def _tile(title: str, value: str, note: str, is_trouble: bool = False) -> html.A:
+    return tile("health" + " health-trouble" * is_trouble, title, value, note, None)
 
 
 def unless_failed(title: str, answer: Answer | str | None, draw: Callable[[Answer], Any]) -> Any:
@@ -174,7 +174,12 @@ def unknown_hosts(answer: Answer) -> html.Section:
 
 
 def store(answer: Answer) -> html.Section:
-    return panel("Store", tables.plain(answer.records(), _PARTS), actions=[_csv(StoreSize())], kind="half")
+    return panel(
+        "Store",
+        tables.plain(answer.records(), _PARTS, nothing="The store is empty"),
+        actions=[_csv(StoreSize())],
+        kind="half",
+    )
 
 
 def _state(row: Row) -> Any:
@@ -198,4 +203,4 @@ def _footer(note: Any) -> html.Footer:
 
 
 def _csv(query: Query) -> html.A:
-    return html.A([icon("download"), "CSV"], href=api_url(query), className="button quiet", download="")
+    return download("CSV", href=api_url(query))

@@ -1,7 +1,7 @@
 """Incidents as cards, and a verdict for one site or link."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from dash import html
@@ -11,9 +11,11 @@ from data import clock, units
 from data.asking.private import HIDDEN
 from data.clock import INSTANT
 from data.incidents.incident import Incident
+from data.transfers.patterns import NO_MESSAGE
 from data.viewer import current_viewer
 
 _ICONS = {"site": "hdd-rack", "link": "arrow-left-right", "instance": "diagram-3", "silence": "volume-mute"}
+_HISTORY = timedelta(days=3)  # what was last seen longer ago than this cannot be called ongoing
 
 
 def address(incident: Incident, view: View) -> str:
@@ -39,8 +41,9 @@ def state(incident: Incident) -> str:
 
 
 def badges(incident: Incident) -> list[html.Span]:
+    is_history = clock.now() - incident.last_seen > _HISTORY
     names = [
-        "Ongoing" if incident.ongoing else "Over",
+        "Over" if not incident.ongoing else "Not seen to end" if is_history else "Ongoing",
         *["In downtime"] * incident.in_downtime,
         *["Reported"] * incident.known,
     ]
@@ -78,14 +81,20 @@ def _note(incident: Incident) -> html.P | None:
     return html.P([ticket, incident.note, author], className="shift-note")
 
 
+def _facts(incident: Incident) -> list[Any]:
+    return [html.Div([*badges(incident), when(incident), note_button(incident)], className="facts"), _note(incident)]
+
+
+def _top_error(incident: Incident) -> list[html.Code]:
+    return [html.Code(top.pattern, title=top.pattern) for top in incident.errors[:1] if top.pattern != NO_MESSAGE]
+
+
 def card(incident: Incident, view: View) -> html.Li:
-    error = [html.Code(top.pattern, title=top.pattern) for top in incident.errors[:1]]
     parts = [
         html.A(headline(incident), href=address(incident, view), className="title"),
-        html.Div([*badges(incident), when(incident), note_button(incident)], className="facts"),
-        _note(incident),
+        *_facts(incident),
         html.P(incident.evidence.replace(" %", "\N{NO-BREAK SPACE}%")),
-        *error,
+        *_top_error(incident),
     ]
     return html.Li(parts, className=f"incident {state(incident)}")
 
@@ -108,10 +117,6 @@ def tally(incidents: Sequence[Incident]) -> str:
 
 
 def verdict(sentence: Any, incident: Incident | None, *evidence: Any) -> html.Section:
-    facts: list[Any] = (
-        [html.Div([*badges(incident), when(incident), note_button(incident)], className="facts"), _note(incident)]
-        if incident
-        else []
-    )
+    facts = [*_facts(incident), *_top_error(incident)] if incident else []
     parts = [html.H2(sentence), *facts, *(html.P(part) for part in evidence if part)]
     return html.Section(parts, className=f"verdict incident {state(incident) if incident else 'clear'}")

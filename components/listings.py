@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from components import tables
+from components import matrix, tables
 from components.page import View
 from components.tables import Column, Row
 from data.asking.answer import Answer
 
 _OF_ONE_SITE = {"src", "dst", "src_endpoint", "dst_endpoint"}
 LINK_COLUMNS = (
-    Column("source", "Source", 170, grow=1),
-    Column("destination", "Destination", 170, grow=1),
-    Column("efficiency", "Efficiency", is_number=True),
+    Column("source", "Source", 120, grow=1),
+    Column("destination", "Destination", 120, grow=1),
+    Column("efficiency", "Efficiency", 100, is_number=True, loud_below=matrix.EFFICIENCY[-2].least),
     Column("succeeded", "Succeeded", 120, is_number=True),
     Column("failed", "Failed", is_number=True),
     Column("aborted", "Aborted", is_number=True),

@@ -17,7 +17,8 @@ _MEASURES = (
 
 
 def table(rows: Sequence[Row], field: str, title: str, links: Mapping[str, tables.Link], bits: bool) -> html.Div:
-    return tables.plain(rows, (Column(field, title, 130, grow=1), *_MEASURES), links, bits, {"efficiency": _efficiency})
+    columns = (Column(field, title, 130, grow=1), *_MEASURES)
+    return tables.plain(rows, columns, links, bits, {"efficiency": _efficiency}, nothing="No transfers")
 
 
 def _efficiency(row: Row) -> html.Span:

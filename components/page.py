@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
@@ -12,7 +13,8 @@ from data.clock import Window, iso
 from data.transfers.places import PLACES
 
 Q = TypeVar("Q", bound=Query)
-_PLACES = (*PLACES, "site", "pattern", "search", "outcome", "side")
+_PAGING = frozenset(("offset", "skip"))
+_PLACES = _PAGING | {*PLACES, "site", "pattern", "search", "outcome", "side"}
 WINDOW = ("from", "to", "last")
 
 
@@ -55,15 +57,18 @@ class View:
 
     def link(self, path: str | None = None, /, **changes: str | Iterable[str] | None) -> str:
         """This state with some parameters replaced, or removed with None. A new window replaces the old."""
-        replaced = {*changes, *(WINDOW if changes.keys() & WINDOW else ()), "offset", "skip"}
-        pairs = [pair for pair in self.pairs if pair[0] not in replaced]
-        for name, value in changes.items():
-            pairs += [(name, item) for item in ([value] if isinstance(value, str) else value or ())]
-        return href(path or self.path) + (f"?{urlencode(pairs, safe=':,')}" if pairs else "")
+        return self._address(path or self.path, _PAGING, changes)
 
     def focus(self, path: str, /, **places: str | Iterable[str] | None) -> str:
         """A link to another page about these places, in place of any that are chosen now."""
-        return self.link(path, **(dict.fromkeys(_PLACES) | places))
+        return self._address(path, _PLACES, places)
+
+    def _address(self, path: str, dropped: frozenset[str], changes: Mapping[str, str | Iterable[str] | None]) -> str:
+        window = WINDOW if changes.keys() & WINDOW else ()
+        pairs = [pair for pair in self.pairs if not (pair[0] in dropped or pair[0] in changes or pair[0] in window)]
+        for name, value in changes.items():
+            pairs += [(name, item) for item in ([value] if isinstance(value, str) else value or ())]
+        return href(path) + ("?" + "&".join(map(_encoded, pairs)) if pairs else "")
 
     def replaced(self, changes: Mapping[str, Iterable[str]]) -> "View":
         kept = [pair for pair in self.pairs if pair[0] not in changes]
@@ -71,6 +76,12 @@ class View:
 
     def permalink(self, window: Window) -> str:
         return self.base + self.link(**{"from": iso(window.start), "to": iso(window.end)}).removeprefix("./")
+
+
+@lru_cache(4096)
+def _encoded(pair: tuple[str, str]) -> str:
+    """A table's links repeat the same few parameters thousands of times."""
+    return urlencode([pair], safe=":,")
 
 
 def href(path: str) -> str:
@@ -98,6 +109,11 @@ def panel(title: Any, *content: Any, actions: Iterable[Any] = (), kind: str = ""
 
 def notice(title: str, *content: Any, kind: str = "") -> html.Div:
     return html.Div([html.H2(title), *(html.P(part) for part in content)], className=f"notice {kind}")
+
+
+def without_filters(view: View, filters: Iterable[str]) -> list[html.A]:
+    """A way out of an empty page, if there are filters to blame."""
+    return [html.A("Remove the filters", href=view.link(**dict.fromkeys(filters)))] if filters else []
 
 
 def icon(name: str) -> html.I:

@@ -36,9 +36,7 @@ MOST_STREAMS, MOST_SITES = 30, 24
 _LONGEST_NAME = 72
 
 
-def no_catalogue(is_simulated: bool) -> html.Div:
-    if is_simulated:
-        return notice("Simulating the catalogue…", "Its collections will appear here in a few seconds.")
+def no_catalogue() -> html.Div:
     return notice(
         "This store has no replica catalogue yet",
         [
@@ -56,7 +54,7 @@ def tiles(streams: Sequence[Row], view: View) -> list[html.A]:
     total = {
         name: sum(row[name] for row in streams) for name in ("collections", "events", "bytes", "one_copy", "no_copy")
     }
-    everything, count = view.link(copies=None), len(streams)
+    everything = view.link(copies=None)
 
     def at_risk(name: str, title: str, copies: str, meaning: str) -> html.A:
         note = html.Span(meaning, className="worse" if name == "no_copy" and total[name] else "")
@@ -67,7 +65,7 @@ def tiles(streams: Sequence[Row], view: View) -> list[html.A]:
             "collections",
             "Collections",
             units.count(total["collections"]),
-            f"in {count:,} stream{'s' * (count != 1)}",
+            f"in {units.counted(len(streams), 'stream')}",
             everything,
         ),
         tile("events", "Events", units.count(total["events"]), "in all versions of each run", everything),

@@ -5,7 +5,7 @@ from typing import Any
 from dash import html
 
 from components import report_charts, report_tables
-from components.page import View, aria, icon, notice, panel
+from components.page import View, aria, icon, notice, panel, without_filters
 from components.report_tables import METRICS, Links, change, window_parameters
 from components.tiles import tile
 from data import clock, units
@@ -79,8 +79,7 @@ def nothing(figures: Figures, newest: Window | None, links: Links, warnings: lis
         period = Period.around(newest.start, figures.period.unit or UNITS["month"])
         there = html.A(f"See {period.name}", href=links.view.link(**window_parameters(period.window)))
         ways.append([f"The newest data is from {units.date(newest.start)}. ", there])
-    if filters := figures.query.filters():
-        ways.append(html.A("Remove the filters", href=links.view.link(**dict.fromkeys(filters))))
+    ways += without_filters(links.view, figures.query.filters())
     return [flags(warnings), notice(words.no_transfers(figures), *ways)]
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from dash import html
 
+from components import incidents
 from components.page import panel
 from components.report_tables import Links
 from components.tables import Column, plain
@@ -69,7 +70,7 @@ def _incidents(failures: Failures, links: Links) -> list[Any]:
         "title": lambda record: record["title"] + " (in a declared downtime)" * record["of"].in_downtime,
         "since": lambda record: _when(record["of"]),
     }
-    table = plain(records, columns, {"title": lambda record: _address(record["of"], links)}, cells=cells)
+    table = plain(records, columns, {"title": lambda record: incidents.address(record["of"], links.view)}, cells=cells)
     nothing = html.Div("No incident was found.", className="nothing")
     return [table if records else nothing, html.P(note, className="aside") if note else None]
 
@@ -78,11 +79,3 @@ def _when(incident: Incident) -> str:
     if incident.until is None:
         return f"From {units.moment(incident.since)}, not seen to end"
     return units.period(Window(incident.since, incident.until)).removesuffix(" UTC")
-
-
-def _address(incident: Incident, links: Links) -> str:
-    if incident.site:
-        return links.view.link("/site", site=incident.site)
-    if incident.kind == "link":
-        return links.view.link("/link", src=incident.src, dst=incident.dst)
-    return links.view.link("/errors", instance=incident.instance) if incident.kind == "instance" else "./health"

@@ -13,6 +13,7 @@ from data import units
 from data.asking.answer import Answer
 from data.asking.query import ListQuery
 
+REST_OF_SCREEN = "max(360px, 100vh / var(--zoom) - 230px)"
 Row = dict[str, Any]
 Link = Callable[[Row], str | None]
 
@@ -25,6 +26,7 @@ class Column:
     grow: int = 0
     is_number: bool = False
     wraps: bool = False
+    loud_below: float | None = None
 
     @property
     def kind(self) -> str:
@@ -34,7 +36,9 @@ class Column:
         size = {"flex": self.grow, "minWidth": self.width} if self.grow else {"width": self.width}
         kind = {"type": "rightAligned", "sortingOrder": ["desc", "asc", None]} if self.is_number else {}
         wrapping = {"wrapText": True, "autoHeight": True} if self.wraps else {}
-        return {"field": self.field, "headerName": self.title, **size, **kind, **wrapping}
+        rule = f"params.value !== null && params.value < {self.loud_below}"
+        loudness = {"cellClassRules": {"worse": rule}} if self.loud_below else {}
+        return {"field": self.field, "headerName": self.title, **size, **kind, **wrapping, **loudness}
 
 
 def table(name: str, columns: Iterable[Column], height: str) -> dag.AgGrid:
@@ -42,7 +46,11 @@ def table(name: str, columns: Iterable[Column], height: str) -> dag.AgGrid:
         id=name,
         columnDefs=[column.definition() for column in columns],
         rowData=[],
-        defaultColDef={"cellRenderer": "Cell", "cellDataType": False},
+        defaultColDef={
+            "cellRenderer": "Cell",
+            "cellDataType": False,
+            "valueFormatter": {"function": "cellContent(params)"},
+        },
         # With ids, a refresh changes rows in place and keeps the scroll position.
         getRowId="params.data.key",
         dashGridOptions={
@@ -51,6 +59,7 @@ def table(name: str, columns: Iterable[Column], height: str) -> dag.AgGrid:
             "animateRows": False,
             "enableCellTextSelection": True,
             "ensureDomOrder": True,
+            "suppressContentVisibilityAuto": True,  # or a table below the fold is empty to a screen reader
             "localeText": {"noRowsToShow": "Nothing to show"},
         },
         style={"height": height},
@@ -119,9 +128,7 @@ def pager(view: View, query: ListQuery, answer: Answer, parameter: str = "offset
     """Says which rows are shown, and leads to the rest."""
     first, count = query.offset, answer.rows.num_rows
     parts: list[Any] = [
-        html.Span(
-            f"Rows {first + 1:,} to {first + count:,}" if first or answer.next else f"{count:,} row{'s' * (count != 1)}"
-        )
+        html.Span(f"Rows {first + 1:,} to {first + count:,}" if first or answer.next else units.counted(count, "row"))
     ]
     if first:
         parts.append(

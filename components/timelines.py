@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from components import colours
 from components.figures import Figure, figure, text
 from components.page import View
 from data import clock, units
-from data.clock import BINS, INSTANT, Window, iso
+from data.clock import BINS, INSTANT, Bin, Window, iso
 from data.transfers.selection import DIMENSIONS
 from data.transfers.timeline import TimeAxis
 
@@ -33,6 +34,26 @@ _UTC = {
 }
 # A transfer is reported when it ends, so those under way are missing from about this much of the past.
 _UNDER_WAY = timedelta(minutes=20)
+
+
+class _Slot(NamedTuple):
+    """A bin's place on the axis."""
+
+    start: str
+    middle: str
+    width: float
+    end: datetime
+
+
+@lru_cache(maxsize=32)
+def _slots(window: Window, bin: Bin) -> dict[datetime, _Slot]:
+    """By the bin's start. Every trace of every viewer of a window needs them."""
+    return {
+        bin.floor(cut.start): _Slot(
+            iso(cut.start), _plotted(cut.start + cut.length / 2), cut.length / INSTANT * 0.88, cut.end
+        )
+        for cut in bin.cut(window)
+    }
 
 
 def throughput(series: Mapping[str | None, Rows], axis: TimeAxis, view: View, link: str) -> Figure:
@@ -80,14 +101,13 @@ PERCENT_AXIS = {
 
 
 def efficiency_line(rows: Rows, axis: TimeAxis, name: str = "Efficiency", colour: str = colours.BLUE) -> dict[str, Any]:
-    ratios = {row["time"]: row["efficiency"] for row in rows}
-    cuts = list(axis.bin.cut(axis.window))
-    values = [ratios.get(axis.bin.floor(cut.start)) for cut in cuts]
+    ratios, slots = {row["time"]: row["efficiency"] for row in rows}, _slots(axis.window, axis.bin)
+    values = list(map(ratios.get, slots))
     return {
         "type": "scatter",
         "uid": _uid(name),
         "name": text(name),
-        "x": [_plotted(cut.start + cut.length / 2) for cut in cuts],
+        "x": [slot.middle for slot in slots.values()],
         "y": [None if value is None else value * 100 for value in values],
         "customdata": [units.percent(value) for value in values],
         "hovertemplate": "%{customdata}",
@@ -129,18 +149,18 @@ def bars(
     show: Callable[[Any], str] = units.count,
     factor: float = 1,
 ) -> dict[str, Any]:
-    cuts = [Window(row["time"], axis.bin.after(row["time"])).clip(axis.window) for row in rows]
-    now = clock.now()
+    by_time, recent = _slots(axis.window, axis.bin), clock.now() - _UNDER_WAY
+    slots = [by_time[row["time"]] for row in rows]
     notes = [
-        "" if not row["partial"] else " (still filling)" if cut.end > now - _UNDER_WAY else " (part of the bin)"
-        for row, cut in zip(rows, cuts, strict=True)
+        "" if not row["partial"] else " (still filling)" if slot.end > recent else " (part of the bin)"
+        for row, slot in zip(rows, slots, strict=True)
     ]
     return {
         "type": "bar",
         "uid": _uid(name),
         "name": text(name),
-        "x": [_plotted(cut.start + cut.length / 2) for cut in cuts],
-        "width": [cut.length / INSTANT * 0.88 for cut in cuts],
+        "x": [slot.middle for slot in slots],
+        "width": [slot.width for slot in slots],
         "y": [(row[field] or 0) * factor for row in rows],
         "customdata": [show(row[field]) + note for row, note in zip(rows, notes, strict=True)],
         "hovertemplate": "%{customdata}",
@@ -154,7 +174,6 @@ def bars(
 
 def over_time(traces: list[dict[str, Any]], axis: TimeAxis, view: View, unit: str, link: str) -> Figure:
     """A click on a bin opens `link` for that bin's time."""
-    cuts = list(axis.bin.cut(axis.window))
     return figure(
         traces,
         barmode="stack",
@@ -181,7 +200,10 @@ def over_time(traces: list[dict[str, Any]], axis: TimeAxis, view: View, unit: st
         annotations=[_UTC],
         # Zoom and hidden series last until the URL changes, not until the next refresh.
         uirevision=view.link(),
-        meta={"link": link, "bins": [iso(cut.start) for cut in cuts] + [iso(axis.window.end)]},
+        meta={
+            "link": link,
+            "bins": [slot.start for slot in _slots(axis.window, axis.bin).values()] + [iso(axis.window.end)],
+        },
     )
 
 

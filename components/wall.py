@@ -5,7 +5,7 @@ from typing import Any
 
 from dash import html
 
-from components import incidents
+from components import incidents, matrix
 from components.page import icon
 from data import units
 from data.incidents.incident import Incident
@@ -17,8 +17,8 @@ def headline(found: Sequence[Incident], pipelines_failing: int, doubt: str | Non
     """`doubt` is why the lack of incidents proves nothing, and then stands in place of "All clear"."""
     loud = sum(incident.needs_attention for incident in found)
     known = sum(incident.ongoing for incident in found) - loud
-    counts = [f"{loud} incident{'s' * (loud != 1)}"] * bool(loud)
-    counts += [f"{pipelines_failing} pipeline{'s' * (pipelines_failing != 1)} failing"] * bool(pipelines_failing)
+    counts = [units.counted(loud, "incident")] * bool(loud)
+    counts += [f"{units.counted(pipelines_failing, 'pipeline')} failing"] * bool(pipelines_failing)
     if counts:
         return html.Span([icon("exclamation-triangle-fill"), ", ".join(counts)], className="trouble")
     if doubt:
@@ -28,10 +28,16 @@ def headline(found: Sequence[Incident], pipelines_failing: int, doubt: str | Non
     )
 
 
+def matrix_title(metric: str, wanted: str, bits: bool) -> list[Any]:
+    unit = {"efficiency": " (%)", "throughput": " (b/s)" if bits else " (B/s)", "bytes": " (B)"}.get(metric, "")
+    why = [html.Small("No successes or failures are reported")] * (metric != wanted)
+    return [matrix.METRICS[metric] + unit, *why]
+
+
 def incident_list(found: Sequence[Incident], totals: dict[str, Any], bits: bool) -> list[Any]:
     figures = [
-        html.Div([html.B(units.show(name, totals[name], bits)), title])
-        for name, title in (("efficiency", "efficiency"), ("throughput", "throughput"), ("failed", "failed"))
+        html.Div([html.B(units.show(name, totals[name], bits)), name])
+        for name in ("efficiency", "throughput", "failed")
     ]
     ongoing = sum(incident.ongoing for incident in found[_SHOWN:])
     more = [html.Div(f"and {ongoing} more ongoing", className="more")] if ongoing else []

@@ -5,7 +5,7 @@ from dash import html
 from components.controls import csv_link, search, select, transfer_filter_bar
 from components.listings import ATTEMPT_COLUMNS
 from components.page import Page, frame, panel
-from components.tables import table
+from components.tables import REST_OF_SCREEN, table
 
 _OUTCOMES = {"any": "All outcomes", "failed": "Failed", "succeeded": "Succeeded", "aborted": "Aborted"}
 
@@ -17,7 +17,7 @@ def layout() -> html.Div:
         select("outcome", "Outcome", _OUTCOMES),
         csv_link("attempts-csv"),
     ]
-    listing = table("attempts-table", ATTEMPT_COLUMNS, "max(360px, 100vh - 250px)")
+    listing = table("attempts-table", ATTEMPT_COLUMNS, REST_OF_SCREEN)
     return frame(
         "attempts",
         "Attempts",

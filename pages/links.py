@@ -6,7 +6,7 @@ from components.controls import csv_link, select, transfer_filter_bar
 from components.listings import LINK_COLUMNS
 from components.matrix import LEVELS
 from components.page import Page, frame, panel
-from components.tables import table
+from components.tables import REST_OF_SCREEN, table
 
 
 def layout() -> html.Div:
@@ -15,7 +15,7 @@ def layout() -> html.Div:
         select("rows", "To", LEVELS, True),
         csv_link("links-csv"),
     ]
-    listing = table("links-table", LINK_COLUMNS, "max(360px, 100vh - 250px)")
+    listing = table("links-table", LINK_COLUMNS, REST_OF_SCREEN)
     return frame(
         "links",
         "Links",

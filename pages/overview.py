@@ -12,7 +12,7 @@ from components.timelines import BIN_CHOICES, STACKS, UNIT_CHOICES
 def layout() -> html.Div:
     matrix = panel(
         "Transfer matrix",
-        html.Div(graph("matrix", mode_bar=False), className="matrix-frame"),
+        html.Div(graph("matrix", mode_bar=False), className="matrix-frame", tabIndex=0),
         html.Footer(
             [
                 html.Div(id="matrix-legend", className="swatches"),

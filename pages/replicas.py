@@ -5,7 +5,7 @@ from dash import html
 
 from components.controls import csv_link, dropdown, option_id, popover, search, select
 from components.figures import graph
-from components.page import Page, frame, icon, panel
+from components.page import Page, aria, frame, icon, panel
 from components.replicas import COLLECTION_COLUMNS
 from components.tables import table
 from data.feeds.replicas import FEEDS
@@ -37,7 +37,10 @@ def _job_set() -> html.Section:
         select("avoid_trouble", "Sites", _SITES, True),
     ]
     return panel(
-        "Job set", html.Div(form, className="job-form"), html.Footer(id="replicas-jobs", role="status"), kind="full"
+        "Job set",
+        html.Div(form, className="job-form"),
+        html.Footer(id="replicas-jobs", **aria(live="polite")),
+        kind="full",
     )
 
 
@@ -45,7 +48,7 @@ def layout() -> html.Div:
     legend = [html.Div(id="replicas-legend", className="swatches"), html.Span(id="replicas-cut", className="aside")]
     matrix = panel(
         ["Completeness ", html.Span("% of each stream's collections on disk", className="aside")],
-        html.Div(graph("replicas-matrix", mode_bar=False), className="matrix-frame"),
+        html.Div(graph("replicas-matrix", mode_bar=False), className="matrix-frame", tabIndex=0),
         html.Footer([*legend, csv_link("replicas-matrix-csv")]),
         kind="matrix full",
     )

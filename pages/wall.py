@@ -15,8 +15,10 @@ def layout() -> html.Div:
     ]
     body = [
         html.Section(id="wall-incidents"),
-        html.Section(graph("wall-matrix", "100%", still=True), className="matrix"),
-        html.Section(graph("wall-pie", "100%", still=True), id="wall-pipelines", hidden=True),
+        html.Section([html.H2(id="wall-metric"), graph("wall-matrix", "100%", still=True)], className="matrix"),
+        html.Section(
+            [html.H2("Pipeline runs"), graph("wall-pie", "100%", still=True)], id="wall-pipelines", hidden=True
+        ),
         html.Section(graph("wall-throughput", "100%", still=True), className="throughput"),
     ]
     top.append(html.Span(id="window-label", hidden=True))  # every page's drawing sets it

@@ -72,13 +72,13 @@ def _pie(slices: list[tuple[str, int, str, str]]) -> Figure:
         "sort": False,
         "direction": "clockwise",
         "textinfo": "none",
-        "domain": {"x": [0, 0.41]},
+        "domain": {"x": [0, 0.35]},
     }
     nothing = {"text": "No runs", "showarrow": False, "xref": "paper", "yref": "paper"}
     return figure(
         [trace],
         showlegend=True,
-        legend={"x": 0.43, "y": 0.5, "yanchor": "middle", "font": {"size": 12}, "itemdoubleclick": False},
+        legend={"x": 0.36, "y": 0.5, "yanchor": "middle", "font": {"size": 12}, "itemdoubleclick": False},
         margin={"l": 4, "r": 4, "t": 6, "b": 6, "autoexpand": False},
         annotations=[] if slices else [nothing],
         meta={"slices": [link for _, _, _, link in slices]},

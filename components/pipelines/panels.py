@@ -6,7 +6,7 @@ from typing import Any
 
 from dash import html
 
-from components.page import View, aria, icon, notice
+from components.page import View, aria, icon, notice, without_filters
 from components.pipelines.figures import length
 from components.pipelines.tables import duration_text, pipeline_link, run_link, status_text
 from components.tables import Row
@@ -19,11 +19,12 @@ TROUBLE_TITLES = {"failing": "Failing now", "stuck": "Stuck", "slow": "Unusually
 _MEANINGS = {"failing": "whose latest run failed", "stuck": "with a silent run", "slow": "at twice their usual"}
 
 
-def tiles(statuses: Mapping[str, int], troubles: Mapping[str, int], view: View) -> list[html.A]:
+def tiles(
+    statuses: Mapping[str, int], success_rate: float | None, troubles: Mapping[str, int], view: View
+) -> list[html.A]:
     succeeded, failed, killed, rejected = (statuses.get(s, 0) for s in ("SUCCEEDED", "FAILED", "KILLED", "REJECTED"))
-    rate = units.percent(succeeded / (succeeded + failed) if succeeded + failed else None)
     runs = (
-        ("succeeded", succeeded, f"{rate} success rate", ["SUCCEEDED"]),
+        ("succeeded", succeeded, f"{units.percent(success_rate)} success rate", ["SUCCEEDED"]),
         ("failed", failed, f"and {killed:,} killed, {rejected:,} rejected", ["FAILED"]),
         ("executing", sum(statuses.get(status, 0) for status in EXECUTING), "runs not yet finished", EXECUTING),
     )
@@ -119,9 +120,8 @@ def no_matching_runs(view: View, filters: Mapping[str, Any], window: Window, cov
     there = html.A(
         f"{units.date(covered.start)} to {units.date(covered.end)}", href=view.link(**{"from": first, "to": last})
     )
-    ways = [html.A("Remove the filters", href=view.link(**dict.fromkeys(filters)))] if filters else []
     return notice(
         f"No {'matching ' * bool(filters)}runs for {units.period(window)}",
         ["The store has runs from ", there, "."],
-        *ways,
+        *without_filters(view, filters),
     )
