@@ -6,11 +6,12 @@ The simulated input is kept in the folder, which needs 15 GB.
 import os
 import sys
 import tempfile
+import time
 from datetime import timedelta
 from pathlib import Path
 
 from benchmarks import grid
-from benchmarks.harness import report, report_timing, run_gridboard, time_calls
+from benchmarks.harness import Timing, report, run_gridboard
 from data import simulation
 from data.clock import DAY, HOUR
 from data.loading.load import loading
@@ -38,24 +39,24 @@ def year(folder: Path) -> None:
 
 
 def batches(folder: Path) -> None:
-    """As a collector commits them: a few seconds of the grid at a time, at the end of a day that is full."""
+    """As a collector commits them, for long enough to include the recomputing of recent bins."""
+    end, midnight = grid.MESSAGES.end, DAY.ceil(grid.MESSAGES.end)
     with grid.linked_copy(grid.store(folder)) as store:
-        for seconds, count, target in ((3, 20, 1000), (240, 4, None)):
-            step, start = timedelta(seconds=seconds), DAY.floor(grid.MESSAGES.end) - timedelta(minutes=30)
-            texts = [
-                list(
-                    simulation.messages(
-                        simulation.Grid(grid.PER_DAY, seed=seconds), start + n * step, start + (n + 1) * step
-                    )
-                )
-                for n in range(count + 1)
-            ]
-
-            def commit(texts: list[list[bytes]] = texts) -> None:
+        for what, start, seconds, count in (
+            ("Commit 3 s of the grid's messages", end, 3, 300),
+            ("Commit 4 minutes of them", end + HOUR.width, 240, 8),
+            ("The first commit of a day", midnight, 3, 1),
+        ):
+            step, wall, processor = timedelta(seconds=seconds), [], 0.0
+            for begin in (start + n * step for n in range(count)):
+                texts = list(simulation.messages(simulation.Grid(grid.PER_DAY), begin, begin + step))
+                began, used = time.perf_counter(), time.process_time()
                 with loading(store) as load:
-                    load.messages("batch", texts.pop(0))
-
-            report_timing(f"Commit {seconds} s of the grid's messages", time_calls(commit, count, warm_up=1), target)
+                    load.messages("batch", texts)
+                wall.append((time.perf_counter() - began) * 1000)
+                processor += time.process_time() - used
+            report(what, Timing(wall).median, "ms", 2000, note=f"slowest {max(wall):,.0f}")
+            report("  processor time, on average", processor / count * 1000, "ms")
 
 
 def cluster(folder: Path) -> None:

@@ -1,4 +1,7 @@
-"""Transfers over HTTP and in Chromium, at grid size and uncached: `python -m benchmarks.queries FOLDER`."""
+"""Transfers over HTTP and in Chromium, at grid size and uncached: `python -m benchmarks.queries STORE`.
+
+The store is the one that `benchmarks.peers` prepares.
+"""
 
 import sys
 from pathlib import Path
@@ -15,6 +18,7 @@ MATRICES = {
     "a calendar year": ("from=2026-01-01&to=2026-12-31", 90),
     "the last 24 hours": (f"last=1d&{NOW}", 40),
     "the last 7 days": (f"last=7d&{NOW}", 40),
+    "7 days that cut a daily row": ("last=7d&to=2026-12-31T08:00", 40),
     "the last 365 days": (f"last=365d&{NOW}", 90),
 }
 OTHERS = {
@@ -28,12 +32,12 @@ OTHERS = {
     "One site's timeline by VO, 180 days by day": f"by=vo&bin=1d&site=CERN-PROD&last=180d&{NOW}",
     "One VO by source, 180 days by day": f"by=src&bin=1d&vo=atlas&last=180d&{NOW}",
     "One quiet link, 365 days by week": f"by=vo&bin=1w&src=GLOW&dst=SPRACE&last=365d&{NOW}",
-    "Timeline by VO, 7 days by hour, 4 of daily rows": f"by=vo&bin=1h&last=7d&{NOW}",
+    "Timeline by VO, 7 days by hour, 4 of daily rows": "by=vo&bin=1h&last=7d&to=2026-12-31T08:00",
 }
 
 
-def main(folder: Path) -> None:
-    with serving(grid.store(folder)) as url:
+def main(store: Path) -> None:
+    with serving(store) as url:
         for name, (window, target) in MATRICES.items():
             report_timing(f"Matrix, {name}", time_get(f"{url}/api/v1/transfers?by=src,dst&{window}"), median=target)
         for name, query in OTHERS.items():

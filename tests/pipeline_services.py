@@ -1,12 +1,16 @@
 """Stand-ins for Cloud Logging and CDAP, written to their documented behaviour."""
 
+import json
 import re
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import ClassVar
 
+import grpc
 from flask import Flask, abort, jsonify, request
+from google.cloud.logging_v2.types import ListLogEntriesRequest, ListLogEntriesResponse
 
 from tests.pipeline_entries import run_id
 
@@ -15,43 +19,62 @@ class Service:
     """Takes one token at a time, and answers with the statuses in `trouble` first."""
 
     def __init__(self, folder):
-        self.app, self.calls, self.trouble, self.forbidden = Flask(__name__), [], [], set()
+        self.calls, self.trouble, self.forbidden = [], [], set()
         self._token_file = folder / "token"
         self.token_command = [sys.executable, "-S", "-c", f"print(open({str(self._token_file)!r}).read())"]
         self.expire_token()
-        self.app.before_request(self._admit)
 
     def expire_token(self):
         self.token = f"token-{time.monotonic_ns()}"
         self._token_file.write_text(self.token)
 
-    def _admit(self):
-        self.calls.append((time.monotonic(), request.path))
-        if self.token and request.headers.get("Authorization") != f"Bearer {self.token}":
+    def refusal(self, path, authorization):
+        self.calls.append((time.monotonic(), path))
+        if self.token and authorization != f"Bearer {self.token}":
             return {"error": {"message": "expired"}}, 401
         if self.trouble:
             return {"error": {"message": "hunter2"}}, *self.trouble.pop(0)
-        return ({}, 403) if self.forbidden & set(request.path.split("/")) else None
+        return ({}, 403) if self.forbidden & set(path.split("/")) else None
 
 
 class CloudLogging(Service):
+    """Speaks gRPC, as Google's client does."""
+
+    CODES: ClassVar = {
+        400: grpc.StatusCode.INVALID_ARGUMENT,
+        401: grpc.StatusCode.UNAUTHENTICATED,
+        429: grpc.StatusCode.RESOURCE_EXHAUSTED,
+        500: grpc.StatusCode.INTERNAL,
+        503: grpc.StatusCode.UNAVAILABLE,
+    }
+
     def __init__(self, folder):
         super().__init__(folder)
         self.entries, self.sent = [], []
-        self.app.post("/v2/entries:list")(self._list)
+        method = grpc.unary_unary_rpc_method_handler(
+            self._reply, ListLogEntriesRequest.deserialize, ListLogEntriesResponse.serialize
+        )
+        service = grpc.method_handlers_generic_handler("google.logging.v2.LoggingServiceV2", {"ListLogEntries": method})
+        self.server = grpc.server(ThreadPoolExecutor(1), [service])
+        self.url = f"http://127.0.0.1:{self.server.add_insecure_port('127.0.0.1:0')}"
+        self.server.start()
 
     def receive(self, entries, when=None):
         self.entries += [one | {"receiveTimestamp": when.isoformat() if when else one["timestamp"]} for one in entries]
 
-    def _list(self):
-        body = request.json
-        assert body["resourceNames"] == ["projects/acme"]
-        found = [entry for entry in self.entries if _passes(entry, body["filter"])]
-        if found and "pageToken" not in body:
-            return {"nextPageToken": f"0 {hash(body['filter'])}"}  # a slow search begins with an empty page
-        first, query = map(int, body.get("pageToken", f"0 {hash(body['filter'])}").split())
-        assert query == hash(body["filter"])
-        last = first + min(body.get("pageSize", 50), 4)
+    def _reply(self, asked, context):
+        if refusal := self.refusal("", dict(context.invocation_metadata()).get("authorization")):
+            context.abort(self.CODES[refusal[1]], "hunter2")
+        return ListLogEntriesResponse.from_json(json.dumps(self._list(asked)))
+
+    def _list(self, asked):
+        assert asked.resource_names == ["projects/acme"]
+        found = [entry for entry in self.entries if _passes(entry, asked.filter)]
+        if found and not asked.page_token:
+            return {"nextPageToken": f"0 {hash(asked.filter)}"}  # a slow search begins with an empty page
+        first, query = map(int, (asked.page_token or f"0 {hash(asked.filter)}").split())
+        assert query == hash(asked.filter)
+        last = first + min(asked.page_size or 50, 4)
         self.sent += found[first:last]
         return {"entries": found[first:last]} | ({"nextPageToken": f"{last} {query}"} if last < len(found) else {})
 
@@ -73,7 +96,8 @@ class Cdap(Service):
 
     def __init__(self, folder):
         super().__init__(folder)
-        self.apps, self.runs = {}, {}
+        self.app, self.apps, self.runs = Flask(__name__), {}, {}
+        self.app.before_request(lambda: self.refusal(request.path, request.headers.get("Authorization")))
         route = "/api/v3/namespaces"
         self.app.get(route)(lambda: jsonify([{"name": name} for name in sorted({key[0] for key in self.apps})]))
         self.app.get(f"{route}/<namespace>/apps")(self._apps)

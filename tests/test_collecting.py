@@ -285,7 +285,7 @@ def test_a_damaged_store_keeps_the_queue(store, spool, load, ask):
     load([message()])
     os.truncate(store.snapshot().paths("transfers/raw")[0], 100)
     spool.put(Rules(), [body(), body()])
-    with pytest.raises(Exception, match="parquet"):
+    with pytest.raises(StoreError, match="parquet"):
         inserter.insert(store, spool)
     assert len(spool.waiting()) == 1 and ask("set_aside") == []
 

@@ -86,7 +86,7 @@ def test_a_store_without_copies_runs_no_statement_for_the_rule(load, store, monk
     statements, table = [], db.table
     monkeypatch.setattr(db, "table", lambda sql, **values: statements.append(sql) or table(sql, **values))
     assert "notes" not in source.ask(query).facts
-    assert len(statements) == 1
+    assert statements == []
 
 
 @pytest.mark.parametrize(("query", "count"), [(JUNE, 5), (f"{JUNE}&activity=tpc", 5), (f"{JUNE}&technology=eos", 6)])

@@ -1,7 +1,12 @@
+import csv
+import re
+
 from playwright.sync_api import expect
 
-from tests.browsing import click_cell, tick
-from tests.grids import WINDOW, A, B, traffic
+from data.transfers import attempts
+from tests.browsing import choose, click_cell, tick
+from tests.grids import SITES, WINDOW, A, B, traffic
+from tests.messages import message
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 
@@ -55,3 +60,53 @@ def test_markup_in_an_error_or_a_name_stays_text(load, ingest, page, url):
         page.goto(f"{url}{path}&{WINDOW}")
         expect(page.locator(holder)).to_contain_text(text)
         assert page.locator("img[src=x], b:text-is('bold')").count() == 0
+
+
+def test_a_site_is_reached_through_the_filter_and_its_verdict_gives_the_error(load, page, url):
+    load(traffic(lambda src, **_: src == A))
+    page.goto(f"{url}/?{WINDOW}")
+    choose(page, "site", A)
+    page.get_by_role("link", name="Open this site’s page").click()
+    expect(page.locator(".verdict code")).to_contain_text("Operation timed out")
+    expect(page.locator(".verdict .state")).to_have_text("Not seen to end")
+    expect(page).to_have_title(f"{A} · Gridboard")
+    page.locator(".chip").click()
+    expect(page.get_by_role("button", name="Copy ticket")).to_be_hidden()
+
+
+def test_a_large_screen_is_magnified_and_the_pointer_still_finds_its_cell(load, page, url):
+    load(traffic())
+    page.set_viewport_size({"width": 3840, "height": 2160})
+    page.goto(f"{url}/?{WINDOW}")
+    column, row = (tick(page, *place).bounding_box() for place in (("x", A), ("y", B)))
+    assert row["height"] > 22
+    page.mouse.click(column["x"] + column["width"] / 2, row["y"] + row["height"] / 2)
+    expect(page.locator("#link-title")).to_have_text(f"{A} → {B}")
+
+
+def test_a_cell_that_keeps_its_value_still_follows_the_filters(load, page, url):
+    load(traffic(minutes=20))
+    page.goto(f"{url}/links?{WINDOW}")
+    first = page.locator("#links-table a.cell-source").first
+    expect(first).to_be_visible()
+    choose(page, "vo", "atlas")
+    expect(first).to_have_attribute("href", re.compile("vo=atlas"))
+
+
+def test_a_sites_peers_download_whole(load, page, url):
+    load(traffic(minutes=20))
+    page.goto(f"{url}/site?site={A}&{WINDOW}")
+    with page.expect_download() as saved:
+        page.locator("#site-in-csv[href]").click()
+    rows = csv.DictReader(saved.value.path().read_text("utf-8-sig").splitlines())
+    assert [row["src"] for row in rows] == SITES[1:]
+
+
+def test_a_search_that_stops_early_can_go_on(load, page, url, monkeypatch):
+    load([message(f"2026-06-{day} 06:00", job_id=f"needle-{day}") for day in ("02", "30")])
+    monkeypatch.setattr(attempts, "_SECONDS_WITH_ROWS", 0)
+    page.goto(f"{url}/attempts?from=2026-06-01&to=2026-06-30&search=needle")
+    expect(page.locator("#attempts-pager")).to_contain_text("Searched back to 30 Jun 00:00 UTC")
+    page.get_by_text("Search earlier").click()
+    expect(page.locator("#attempts-table")).to_contain_text("2026-06-02")
+    expect(page.locator("#attempts-pager")).to_have_text("1 row")

@@ -66,10 +66,10 @@ def test_the_list_of_internal_applications_is_a_setting(monkeypatch):
 
 
 def test_a_third_party_copy_counts_at_its_receiving_end():
-    copy = {"technology": "eos", "activity": "tpc", "bytes": 500, "dst_endpoint": "a.example", "vo": "cms"}
+    copy = {"technology": "eos", "activity": "tpc", "bytes": 500, "dst_endpoint": "disk1.a.example", "vo": "cms"}
     check(
         [
-            (report(**WRITE, tpc_src="se.c.example:1094", tpc_src_lfn="/x"), copy | {"src_endpoint": "c.example"}),
+            (report(**WRITE, tpc_src="se.c.example:1094", tpc_src_lfn="/x"), copy | {"src_endpoint": "se.c.example"}),
             (report(**WRITE, sec_app="http/tpcpull"), copy | {"src_endpoint": "unknown"}),
             (report(tpc_dst="se.c.example"), SKIPPED),
             (report(sec_app="http/tpcpush"), SKIPPED),

@@ -1,9 +1,12 @@
 import csv
 import io
+import itertools
 from datetime import timedelta
 
 import pytest
 
+from data.reports import files
+from data.transfers import attempts, scanning
 from data.transfers.attempts import Attempts, every_page
 from tests.messages import at, message
 
@@ -73,6 +76,35 @@ def test_attempts_can_be_searched(failures, ask, text, count):
 def test_speed_is_the_median_of_successes(load, ask):
     load([message("2026-06-15 12:00:10", "2026-06-15 12:00:00", size) for size in (100, 5000, 10**9)])
     assert ask("speeds", DAY) == [{"count": 3, "median": pytest.approx(500, rel=0.0025)}]
+
+
+@pytest.mark.parametrize(("hours", "count", "median"), [(0, 6, 300), (6, 6, 300), (3, 3, 400), (1, 1, 600)])
+def test_speed_can_be_taken_from_evenly_spread_hours(load, ask, hours, count, median):
+    load([message(f"2026-06-15 1{n}:00:01", f"2026-06-15 1{n}:00:00", 100 * n) for n in range(1, 7)])
+    assert ask("speeds", f"{DAY}&hours={hours}") == [{"count": count, "median": pytest.approx(median, rel=0.0025)}]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text", "found", "hours"), [(0, "needle", 2, 720), (1, "needle", 1, 24), (1, "hay", 0, 384)]
+)
+def test_a_slow_search_stops_early_and_says_how_far_it_got(load, source, monkeypatch, seconds, text, found, hours):
+    load([message(f"2026-06-{day} 06:00", job_id="needle") for day in ("02", "30")])
+    monkeypatch.setattr(attempts, "monotonic", itertools.count(0, seconds).__next__)
+    answer = attempts.first_found(
+        source, Attempts.parse([("from", "2026-06-01"), ("to", "2026-06-30"), ("search", text)])
+    )
+    assert (answer.rows.num_rows, answer.window.length) == (found, timedelta(hours=hours))
+
+
+@pytest.mark.parametrize(
+    ("module", "limit", "address", "named"),
+    [(scanning, "_MOST_SHARES", "transfers?bin=10m", "bin"), (files, "_MOST_FILES", "file_outcomes?", "one_in")],
+)
+def test_hopeless_questions_are_refused_by_name(failures, ingest, client, monkeypatch, module, limit, address, named):
+    ingest("start,end,src,dst,bytes,failed\n2026-06-15,2026-06-16,A,B,0,7\n")
+    monkeypatch.setattr(module, limit, 0)
+    reply = client.get(f"/api/v1/{address}&{DAY}")
+    assert (reply.status_code, reply.json["error"].partition(":")[0]) == (400, named)
 
 
 def test_an_export_has_every_attempt_once(load, source, client):

@@ -12,10 +12,10 @@ from tests.messages import message
 from tests.programs import ROOT
 
 
-def example(name):
+def example(name, holding=""):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "developing.md").read_text(), re.DOTALL)
     module = {}
-    exec(next(block for block in blocks if f"\n{name} = " in block), module)
+    exec(next(block for block in blocks if f"\n{name} = " in block and holding in block), module)
     return module[name]
 
 
@@ -26,6 +26,14 @@ def test_a_feed(ingest, ask):
     assert (report.total("loaded"), report.total("set_aside")) == (1, 1)
     [row] = ask("downtimes", "from=2026-06-15&to=2026-06-15")
     assert (row["site"], row["end"] - row["start"]) == ("A", timedelta(hours=4))
+
+
+def test_a_feed_of_transfers(load, ask):
+    task = {"task": "1", "origin": "https://a.cern.ch/x", "target": "b.example", "ended": 1781525100000, "size": 5}
+    report = load([task, task, task | {"size": -1}, message()], feeds=(*FEEDS, example("FEED", "MessageFeed")))
+    assert [report.total(tally) for tally in ("loaded", "repeated", "set_aside")] == [2, 1, 1]
+    [row] = ask("transfers", "technology=mover&by=src,dst,vo")
+    assert (row["src"], row["dst"], row["vo"], row["bytes"]) == ("CERN-PROD", "b.example", "unknown", 5)
 
 
 def test_a_page(load, source, serve, page, monkeypatch):

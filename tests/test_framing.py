@@ -114,4 +114,7 @@ def test_no_damage_crashes_a_load_or_loses_a_sound_record(ingest, ask, seed):
         lines += [damaged(chance, report().strip()), report(host="disk.sound.example").strip().encode()]
         lines.append(json.dumps(wlcg(server_host="se.sound.example")).encode())
     assert ingest(b"\n".join(lines)).total("set_aside") > 100
-    assert ask("transfers", "from=2026-06-15&to=2026-06-15&src=sound.example")[0]["unrated"] == 600
+    assert (
+        ask("transfers", "from=2026-06-15&to=2026-06-15&src=disk.sound.example&src=se.sound.example")[0]["unrated"]
+        == 600
+    )

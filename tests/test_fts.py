@@ -187,3 +187,13 @@ def test_line_numbers_hold_across_a_large_file_whatever_interrupts_it(ingest, da
     assert report.total("loaded") == 2000
     assert [example["line"] for example in report.examples][:2] == [1, 1002]
     assert report.examples[-1]["line"] == 2003 + damage.count(b"\n")
+
+
+@pytest.mark.parametrize("wrappers", [("data",), ("_source",), ("data", "_source")])
+def test_one_message_in_an_envelope_that_the_others_lack_is_loaded(load, wrappers):
+    def wrapped(record, keys):
+        return wrapped({keys[0]: record}, keys[1:]) if keys else record
+
+    messages = [wrapped(message(), wrappers[1:]) for _ in range(100)]
+    messages[1] = wrapped(message(), wrappers)
+    assert load(messages).total("loaded") == 100

@@ -58,6 +58,7 @@ def test_a_dry_run_says_what_the_load_then_does(command, store):
 @pytest.mark.parametrize(
     ("line", "status", "words"),
     [
+        ("topology messages", 1, "gridboard ingest"),
         ("ingest missing", 2, "no such file"),
         ("ingest notes", 1, "Set aside: notes"),
         ("ingest notes --store notes", 2, "store"),
@@ -70,6 +71,7 @@ def test_a_dry_run_says_what_the_load_then_does(command, store):
     ],
 )
 def test_failures_are_named(command, line, status, words):
+    Path("messages").write_bytes(json_lines([message()]))
     Path("notes").write_text("Not data of any kind.\n")
     found, said = command(line)
     assert (found, words in said) == (status, True), said

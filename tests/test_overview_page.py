@@ -82,6 +82,8 @@ def test_a_filter_can_be_set_by_keyboard(load, page, url):
     page.keyboard.press("Enter")
     expect(page.locator(".dash-dropdown-content")).to_contain_text("atlas")
     expect(page.locator(".dash-dropdown-search")).to_be_focused()
+    # Dash focuses the search again in the next frame, and only a test types faster than that.
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
     page.keyboard.type("cm")
     expect(page.locator(".dash-dropdown-content").get_by_text("atlas")).to_have_count(0)
     page.keyboard.press("ArrowDown")

@@ -44,16 +44,17 @@ def only_this_machine(monkeypatch):
 
 
 @pytest.fixture
-def logs(tmp_path, serve, store):
+def logs(tmp_path, store):
     service = pipeline_services.CloudLogging(tmp_path)
-    service.settings = {"project": "acme", "url": serve(service.app), "token_command": service.token_command}
+    service.settings = {"project": "acme", "url": service.url, "token_command": service.token_command}
 
     def poller(**changes):
         [settings] = PipelinesSettings(logging=[service.settings | {"calls_per_minute": 1e6} | changes]).logging
         return cloud_logging.Poller(settings, HISTORY, store, threading.Event())
 
     service.poller = poller
-    return service
+    yield service
+    service.server.stop(0)
 
 
 @pytest.fixture
@@ -106,16 +107,21 @@ def test_cloud_logging_outlasts_an_expired_token_a_full_quota_and_an_outage(logs
     assert logs.calls[-1][0] - logs.calls[0][0] > 0.1
     logs.receive([entry(ago(minutes=1), "running")])
     logs.expire_token()
-    logs.trouble, logs.calls = [(429, {"Retry-After": "1"}), (503,)], []
+    logs.trouble = [(429,), (503,)]
     poller.poll()
-    assert statuses(ask) == {"r1": "RUNNING"}
-    assert logs.calls[2][0] - logs.calls[1][0] >= 1
+    assert (statuses(ask), logs.trouble) == ({"r1": "RUNNING"}, [])
+
+
+def test_a_server_that_names_a_pause_gets_it(instance):
+    instance.trouble = [(429, {"Retry-After": "1"})]
+    instance.poller().poll()
+    assert instance.calls[1][0] - instance.calls[0][0] >= 1
 
 
 def test_a_poll_that_fails_loses_nothing(logs, ask):
     logs.receive([entry(ago(hours=47), "running")])
     logs.trouble = [(500,)] * remote.ATTEMPTS
-    with pytest.raises(GridboardError, match=r"^entries:list: HTTP 500$"):
+    with pytest.raises(GridboardError, match=r"^ListLogEntries: HTTP 500$"):
         logs.poller().poll()
     logs.poller().poll()
     assert statuses(ask) == {"r1": "RUNNING"}

@@ -45,7 +45,11 @@ def test_a_sites_lists_are_about_its_own_servers(busy, ask):
         ("xrootd1.a.example", "xrootd", 3, 0, 2000, 70, 2070),
         ("disk1.a.example", "eos", 2, 0, 5, 30, 35),
     ]
-    assert [row[:3] for row in clients] == [("b.example", "B", 3), ("c.example", "c.example", 1), ("a.example", "A", 1)]
+    assert [row[:3] for row in clients] == [
+        ("b.example", "B", 3),
+        ("se.c.example", "se.c.example", 1),
+        ("a.example", "A", 1),
+    ]
     assert [row[:2] for row in files] == [
         ("/store/data/file.root", 2),
         ("/out", 1),
@@ -80,7 +84,7 @@ def test_stores_merge_to_what_one_store_gives(tmp_path, resource):
 def test_an_experiments_names_for_sites_are_shown_and_matched(busy, ask):
     for site in ("A", "T2_A"):
         rows = ask("busiest_clients", f"{DAY}&names=cms&site={site}")
-        assert [row["client_site"] for row in rows] == ["B", "c.example", "T2_A"]
+        assert [row["client_site"] for row in rows] == ["B", "se.c.example", "T2_A"]
 
 
 def test_sites_gives_each_vos_names(busy, ask):
@@ -90,14 +94,19 @@ def test_sites_gives_each_vos_names(busy, ask):
 
 def test_only_a_site_with_servers_at_work_has_panels(busy, source):
     assert len(panels(source, f"{DAY}&site=A")) == 3
-    for query in (f"{DAY}&site=c.example", f"{DAY}&site=A&technology=fts", f"{DAY}&site=A&vo=lhcb", "last=1h&site=A"):
+    for query in (
+        f"{DAY}&site=c.example",
+        f"{DAY}&site=A&technology=fts",
+        f"{DAY}&site=A&vo=lhcb",
+        "last=1h&site=A",
+    ):
         assert panels(source, query) == []
 
 
 def test_a_long_window_shows_its_newest_records_and_says_so(load, source, monkeypatch):
     monkeypatch.setattr(storage_detail, "MOST_RECORDS", 2)
     load([wlcg(start_time=None, end_time=END - hours * 3600, file_lfn=f"/file{hours}") for hours in (0, 1, 2)])
-    files = str(panels(source, "from=2026-01-01&to=2026-12-31&site=a.example")[2])
+    files = str(panels(source, "from=2026-01-01&to=2026-12-31&site=xrootd1.a.example")[2])
     assert "only 15 Jun 2026 11:00 – 13:00 UTC" in files
     assert [f"/file{hours}" in files for hours in (0, 1, 2)] == [True, True, False]
 

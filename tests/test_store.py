@@ -56,7 +56,7 @@ def test_kill_9_leaves_the_last_state_and_a_second_run_completes_it(store, load,
     # While staging, among the rollups, with the new manifest written, and with it in place.
     for moment, count in {
         "pyarrow.parquet write_table 1": 1,
-        "data.store.db write 7": 1,
+        "pyarrow.parquet write_table 7": 1,
         "os replace 1": 1,
         "shutil rmtree 3": 3,
     }.items():
@@ -84,10 +84,15 @@ rm "$disk/filler"
 """
 
 
-def test_a_full_disk_is_named_and_loses_nothing(store, ask, tmp_path):
+def private_mounts():
     private = [program("unshare"), "--map-root-user", "--mount"]
     if subprocess.run([*private, "true"], capture_output=True).returncode:
         pytest.skip("this system allows no private mounts")
+    return private
+
+
+def test_a_full_disk_is_named_and_loses_nothing(store, ask, tmp_path):
+    private = private_mounts()
     paths = [tmp_path / name for name in ("disk", "old", "new")]
     paths[0].mkdir()
     paths[1].write_bytes(json_lines([message()]))

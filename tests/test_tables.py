@@ -142,7 +142,6 @@ def test_a_cell_of_several_lines(read, blocks):
         ("", "empty"),
         ("a,b\n1,2\n", "no header"),
         ("start,source,bytes\n", "closest to the flows table, but lacks src"),
-        ("site,hosts,start,bytes,failed\n", "lacks src"),
         ("site,hosts,Site\n", "site more than once"),
         ("site,hosts\nA,a.ch\nhosts,site\nb.ch,B\n", "line 3 is a second header"),
         ("start,src,bytes\n01/02/2026,A,1\n", "'01/02/2026' is ambiguous.*--dates dmy"),

@@ -128,7 +128,7 @@ def test_a_new_table_relabels_history_and_moves_hosts(ingest, load, ask):
     assert links() == {("A", "B")}
     assert ingest("site,hosts\nB,b.example\n").total("repeated") == 1
     ingest("site,hosts\na,c.example\n")
-    assert links() == {("a.example", "B")}
+    assert links() == {("a.example", "B"), ("xrootd1.a.example", "B")}
 
 
 def test_the_kinds_of_input_combine_in_any_order(ingest, known, store):

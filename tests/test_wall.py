@@ -36,6 +36,13 @@ def test_all_clear_and_then_an_incident(load, page, url, headline):
     expect(page.locator("#wall-incidents")).to_contain_text(re.compile(f"{A}.*as a source"))
 
 
+def test_a_feed_that_cannot_fail_is_not_all_clear(ingest, page, url, headline):
+    end = clock.TEN_MINUTES.floor(clock.now())
+    ingest(f"start,end,src,dst,bytes,unrated\n{clock.iso(end - clock.TEN_MINUTES.width)},{clock.iso(end)},A,B,9,1\n")
+    page.goto(f"{url}/wall")
+    expect(headline).to_have_text("Failures unknown")
+
+
 def test_data_that_stops_is_stale_and_never_all_clear(load, page, url, headline):
     load(traffic(start=until(180), minutes=120))
     page.goto(f"{url}/wall")
@@ -43,6 +50,15 @@ def test_data_that_stops_is_stale_and_never_all_clear(load, page, url, headline)
     expect(page.locator("#stale")).to_be_visible()
     expect(page.locator("#wall-incidents")).to_contain_text(re.compile("FTS feed.*silent"))
     expect(headline).to_have_text("1 incident")
+
+
+def test_an_upright_wall_with_no_rated_attempts_says_why_it_shows_throughput(ingest, page, url):
+    start = clock.iso(clock.HOUR.floor(until()))
+    ingest(f"start,end,src,dst,bytes\n{start},{clock.iso(clock.HOUR.floor(until(-60)))},CERN-PROD,RAL-LCG2,5000000\n")
+    page.set_viewport_size({"width": 1080, "height": 1920})
+    page.goto(f"{url}/wall")
+    expect(page.locator("#wall-metric")).to_have_text("Throughput (B/s)No successes or failures are reported")
+    assert page.locator("#wall-matrix").bounding_box()["width"] > 900
 
 
 def test_it_takes_turns(load, page, url):

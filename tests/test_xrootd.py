@@ -71,8 +71,8 @@ def test_a_close_that_read_and_wrote_moves_bytes_both_ways_and_counts_once(load,
     load([wlcg(read_bytes=10, write_bytes=500, operation="read")] * 2)
     rows = ask("transfers", f"{DAY}&by=src,dst")
     assert [(row["src"], row["dst"], row["bytes"], row["unrated"]) for row in rows] == [
-        ("a.example", "b.example", 10, 0),
-        ("b.example", "a.example", 500, 1),
+        ("b.example", "xrootd1.a.example", 500, 1),
+        ("xrootd1.a.example", "b.example", 10, 0),
     ]
 
 
@@ -119,10 +119,16 @@ def test_access_compares_sites_and_does_not_call_a_nameless_client_remote(ingest
     ]
 
 
-def test_many_machines_make_one_link(load, ask):
-    load([wlcg(client_host=f"wn{number}.b.example", server_host=f"pool{number}.a.example") for number in range(200)])
+def test_many_clients_make_one_link(load, ask):
+    load([wlcg(client_host=f"wn{number}.b.example") for number in range(200)])
     [row] = ask("transfers", f"{DAY}&by=src_endpoint,dst_endpoint")
-    assert (row["src_endpoint"], row["dst_endpoint"], row["unrated"]) == ("a.example", "b.example", 200)
+    assert (row["src_endpoint"], row["dst_endpoint"], row["unrated"]) == ("xrootd1.a.example", "b.example", 200)
+
+
+def test_a_server_is_placed_by_its_own_name_and_keeps_it_if_nobody_knows_it(ingest, load, ask):
+    load([wlcg(server_host=host) for host in ("one.c.example", "two.c.example", "three.c.example", "192.0.2.7")])
+    ingest("site,hosts\nONE,one.c.example\nTWO,two.c.example\n")
+    assert {row["src"] for row in ask("transfers", f"{DAY}&by=src")} == {"ONE", "TWO", "three.c.example", "192.0.2.7"}
 
 
 def test_the_vo_comes_from_the_record_then_its_topic_then_the_load_then_its_path():

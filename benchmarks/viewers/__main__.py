@@ -6,6 +6,7 @@ The folder keeps the store for the next run. Viewers, server and collector share
 import argparse
 import asyncio
 import signal
+import statistics
 import sys
 import tempfile
 import time
@@ -86,9 +87,13 @@ def _report_time(what: str, samples: list[float], target: float | None = None) -
 def report_usage(usage: Usage) -> None:
     for name, sizes in usage.megabytes.items():
         target = _WORKER_MB if name.startswith("Web") else None
-        report(f"{name}, peak memory", max(sizes), "MB", target, note=f"{usage.cores[name]:.2f} of a core")
+        note = f"median {statistics.median(sizes):.0f}; {usage.cores[name]:.2f} of a core"
+        report(f"{name}, peak memory", max(sizes), "MB", target, note=note)
         step = max(len(sizes) // _STEPS, 1)
-        print("  over time:", *(f"{max(sizes[at : at + step]):.0f}" for at in range(0, len(sizes), step)))
+        print(
+            "  medians over time:",
+            *(f"{statistics.median(sizes[at : at + step]):.0f}" for at in range(0, len(sizes), step)),
+        )
 
 
 def report_faults(log: Log, verdict: checking.Verdict) -> None:
