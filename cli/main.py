@@ -1,5 +1,6 @@
 """The `gridboard` command and its list of subcommands."""
 
+import signal
 import sys
 from typing import Annotated
 
@@ -57,7 +58,16 @@ def _version() -> str:
         return "gridboard, from a checkout"
 
 
+def _on_ctrl_c(*_: object) -> None:
+    # Left to itself, DuckDB notices Ctrl+C and then waits for its other threads to finish the statement.
+    if interrupt_all := getattr(sys.modules.get("data.store.db"), "interrupt_all", None):
+        interrupt_all()
+    raise KeyboardInterrupt
+
+
 def run() -> None:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a background job is meant to ignore it
+        signal.signal(signal.SIGINT, _on_ctrl_c)
     try:
         app(prog_name="gridboard")
     except GridboardError as error:

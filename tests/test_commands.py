@@ -1,20 +1,17 @@
 """What every command owes its user: help, and errors in a line."""
 
-import os
 import signal
 import socket
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import pytest
 import typer
 
 from cli.main import app, run
-from data.store import db
 from tests.messages import json_lines, message
-from tests.programs import GRIDBOARD
+from tests.programs import GRIDBOARD, ROOT
 
 LONG = "x" * 300
 
@@ -113,16 +110,36 @@ def test_a_port_in_use(command, name):
     assert (status, "already in use" in said) == (2, True)
 
 
-def test_ctrl_c_in_the_middle_of_a_query(command, monkeypatch):
-    def endless(*_):
-        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGUSR1)).start()
-        db.table("SELECT sum(hash(n)) FROM range(1e13::BIGINT) numbers(n)")
+ENDLESS = """
+import os, signal, sys, threading
+from concurrent.futures import ThreadPoolExecutor
+import cli.main
+from data.store import db
 
-    monkeypatch.undo()  # the fixture keeps commands away from the signals
-    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)  # a test runner may ignore SIGINT itself
-    monkeypatch.setattr("cli.remove.open_store", endless)
-    assert command("loads") == (130, "")
-    signal.signal(signal.SIGUSR1, before)
+def query():
+    db.table("SELECT 1")
+    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    # Two parts, so that one of DuckDB's own threads has work too.
+    db.table(" UNION ALL ".join(["SELECT sum(hash(n)) FROM range(1e13::BIGINT) numbers(n)"] * 2))
+
+@cli.main.app.command()
+def here():
+    query()
+
+@cli.main.app.command()
+def pooled():
+    with ThreadPoolExecutor() as pool:
+        pool.submit(query).result()
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a test runner may have been told to ignore it
+cli.main.run()
+"""
+
+
+@pytest.mark.parametrize("thread", ["here", "pooled"])
+def test_ctrl_c_in_the_middle_of_a_query(thread):
+    done = subprocess.run([sys.executable, "-c", ENDLESS, thread], cwd=ROOT, capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr.strip()) == (130, b"")
 
 
 def test_a_reader_that_leaves_early(ingest, store):

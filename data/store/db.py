@@ -25,6 +25,7 @@ _BATCH_ROWS = 2048  # DuckDB gives each batch of an Arrow table to one thread
 _RENEW_SECONDS = 30
 _opening = threading.Lock()
 _deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
+_working: set[duckdb.DuckDBPyConnection] = set()
 
 
 @dataclass
@@ -90,7 +91,7 @@ def _cursor(values: Mapping[str, Any], sql: str) -> Iterator[tuple[duckdb.DuckDB
     database = _database()  # kept alive by this name while the cursor works
     with _opening:
         cursor = database.cursor()
-    with cursor, _interrupted_when_late(cursor):
+    with cursor, _listed(cursor), _interrupted_when_late(cursor):
         parameters = {}
         for name, value in values.items():
             if isinstance(value, pa.Table):
@@ -98,6 +99,26 @@ def _cursor(values: Mapping[str, Any], sql: str) -> Iterator[tuple[duckdb.DuckDB
             elif _mentions(sql, name):
                 parameters[name] = _bindable(value)
         yield cursor, parameters
+
+
+@contextmanager
+def _listed(cursor: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    _working.add(cursor)
+    try:
+        yield
+    finally:
+        _working.discard(cursor)
+
+
+def interrupt_all() -> None:
+    """Stops the statements of every thread. It takes no lock, so a signal handler may call it."""
+    for cursor in _working.copy():
+        _interrupt(cursor)
+
+
+def _interrupt(cursor: duckdb.DuckDBPyConnection) -> None:
+    with suppress(duckdb.ConnectionException):  # it has just finished
+        cursor.interrupt()
 
 
 @contextmanager
@@ -127,8 +148,7 @@ def _interrupted_when_late(cursor: duckdb.DuckDBPyConnection) -> Iterator[None]:
     def watch() -> None:
         # An interrupt that comes before the statement has begun is lost, so it is repeated.
         while not finished.wait(max(deadline - time.monotonic(), 0.02)):
-            with suppress(duckdb.ConnectionException):
-                cursor.interrupt()
+            _interrupt(cursor)
 
     threading.Thread(target=watch, daemon=True).start()
     try:
