@@ -91,6 +91,12 @@ def test_the_start_is_traced_back_beyond_the_window(load, ask):
     assert (row["since"], row["failed"]) == (at("2026-06-15 08:40"), 60)
 
 
+def test_the_start_is_not_that_of_an_earlier_fault(load, ask):
+    load(traffic(lambda src, minute, **_: src == A and not 100 < minute < 130))
+    [row] = ask("incidents", "from=2026-06-15T11:00&to=2026-06-15T12:00")
+    assert row["since"] == at("2026-06-15 10:10")
+
+
 def test_a_site_that_was_silent_before_the_window_began_is_still_missed(load, ask):
     silent = lambda src, dst, minute, **_: None if minute > 480 and A in (src, dst) else 0  # noqa: E731
     load(traffic(silent, START - timedelta(hours=10), minutes=840))

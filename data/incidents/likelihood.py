@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 _HIGHEST_RATE = 0.99
 # One success must not prove a recovery, even of a site that was quite dead.
 _HIGHEST_RATE_TO_RECOVER_FROM = 0.8
-_RECOVERY = np.log(1000)
+RECOVERY = np.log(1000)
 
 
 @dataclass(frozen=True)
@@ -62,4 +62,4 @@ def best_spans(succeeded: np.ndarray, failed: np.ndarray, rates: Rates) -> tuple
 
 def shows_recovery(succeeded: float, failed: float, fault_rate: float, rates: Rates) -> bool:
     rate = min(fault_rate, _HIGHEST_RATE_TO_RECOVER_FROM)
-    return bool(-log_ratio(succeeded, failed, rate, rates.ordinary) >= _RECOVERY)
+    return bool(-log_ratio(succeeded, failed, rate, rates.ordinary) >= RECOVERY)

@@ -8,13 +8,19 @@ from data.asking.source import Source
 from data.clock import DAY, HOUR, TEN_MINUTES, Bin, Window
 from data.incidents.faults import Found
 from data.incidents.incident import Incident
-from data.incidents.likelihood import log_ratio, shows_recovery
+from data.incidents.likelihood import RECOVERY, log_ratio
 from data.incidents.resolution import fine_part
 from data.transfers.query import Transfers
 from data.transfers.selection import Selection
 
-# Each is tried only if the fault fills all of the one before.
-_REACHES = ((TEN_MINUTES, timedelta(hours=12)), (HOUR, timedelta(days=4)), (DAY, timedelta(days=60)))
+# Each is tried only if the one before shows no healthy time.
+_REACHES = (
+    (TEN_MINUTES, timedelta(hours=3)),
+    (TEN_MINUTES, timedelta(hours=9)),
+    (HOUR, timedelta(days=4)),
+    (DAY, timedelta(days=7)),
+    (DAY, timedelta(days=60)),
+)
 _SOON = timedelta(days=3)  # most faults end within it, and the rest of a year takes long to read
 
 
@@ -24,9 +30,9 @@ def onset(source: Source, grid: Selection, found: Found) -> datetime:
         before = fine_part(source, Window(bin.floor(since - reach), since), bin)
         if before.length:
             cuts, counts = _counts(source, own, before, bin)
-            faulty = _faulty_bins(counts[:, ::-1], found)
+            faulty, was_healthy = _faulty_bins(counts[:, ::-1], found)
             since = cuts[-faulty].start if faulty else since
-            if faulty < len(cuts) - 1:
+            if was_healthy:
                 break
     return since
 
@@ -37,21 +43,18 @@ def ending(source: Source, grid: Selection, found: Found, after: Window) -> date
     for window in (Window(after.start, min(after.start + _SOON, after.end)), after):
         bin = HOUR if fine_part(source, window, HOUR) == window and window.length <= _REACHES[-1][1] else DAY
         cuts, counts = _counts(source, own, window, bin)
-        faulty = _faulty_bins(counts, found)
-        succeeded, failed = counts[:, faulty:].sum(axis=1)
-        if shows_recovery(succeeded, failed, _rate(found), found.rates):
+        faulty, has_recovered = _faulty_bins(counts, found)
+        if has_recovered:
             return cuts[faulty].start
     return None
 
 
-def _rate(found: Found) -> float:
-    return min(found.incident.failed / (found.incident.failed + found.incident.succeeded), 0.7)
-
-
-def _faulty_bins(counts: np.ndarray, found: Found) -> int:
-    """How many of the first bins the fault most likely fills. Of equals, the fewest."""
-    evidence = log_ratio(counts[0], counts[1], _rate(found), found.rates.ordinary)
-    return int(np.cumsum(np.append(0, evidence)).argmax())
+def _faulty_bins(counts: np.ndarray, found: Found) -> tuple[int, bool]:
+    """How many of the first bins the fault most likely fills, and whether health follows. Beyond that it is another."""
+    rate = min(found.incident.failed / (found.incident.failed + found.incident.succeeded), 0.7)
+    total = np.cumsum(np.append(0, log_ratio(counts[0], counts[1], rate, found.rates.ordinary)))
+    is_beyond = np.logical_or.accumulate(np.maximum.accumulate(total) - total >= RECOVERY)
+    return int(total[~is_beyond].argmax()), bool(is_beyond[-1])
 
 
 def _own_traffic(grid: Selection, incident: Incident) -> Selection:
