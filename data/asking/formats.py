@@ -50,8 +50,8 @@ def _pieces(rows: pa.Table) -> Iterator[pa.Table]:
 
 
 def _joined(texts: pa.ChunkedArray, separator: str) -> bytes:
-    whole = pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts.combine_chunks()), separator)
-    return bytes(whole[0].as_buffer())
+    lists = (pa.ListArray.from_arrays([0, len(chunk)], chunk) for chunk in texts.chunks if len(chunk))
+    return separator.encode().join(pc.binary_join(each, separator)[0].as_buffer() for each in lists)
 
 
 def as_json(answer: Answer) -> Iterator[bytes]:
@@ -59,7 +59,7 @@ def as_json(answer: Answer) -> Iterator[bytes]:
     for number, piece in enumerate(_pieces(answer.rows)):
         yield b"," * bool(number)
         # DuckDB writes a matrix's 16,000 rows four times as fast as Python can even build their dicts.
-        yield _joined(db.table("SELECT to_json(piece) FROM piece", piece=piece)[0], ",")
+        yield _joined(db.as_json(piece), ",")
     yield b"]}\n"
 
 
