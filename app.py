@@ -1,6 +1,8 @@
 """Builds the Dash app. `python app.py` is the `gridboard` command, and `app:server` is for a WSGI server."""
 
+from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +18,9 @@ ROOT = Path(__file__).parent
 
 def create_app(source: "Source", settings: "Settings | None" = None) -> "Dash":
     """With no settings it answers only this machine."""
-    # Plotly's encoder uses pandas if it is in sys.modules, even while another request's thread is still importing it.
-    import pandas  # noqa: F401
+    # Arrow imports pandas where there is one, and Plotly's encoder would meet it half imported by another thread.
+    with suppress(ImportError):
+        import_module("pandas")
     from dash import Dash
     from flask import Flask
 

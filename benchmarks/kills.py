@@ -38,7 +38,7 @@ QUESTIONS = [
     for bin in bins.split()
 ]
 # So that kills fall on work, not on imports.
-PRELOADED = ["benchmarks.harness", "data.asking.source", "data.loading.load", "data.simulation", "pandas"]
+PRELOADED = ["benchmarks.harness", "data.asking.source", "data.loading.load", "data.simulation"]
 Totals = tuple[int, int, int]  # attempts, failures and bytes
 
 

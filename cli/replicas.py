@@ -106,7 +106,6 @@ def index(
         from data.replicas import location
 
         tell(*location.confirm(snapshot, settings(), known))
-    # Straight from the topology: building the `sites` resource makes Arrow import pandas, a fifth of this command.
     naming = brokers.naming((site.name, site.resource) for site in topology(snapshot).sites())
     plan = splitting.plan(listed.entries, brokers.as_resources(naming, known), events_per_file, keep_whole)
     jobsets.replace_set(out, file.stem, jobsets.files(file.stem, plan.jobs))
