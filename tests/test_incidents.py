@@ -1,4 +1,5 @@
 from datetime import timedelta
+from itertools import permutations
 
 import pytest
 
@@ -160,6 +161,20 @@ def test_aggregated_rows_are_judged_too(ingest, ask):
     ingest("\n".join(["start,end,src,dst,bytes,succeeded,failed", *rows]))
     [row] = ask("incidents")
     assert (row["site"], row["role"], row["since"], row["ongoing"]) == ("B", "destination", at("2026-06-14"), True)
+
+
+def test_a_busy_link_and_its_ends_faulty_peers_do_not_add_up_to_a_faulty_site(ingest, ask):
+    def counts(src, dst):
+        return "0,300" if (src, dst) == ("A", "B") else "0,10" if src in "CDE" else "50,0"
+
+    rows = [
+        f"2026-06-15 0{hour}:00,2026-06-15 0{hour + 1}:00,{src},{dst},1,{counts(src, dst)}"
+        for hour in range(4)
+        for src, dst in permutations("ABCDEFGHIJKL", 2)
+    ]
+    ingest("\n".join(["start,end,src,dst,bytes,succeeded,failed", *rows]))
+    found = named(ask("incidents", "from=2026-06-15&to=2026-06-15T04:00"))
+    assert sorted(found) == ["link A B", "site C source", "site D source", "site E source"]
 
 
 @pytest.mark.parametrize("query", ["", WINDOW, "from=2100-01-01&to=2100-01-02"])

@@ -121,11 +121,17 @@ class Detector:
         sending = [other for other in at_once if other.suspect.src == link.src]
         receiving = [other for other in at_once if other.suspect.dst == link.dst]
         common = max(sending, receiving, key=len)
+        role, site = (SOURCE, link.src) if common is sending else (DESTINATION, link.dst)
+        if len(common) >= _MANY_LINKS:
+            common = [other for other in common if not self._has_faulty_peer(other.suspect, role, at_once)]
         if len(common) < _MANY_LINKS:
             return None
-        role, site = (SOURCE, link.src) if common is sending else (DESTINATION, link.dst)
-        parts = map(self._fault, common)
-        return replace(reduce(_both, parts), suspect=Suspect("site", role, site))
+        return replace(reduce(_both, map(self._fault, common)), suspect=Suspect("site", role, site))
+
+    def _has_faulty_peer(self, link: Suspect, role: str, leads: list[Lead]) -> bool:
+        """Whether its other end fails with most sites, so that the link says nothing about the end in this role."""
+        peer = Suspect("site", DESTINATION, link.dst) if role == SOURCE else Suspect("site", SOURCE, link.src)
+        return any(lead.suspect == peer and self._is_widespread(self._fault(lead)) for lead in leads)
 
     def rows(self, suspect: Suspect, first: int, end: int) -> np.ndarray:
         """Those that no fault explains yet."""
