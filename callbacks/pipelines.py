@@ -34,6 +34,7 @@ _MOST_BINS = 100
 class Summary:
     figure: Figure  # the pie by status; a slice opens its runs on the pipelines page
     failing: int  # pipelines whose latest finished run failed, whatever the window
+    worst: list[str]  # the names of the first of those
     ignored: list[str]  # the URL's filters that do not apply to runs, such as "VO atlas"
 
 
@@ -44,11 +45,12 @@ def summary(source: Source, view: View, window: Window) -> Summary | None:
     usable = applicable(source, view, RunSelection, pipelines=True)
     selection = usable.view.query(RunSelection).within(window)
     counts = source.ask(selection.turned_into(RunCounts, by=("status",)))
-    failing = source.ask(selection.turned_into(Pipelines, state="failing", limit=1)).facts["failing"]
+    failing = source.ask(selection.turned_into(Pipelines, state="failing", limit=_TROUBLE_ROWS))
     # The pipelines page has a longer default window, so a slice names the one that it counted.
     if not any(map(view.get, WINDOW)):
         view = replace(view, pairs=(*view.pairs, ("from", iso(window.start)), ("to", iso(window.end))))
-    return Summary(figures.status_pie(_runs_by(counts, "status"), view), failing, usable.ignored)
+    pie = figures.status_pie(_runs_by(counts, "status"), view)
+    return Summary(pie, failing.facts["failing"], failing.rows["pipeline"].to_pylist(), usable.ignored)
 
 
 def draw(source: Source, view: View) -> Drawn:

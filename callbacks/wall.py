@@ -48,6 +48,7 @@ def draw(views: Mapping[str, ViewSettings], source: Source, view: View) -> Drawn
         "wall-headline.children": wall.headline(
             found, runs.failing if runs else 0, next(filter(doubts.get, doubts), None)
         ),
+        "wall-failing.children": wall.failing_pipelines(runs.worst, runs.failing) if runs else None,
         "wall-pipelines.hidden": runs is None,
         **({"wall-pie.figure": runs.figure} if runs else {}),
     }
@@ -88,7 +89,7 @@ def _turned(views: Mapping[str, ViewSettings], source: Source, view: View) -> Vi
 
 def _register(app: Dash, source: Source, settings: Settings) -> None:
     figures = [f"wall-{name}.figure" for name in ("matrix", "throughput", "pie")]
-    texts = [f"wall-{name}.children" for name in ("headline", "incidents", "metric")]
+    texts = [f"wall-{name}.children" for name in ("headline", "failing", "incidents", "metric")]
     outputs = [*texts, "wall-pipelines.hidden", *figures]
     Drawing("wall", "/wall", outputs, partial(draw, settings.views)).register(app, source)
 

@@ -28,6 +28,11 @@ def headline(found: Sequence[Incident], pipelines_failing: int, doubt: str | Non
     )
 
 
+def failing_pipelines(names: Sequence[str], count: int) -> list[Any] | None:
+    rest = f" and {count - len(names):,} more" * (count > len(names))
+    return [html.B("Pipelines failing: "), ", ".join(names) + rest] if names else None
+
+
 def matrix_title(metric: str, wanted: str, bits: bool) -> list[Any]:
     unit = {"efficiency": " (%)", "throughput": " (b/s)" if bits else " (B/s)", "bytes": " (B)"}.get(metric, "")
     why = [html.Small("No successes or failures are reported")] * (metric != wanted)
@@ -39,8 +44,8 @@ def incident_list(found: Sequence[Incident], totals: dict[str, Any], bits: bool)
         html.Div([html.B(units.show(name, totals[name], bits)), name])
         for name in ("efficiency", "throughput", "failed")
     ]
-    ongoing = sum(incident.ongoing for incident in found[_SHOWN:])
-    more = [html.Div(f"and {ongoing} more ongoing", className="more")] if ongoing else []
+    rest = [incident.name for incident in found[_SHOWN:] if incident.ongoing]
+    more = [html.Div(f"{len(rest)} more: {', '.join(rest)}", className="more")] if rest else []
     return [
         html.Div(figures, className="totals"),
         html.Ul([_line(one) for one in found[:_SHOWN]], className="incidents"),

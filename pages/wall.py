@@ -23,6 +23,7 @@ def layout() -> html.Div:
     ]
     top.append(html.Span(id="window-label", hidden=True))  # every page's drawing sets it
     parts = [html.Header(top), html.Div(id="wall-notice", role="status"), html.Div(body, id="wall-body", hidden=True)]
+    parts.append(html.Div(id="wall-failing"))
     return html.Div(parts, id="wall")
 
 

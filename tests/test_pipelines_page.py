@@ -113,3 +113,8 @@ def test_a_pie_folds_its_smallest_slices_and_loses_no_run():
 )
 def test_lengths(seconds, text):
     assert figures.length(seconds) == text
+
+
+def test_the_wall_names_the_failing_pipelines(runs, page, url):
+    page.goto(f"{url}/wall")
+    expect(page.locator("#wall-failing")).to_have_text("Pipelines failing: orders")

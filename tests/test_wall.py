@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from app import create_app
 from data import clock
-from tests.grids import A, traffic
+from tests.grids import SITES, A, traffic
 from tests.programs import GRIDBOARD, free_port
 
 FITS = "document.documentElement.scrollHeight <= innerHeight && document.documentElement.scrollWidth <= innerWidth"
@@ -34,6 +34,16 @@ def test_all_clear_and_then_an_incident(load, page, url, headline):
     load(traffic(lambda src, **_: 1 if src == A else None, start=until(), minutes=120))
     expect(headline).to_have_text("1 incident")
     expect(page.locator("#wall-incidents")).to_contain_text(re.compile(f"{A}.*as a source"))
+
+
+def test_incidents_without_a_card_are_named(load, page, url, headline):
+    broken = list(zip(SITES, SITES[1:] + SITES[:1], strict=True))
+    load(traffic(lambda src, dst, **_: (src, dst) in broken, start=until(), minutes=120, background=0))
+    page.goto(f"{url}/wall")
+    expect(headline).to_have_text("6 incidents")
+    for src, dst in broken:
+        expect(page.locator("#wall-incidents")).to_contain_text(f"{src} → {dst}")
+    assert page.evaluate(FITS)
 
 
 def test_a_feed_that_cannot_fail_is_not_all_clear(ingest, page, url, headline):
