@@ -86,6 +86,11 @@ def test_a_fault_that_returns_is_two_incidents(load, ask):
     assert [(row["site"], row["ongoing"]) for row in ask("incidents", WINDOW)] == [(A, True), (A, False)]
 
 
+def test_a_site_that_has_recovered_in_one_role_fails_only_in_the_other(load, ask):
+    load(traffic(lambda src, dst, minute, **_: dst == A or (src == A and minute < 200)))
+    assert named(row for row in ask("incidents", WINDOW) if row["ongoing"]) == [f"site {A} destination"]
+
+
 def test_the_start_is_traced_back_beyond_the_window(load, ask):
     load(traffic(lambda src, minute, **_: src == A and minute > 40))
     [row] = ask("incidents", "from=2026-06-15T11:00&to=2026-06-15T12:00")

@@ -93,7 +93,7 @@ class Detector:
                 if self._stands_alone(lead):
                     return self._fault(lead)
             elif lead not in self._cleared:
-                if self._is_widespread(fault := self._fault(lead)):
+                if self._is_widespread(fault := self._fault(lead)) and not self._has_healthy_role(lead):
                     return fault
                 self._cleared.add(lead)
         return None
@@ -158,6 +158,16 @@ class Detector:
             if rest < _SUPPORT or failing.sum() < telling.sum() / 2:
                 return False
         return True
+
+    def _has_healthy_role(self, lead: Lead) -> bool:
+        """A site does not fail in both roles up to a time by which one of them has recovered."""
+        rate = lead.failed / self._counts[:, self._numbers[lead.suspect], lead.first : lead.end].sum()
+        for role in (SOURCE, DESTINATION) if lead.suspect.role == BOTH else ():
+            if (number := self._numbers.get(lead.suspect._replace(role=role))) is not None:
+                latest = self._counts[:, number, lead.first : lead.end][:, ::-1].cumsum(axis=1)
+                if any(shows_recovery(succeeded, failed, rate, self.rates) for succeeded, failed in latest.T):
+                    return True
+        return False
 
     def _stands_alone(self, lead: Lead) -> bool:
         """A link must also do worse than the other links of each of its ends."""
