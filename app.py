@@ -84,6 +84,6 @@ def __getattr__(name: str) -> Any:
 
 
 if __name__ == "__main__":
-    from cli.main import run
+    from cli.start import main
 
-    run()
+    main()

@@ -1,6 +1,5 @@
 """The `gridboard` command and its list of subcommands."""
 
-import signal
 import sys
 from typing import Annotated
 
@@ -58,16 +57,7 @@ def _version() -> str:
         return "gridboard, from a checkout"
 
 
-def _on_ctrl_c(*_: object) -> None:
-    # Left to itself, DuckDB notices Ctrl+C and then waits for its other threads to finish the statement.
-    if interrupt_all := getattr(sys.modules.get("data.store.db"), "interrupt_all", None):
-        interrupt_all()
-    raise KeyboardInterrupt
-
-
 def run() -> None:
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a background job is meant to ignore it
-        signal.signal(signal.SIGINT, _on_ctrl_c)
     try:
         app(prog_name="gridboard")
     except GridboardError as error:
@@ -76,7 +66,3 @@ def run() -> None:
     except OSError as error:  # a full disk or a missing permission, wherever it strikes
         tell(": ".join(str(part) for part in ("gridboard", error.filename, error.strerror or error) if part))
         sys.exit(2)
-    except RuntimeError as error:
-        if str(error) != "Query interrupted":  # DuckDB's word for Ctrl+C
-            raise
-        sys.exit(130)

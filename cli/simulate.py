@@ -1,10 +1,12 @@
 """`gridboard simulate`: made-up input of any size, for trials and benchmarks."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, BinaryIO
 
 import typer
 
@@ -43,6 +45,17 @@ def simulate(
     except (ValueError, OverflowError) as error:
         raise GridboardError(f"--end: {error}") from error
     grid = Grid(per_day=per_day, sites=sites, seed=seed, bursts=bursts, background=background)
-    with sys.stdout.buffer if str(out) == "-" else out.open("xb") as file, progress(days) as advance:
+    with sys.stdout.buffer if str(out) == "-" else _whole_or_none(out) as file, progress(days) as advance:
         for done in files.WRITERS[kind](grid, window, file):
             advance("Simulating", done / timedelta(days=1))
+
+
+@contextmanager
+def _whole_or_none(path: Path) -> Iterator[BinaryIO]:
+    file = path.open("xb")
+    try:
+        with file:
+            yield file
+    except BaseException:
+        path.unlink()
+        raise

@@ -10,6 +10,7 @@ import pytest
 import typer
 
 from cli.main import app, run
+from data.simulation.files import WRITERS
 from tests.messages import json_lines, message
 from tests.programs import GRIDBOARD, ROOT
 
@@ -110,36 +111,49 @@ def test_a_port_in_use(command, name):
     assert (status, "already in use" in said) == (2, True)
 
 
-ENDLESS = """
-import os, signal, sys, threading
+INTERRUPTED = """
+import os, signal, threading, time
 from concurrent.futures import ThreadPoolExecutor
-import cli.main
+from contextlib import suppress
+from cli.start import stopped_by_ctrl_c
 from data.store import db
 
-def query():
-    db.table("SELECT 1")
-    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+def query(delay=0):
+    time.sleep(delay)
     # Two parts, so that one of DuckDB's own threads has work too.
     db.table(" UNION ALL ".join(["SELECT sum(hash(n)) FROM range(1e13::BIGINT) numbers(n)"] * 2))
 
-@cli.main.app.command()
-def here():
+def pooled(delay):
+    with ThreadPoolExecutor() as pool:
+        pool.submit(query, delay).result()
+
+def swallowed():
+    with suppress(KeyboardInterrupt):
+        time.sleep(60)
     query()
 
-@cli.main.app.command()
-def pooled():
-    with ThreadPoolExecutor() as pool:
-        pool.submit(query).result()
-
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a test runner may have been told to ignore it
-cli.main.run()
+with stopped_by_ctrl_c():
+    db.table("SELECT 1")
+    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
 """
 
 
-@pytest.mark.parametrize("thread", ["here", "pooled"])
-def test_ctrl_c_in_the_middle_of_a_query(thread):
-    done = subprocess.run([sys.executable, "-c", ENDLESS, thread], cwd=ROOT, capture_output=True, timeout=60)
-    assert (done.returncode, done.stderr.strip()) == (130, b"")
+@pytest.mark.parametrize("work", ["query()", "pooled(0)", "pooled(1)", "swallowed()"])
+def test_ctrl_c_ends_endless_work(work):
+    script = f"{INTERRUPTED}    {work}"
+    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr) == (130, b"")
+
+
+def test_an_interrupted_simulation_leaves_no_file(command, monkeypatch):
+    def interrupted(_grid, _window, file):
+        file.write(b"part")
+        raise KeyboardInterrupt
+
+    monkeypatch.setitem(WRITERS, "messages", interrupted)
+    assert (command("simulate new")[0], Path("new").exists()) == (130, False)
+    assert (command("simulate file")[0], Path("file").exists()) == (2, True)
 
 
 def test_a_reader_that_leaves_early(ingest, store):

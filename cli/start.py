@@ -1,0 +1,45 @@
+"""Starts the command line, so that Ctrl+C ends it promptly and quietly at any moment."""
+
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_REPEAT_SECONDS = 0.1
+
+
+def main() -> None:
+    with stopped_by_ctrl_c():
+        from cli.main import run
+
+        run()
+
+
+@contextmanager
+def stopped_by_ctrl_c() -> Iterator[None]:
+    """It insists: another thread may yet begin a statement, and some libraries swallow the exception."""
+    is_stopping = False
+
+    def stop(number: int, _frame: object) -> None:
+        nonlocal is_stopping
+        is_stopping, sys.unraisablehook = True, lambda _: None
+        signal.signal(signal.SIGALRM, stop)
+        signal.setitimer(signal.ITIMER_REAL, _REPEAT_SECONDS)
+        _interrupt_statements()
+        if number == signal.SIGINT or not sys.exception():  # with one under way, it is already clearing up
+            raise KeyboardInterrupt
+
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a background job is meant to ignore it
+        signal.signal(signal.SIGINT, stop)
+    try:
+        yield
+    finally:
+        if is_stopping:
+            signal.signal(signal.SIGALRM, signal.SIG_IGN)
+            sys.exit(130)  # whatever a library turned the interruption into
+
+
+def _interrupt_statements() -> None:
+    """Left to itself, DuckDB notices Ctrl+C and then waits for its other threads to finish the statement."""
+    if interrupt_all := getattr(sys.modules.get("data.store.db"), "interrupt_all", None):
+        interrupt_all()
