@@ -19,6 +19,9 @@ SAME = [
     ("No such file davs://a.example:443/x/1.root", "No such file root://b.example.org//store/é/2.root?a=b"),
     ("cannot open /pnfs/a/b.root: denied", "cannot open /eos/x/y/z/17.dst: denied"),
     ("cannot open AOD.123._0001.pool.root.1 now", "cannot open other.root now"),
+    ("cannot stat `/home/ann' in {/data/a} or x,/data/b", "cannot stat `/home/bob' in {/data/c} or x,/data/d"),
+    ("<Key>user/ann</Key> lacks user.ann:analysis", "<Key>thesis</Key> lacks group.phys-top.ntuples"),
+    ("failed for ann/plots again", "failed for my-thesis/draft.v2 again"),
     ("Unable to connect to se01.example.org:2811", "Unable to connect to dav.cern.ch"),
     ("Unable to connect to 192.0.2.7:20001 in time", "Unable to connect to [2001:db8::a:b]:443 in time"),
     ("to 2001:DB8:10:400D:92E2:BAFF:FE4E:BBA0:21563 failed", "to 2001:db8::d:24418 failed"),
@@ -43,6 +46,7 @@ DIFFERENT = [
     [f"write failed (errno={code})" for code in (5, 28)],
     [f"GridFTP-Errno: {code} End" for code in (2, 13)],
     [f"{kind} checksum not supported" for kind in ("ADLER32", "MD5")],
+    ["Input/output error", "read/write error", "SSL/TLS error"],
     ["Copy failed (3rd pull)", "Copy failed (3rd push)"],
 ]
 SIDES = [

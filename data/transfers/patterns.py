@@ -11,7 +11,7 @@ NO_MESSAGE = "(no message)"
 _LONGEST = 1100  # FTS cuts its messages at 1,024 characters
 
 # Nearly every message names its own file, so this is all that must run on each one.
-_FILES = (r"""\b[a-z][a-z0-9+]*://[^\s"'>)]*|(^|[\s(\['"=:])/[^\s;,"')\]]+""", r"\1<path>")
+_FILES = (r"""\b[a-z][a-z0-9+]*://[^\s"'>)]*|(^|[\s(\[{'"`‘“=:,;|>])/[^\s;,"')\]}]+""", r"\1<path>")
 
 _NUMBERS_THAT_NAME_A_CAUSE = (
     r"HTTP/[\d.]+ \d{3}\b",
@@ -22,6 +22,11 @@ _NUMBERS_THAT_NAME_A_CAUSE = (
     r"[45]\d\d (?-i:[A-Z][a-z]{2})",  # 403 Forbidden
     r"(?:adler32|crc32c?|md5|sha-?\d{1,3}|ipv[46]|x509|3rd|v=1|s3|(?:gfal|davix)2\w*)\b",
     r"(?:\w+\.)+\w+Exception\b",
+)
+# Any other two words with a slash between them may be a relative path.
+_SLASHED_WORDS = (
+    r"HTTP/[\d.]+|[\d.]+/[\d.]+|[\d.]*[kMGT]?i?B/s|I/O|N/A|and/or|input/output|read/write|open/create|path/url"
+    r"|TCP/IP|SSL/TLS"
 )
 _HOST = (
     r"(?i:\[?(?:(?:[0-9a-f]{1,4}:){7}[0-9a-f]{1,4}|(?:[0-9a-f]{1,4}:)*[0-9a-f]{0,4}::[0-9a-f.:]*[0-9a-f])\]?)"
@@ -37,8 +42,14 @@ _MASKS = (
     # GridFTP repeats its code on every line, and the system's error after "A system call failed".
     (r"\s[45]\d\d End\.|(\s)[45]\d\d-", r"\1"),
     (r"(?:globus_xio: )?A system call failed: [A-Za-z ]+?(?:\s\s|\s*$)", " "),
+    # An object store's keys, and Rucio's names for users' and groups' data.
+    (r"(<(?:Key|Resource)>)[^<]*", r"\1<path>"),
     (r"[\w.+>-]+@[\w.-]+", "<user>"),
+    (r"\b(?:user|group)\.[\w-]+[:.][\w.:-]*\w", "<path>"),
     (r"[\w./-]*\w\.(?:root|dst|raw|t?gz|tar|zip|dat|log|pem)\b[\w.]*|[\w.-]+(?:/[\w.-]+){2,}", "<path>"),
+    (rf"(?i)\b({_SLASHED_WORDS})\b|[\w.-]+/[\w.-]*\w", r"⟦\1⟧"),
+    ("⟦⟧", "<path>"),
+    (r"[⟦⟧]", ""),
     (rf"(^|[^\w.:-]|: ?)(?:{_HOST})(?::\d+)?(\W|$)", r"\1<host>\2"),
     (
         rf"(?i)\b(?:(?:{_DAYS}),? )?(?:\d+ )?(?:{_MONTHS}) +\d",
