@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from data.transfers import copies
+from data.transfers import copies, sums
 from data.transfers.query import Transfers
 from tests.closes import DAY, END, gled, report
 from tests.members import federation, members  # noqa: F401
@@ -44,6 +44,15 @@ def test_lists_follow_the_rule_and_one_feed_alone_is_whole(store, ask):
 def test_a_log_of_other_servers_or_of_little_of_the_traffic_hides_nothing(store, ask, other):
     add(store, logged(1000), other)
     assert ask("transfers", DAY)[0]["unrated"] == 2
+
+
+@pytest.mark.parametrize("most_files", [0, 12])  # DuckDB, and NumPy
+@pytest.mark.parametrize("query", [DAY, f"{DAY}&bin=1h&by=vo", "from=2026-01-01&to=2026-12-31&by=src"])
+def test_a_server_that_the_log_lacks_keeps_its_traffic(store, ask, monkeypatch, query, most_files):
+    monkeypatch.setattr(sums, "MOST_FILES_IN_MEMORY", most_files)
+    add(store, *BOTH, sent(40_000, server="cache"), sent(80_000, hours=5, server="cache"))
+    assert sum(row["bytes"] for row in ask("transfers", query)) == 123_000
+    assert [sum(row["bytes"] for row in ask(name, DAY)) for name in ("attempts", "busiest_files")] == [123_000] * 2
 
 
 def test_in_a_federation_whose_members_each_hold_one_feed(members):  # noqa: F811

@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import product
 from typing import Any, Self
+from urllib.parse import quote, unquote
 
 import pyarrow as pa
 from pydantic import BaseModel, Field
@@ -24,7 +25,7 @@ from data.store import db
 from data.store.reader import Reader
 from data.topology import UNKNOWN
 from data.transfers import echoes
-from data.transfers.layout import BY_LABEL, IS_COPY, PERIODS, RAW, rollup
+from data.transfers.layout import BY_LABEL, ENDS, IS_COPY, PERIODS, RAW, rollup
 
 NOTE = "Third-party copies in EOS logs are left out on days when FTS reports the same VO, so that none counts twice."
 ECHO_NOTE = "XRootD's closes at an EOS instance are left out while its own log reports them, so that none counts twice."
@@ -55,9 +56,11 @@ class Run:
     days: Window
     vo: str = ""
     instance: str = ""
+    spared: tuple[str, ...] = ()  # the instance's servers whose closes stay, since its log lacks them
 
     def __str__(self) -> str:
-        return f"{self.days.iso()}/{_ECHO + self.instance if self.instance else self.vo}"
+        echo = _ECHO + "/".join(quote(name, safe="") for name in (self.instance, *self.spared))
+        return f"{self.days.iso()}/{echo if self.instance else self.vo}"
 
     def labels(self) -> dict[str, str]:
         """Those of the records that it leaves out."""
@@ -72,7 +75,8 @@ class Run:
         if not _ALWAYS.start <= times.start <= times.end <= _ALWAYS.end:
             raise ValueError("must run forwards, between the years 1970 and 2200")
         if name.startswith(_ECHO):
-            return cls(HOUR.widen(times), instance=name.removeprefix(_ECHO))
+            instance, *spared = map(unquote, name.removeprefix(_ECHO).split("/"))
+            return cls(HOUR.widen(times), instance=instance, spared=tuple(spared))
         return cls(DAY.widen(times), vo=name)
 
 
@@ -84,6 +88,9 @@ def condition(runs: Sequence[Run], time: str, values: dict[str, Any]) -> str:
         values |= {f"{name}_{label}": value for label, value in run.labels().items()}
         values |= {f"{name}_start": run.days.start, f"{name}_end": run.days.end}
         labels = " AND ".join(f"{label} = ${name}_{label}" for label in run.labels())
+        if run.spared:
+            values[f"{name}_spared"] = run.spared
+            labels += "".join(f" AND {end} NOT IN ${name}_spared" for end in ENDS)
         cases.append(f"{labels} AND {time} >= ${name}_start AND {time} < ${name}_end")
     return f"NOT ({' OR '.join(cases)})"
 
@@ -113,7 +120,8 @@ def _echoes(source: Source, days: _Days, window: Window) -> list[Run]:
         for logged, sent in product(runs, days.get(("xrootd", instance), ()))
     ]
     instances = sorted({instance for instance, run in both if run.start < run.end})
-    return [Run(hours, instance=name) for name, hours in echoes.hours(source, instances, window)] if instances else []
+    found = echoes.hours(source, instances, window) if instances else ()
+    return [Run(hours, instance=name, spared=tuple(servers)) for name, hours, servers in found]
 
 
 def _copies(days: _Days, window: Window, vos: Sequence[str]) -> list[Run]:

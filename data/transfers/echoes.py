@@ -3,11 +3,11 @@
 The two records share no identifier, and neither their times nor their bytes need agree, so whole hours are judged.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from itertools import groupby
+from operator import itemgetter
 
 import pyarrow as pa
 from pydantic import BaseModel, Field
@@ -34,15 +34,17 @@ _VOLUMES = f"""
     )
     SELECT instance, time, server, if(technology = 'eos', bytes, 0) AS eos_bytes, bytes - eos_bytes AS xrootd_bytes
     FROM volumes"""
-# One disk server in both feeds shows that they describe the same storage. A log that has under half of an hour's
-# volume covers only a part of that hour.
+# A disk server that is in both feeds on a day is logged. Logs that have under half of the logged servers' share of
+# an hour's volume cover only a part of that hour.
 _VERDICTS = f"""
-    WITH twins AS (
-        SELECT instance, time AS day FROM volumes WHERE server IS NOT NULL AND least(eos_bytes, xrootd_bytes) > 0
+    WITH days AS (
+        SELECT instance, time AS day, sum(xrootd_bytes) FILTER (eos_bytes > 0) / sum(xrootd_bytes) AS logged_share,
+               coalesce(list(server ORDER BY server) FILTER (eos_bytes = 0), []) AS unlogged
+        FROM volumes WHERE server IS NOT NULL AND xrootd_bytes > 0 GROUP BY ALL
     )
-    SELECT instance, time,
-           eos_bytes >= xrootd_bytes / 2 AND (instance, {DAY.floor_sql("time")}) IN (FROM twins) AS is_echo
-    FROM volumes WHERE server IS NULL AND xrootd_bytes > 0 ORDER BY instance, time"""
+    SELECT instance, time, eos_bytes >= logged_share * xrootd_bytes / 2 AS is_echo, unlogged
+    FROM (SELECT *, {DAY.floor_sql("time")} AS day FROM volumes) LEFT JOIN days USING (instance, day)
+    WHERE server IS NULL AND xrootd_bytes > 0 ORDER BY instance, time"""
 
 
 class Volume(BaseModel):
@@ -79,14 +81,10 @@ def _added(volumes: str) -> str:
         FROM ({volumes}) GROUP BY ALL ORDER BY ALL"""
 
 
-def hours(source: Source, instances: list[str], window: Window) -> Iterator[tuple[str, Window]]:
-    """The runs of hours in which an instance's XRootD closes repeat its EOS log."""
+def hours(source: Source, instances: list[str], window: Window) -> Iterator[tuple[str, Window, list[str]]]:
+    """The runs of hours in which an instance's XRootD closes repeat its EOS log, and the servers that the log lacks."""
     volumes = source.gather(EosVolumes(instance=tuple(instances)), window).rows
-    verdicts = defaultdict(list)
-    for instance, time, is_echo in db.rows(_VERDICTS, volumes=volumes):
-        verdicts[instance].append((time, is_echo))
-    for instance, own in verdicts.items():
-        for is_echo, run in groupby(own, key=lambda verdict: verdict[1]):
-            times = [time for time, _ in run]
-            if is_echo and (hours := Window(times[0], HOUR.after(times[-1]))).overlaps(window):
-                yield instance, hours
+    for (instance, is_echo, unlogged), run in groupby(db.rows(_VERDICTS, volumes=volumes), key=itemgetter(0, 2, 3)):
+        times = [time for _, time, *_ in run]
+        if is_echo and (hours := Window(times[0], HOUR.after(times[-1]))).overlaps(window):
+            yield instance, hours, unlogged

@@ -14,7 +14,8 @@ RECENT = "recent"  # the partition of a rollup that holds the sums of the latest
 
 TIERS = (TEN_MINUTES, HOUR, DAY, MONTH)  # each is summed from the one before; weeks stand apart
 LABELS = ("technology", "instance", "vo", "activity")
-LINK = ("aggregated", "src_endpoint", "dst_endpoint")
+ENDS = ("src_endpoint", "dst_endpoint")
+LINK = ("aggregated", *ENDS)
 COUNTS = ("succeeded", "failed", "aborted", "unrated")
 SUMS = (*COUNTS, "bytes")
 SPAN = ('coalesce(start, "end")', '"end"')  # of a raw record

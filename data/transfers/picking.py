@@ -13,7 +13,7 @@ from data.store.frames import Coded, Frame, Rows, joined
 from data.store.reader import Reader
 from data.topology import UNKNOWN
 from data.transfers.copies import Run
-from data.transfers.layout import RAW
+from data.transfers.layout import ENDS, RAW
 from data.transfers.places import AT_ENDS, directory, folded, places
 from data.transfers.selection import Selection
 
@@ -37,7 +37,7 @@ class Picker:
 
     def _rows(self, block: Block, windows: Sequence[Window]) -> Rows | None:
         names = [name for columns, _ in self._conditions for name in columns]
-        names += [name for run in self._left_out for name in (self._time, *run.labels())]
+        names += [name for run in self._left_out for name in (self._time, *run.labels(), *ENDS * bool(run.spared))]
         is_cut = not any(window.clip(block.span) == block.span for window in windows)
         frame = self._columns(block, [self._time] * is_cut + names, slice(None))
         kept = _during(frame[self._time], windows) if is_cut else np.ones(block.size, bool)
@@ -51,7 +51,8 @@ class Picker:
         return slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows  # a slice copies nothing
 
     def _repeated(self, frame: Frame, run: Run) -> np.ndarray:
-        labels = (frame[name].each(value.__eq__) for name, value in run.labels().items())
+        labels = [frame[name].each(value.__eq__) for name, value in run.labels().items()]
+        labels += [~frame[end].each(set(run.spared).__contains__) for end in ENDS if run.spared]
         return reduce(np.logical_and, labels, _during(frame[self._time], [run.days]))
 
     def _columns(self, block: Block, names: Sequence[str], rows: Rows) -> Frame:
@@ -92,7 +93,7 @@ def from_raw_file(
 
 
 def _stored(name: str) -> tuple[str, ...]:
-    return ("src_endpoint", "dst_endpoint") if name == "access" else AT_ENDS.get(name, (name,))[:1]
+    return ENDS if name == "access" else AT_ENDS.get(name, (name,))[:1]
 
 
 @lru_cache(maxsize=16)

@@ -10,10 +10,9 @@ from data.clock import DAY, INSTANT, MONTH, WEEK, Bin, Window
 from data.store import Snapshot
 from data.transfers import copies, settled
 from data.transfers.extent import extent
-from data.transfers.layout import LABELS, RAW, RECENT, SHAPES, SUMS, TIERS, Shape, rollup
+from data.transfers.layout import ENDS, LABELS, RAW, RECENT, SHAPES, SUMS, TIERS, Shape, rollup
 from data.transfers.selection import Selection
 
-ENDS = ("src_endpoint", "dst_endpoint")
 MEASURES = (*SUMS, "active")
 
 
@@ -79,7 +78,8 @@ class Plan:
         measures: tuple[str, ...],
     ) -> "Plan":
         named = {*by, *selection.filters(), *(copies.LABELS if selection.without_tpc else ())}
-        keys = (*(ENDS if named - set(LABELS) else ()), *(label for label in LABELS if label in named))
+        has_ends = named - set(LABELS) or any(run.spared for run in selection.copies_left_out())
+        keys = (*(ENDS if has_ends else ()), *(label for label in LABELS if label in named))
         plan = cls(selection.timeless(), window, tuple(by), bin, measures, keys)
         with_weeks = WEEK in plan._shapes()[0].settled and bin is not MONTH  # a week can lie in two months
         tiers = sorted(tier for tier in TIERS + (WEEK,) * with_weeks if tier <= (bin or MONTH))

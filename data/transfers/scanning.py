@@ -9,9 +9,9 @@ from data.store import Snapshot, db
 from data.store.frames import Frame, added
 from data.store.reader import run
 from data.transfers import coverage
-from data.transfers.layout import COUNTS, IMPORTED, SUMS, TIERS, part_sql
+from data.transfers.layout import COUNTS, ENDS, IMPORTED, SUMS, TIERS, part_sql
 from data.transfers.places import JOIN_ONE, PLACES, SITE_NUMBERS, near, places, site_names
-from data.transfers.plan import ENDS, Part, Plan
+from data.transfers.plan import Part, Plan
 
 MOST_ROWS = 2_000_000
 TOO_MANY = f"by: more than {MOST_ROWS:,} rows. Ask for less at a time."

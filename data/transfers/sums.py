@@ -10,10 +10,10 @@ from data.store import Snapshot
 from data.store.frames import Frame, added
 from data.store.reader import Reader
 from data.transfers import scanning
-from data.transfers.layout import IMPORTED, PERIODS, RAW
+from data.transfers.layout import ENDS, IMPORTED, PERIODS, RAW
 from data.transfers.picking import Picker
 from data.transfers.places import places
-from data.transfers.plan import ENDS, MEASURES, Part, Plan
+from data.transfers.plan import MEASURES, Part, Plan
 from data.transfers.selection import Selection
 
 # Up to a week's links by the hour, or a year's by the month. DuckDB is quicker at opening many files.
