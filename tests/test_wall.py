@@ -68,7 +68,7 @@ def test_an_upright_wall_with_no_rated_attempts_says_why_it_shows_throughput(ing
     page.set_viewport_size({"width": 1080, "height": 1920})
     page.goto(f"{url}/wall")
     expect(page.locator("#wall-metric")).to_have_text("Throughput (B/s)No successes or failures are reported")
-    page.wait_for_function("document.querySelector('#wall-matrix .main-svg')?.clientWidth > 900")
+    page.wait_for_function("document.querySelector('#wall-matrix .main-svg')?.getBoundingClientRect().width > 900")
 
 
 def test_it_takes_turns(load, page, url):
