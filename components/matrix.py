@@ -52,7 +52,7 @@ class Band:
 EFFICIENCY = (
     Band(0.95, "95 % or more", colours.SLATE, 0.2),
     Band(0.8, "80–95 %", colours.SLATE, 0.45),
-    Band(0.6, "60–80 %", colours.AMBER, 0.9),
+    Band(0.6, "60–80 %", colours.AMBER, 1),
     Band(0, "below 60 %", colours.RED, 1),
 )
 
@@ -156,7 +156,7 @@ def size(matrix: Matrix) -> dict[str, str]:
     columns, rows = matrix.columns.total + 1, matrix.rows.total + 1
     return {
         "height": f"{_top(labels(matrix.columns)) + rows * (40 if rows <= 6 else 21 if rows <= 45 else 13)}px",
-        "minWidth": f"{160 + columns * (33 if columns <= _MOST_LABELLED else 12)}px",
+        "minWidth": f"{160 + columns * (37 if columns <= _MOST_LABELLED else 12)}px",
         "maxWidth": f"{220 + columns * 150}px",
         "margin": "auto",
     }

@@ -24,7 +24,7 @@ def table(rows: Sequence[Row], field: str, title: str, links: Mapping[str, table
 def _efficiency(row: Row) -> html.Span:
     """With the colour that the matrix gives it."""
     if row["efficiency"] is None:
-        return html.Span(units.NOTHING)
+        return html.Span("not reported" if row["unrated"] else units.NOTHING)
     band = matrix.band_of(row["efficiency"], matrix.EFFICIENCY)
     swatch = html.I(style={"background": band.colour, "opacity": band.strength * matrix.confidence(row)})
     return html.Span([units.percent(row["efficiency"]), swatch], className="rated")

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from dash import html
 
-from components import colours
+from components import colours, timelines
 from data import units
 from data.transfers.timeline import TimeAxis
 
@@ -49,10 +49,9 @@ def transfer_tiles(
 
 
 def _trend(name: str, rows: Sequence[dict[str, Any]], axis: TimeAxis) -> list[float | None]:
-    values = {row["time"]: row["bytes" if name == "throughput" else name] for row in rows}
     if name == "efficiency":
-        return [values.get(axis.bin.floor(cut.start)) for cut in axis.bin.cut(axis.window)]
-    return axis.per_second(values)
+        return timelines.efficiencies(rows, axis)
+    return axis.per_second({row["time"]: row["bytes" if name == "throughput" else name] for row in rows})
 
 
 def _change(name: str, change: float | None) -> Any:

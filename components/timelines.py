@@ -34,6 +34,7 @@ _UTC = {
 }
 # A transfer is reported when it ends, so those under way are missing from about this much of the past.
 _UNDER_WAY = timedelta(minutes=20)
+_TELLING_ATTEMPTS = 30
 
 
 class _Slot(NamedTuple):
@@ -82,7 +83,7 @@ def outcomes(rows: Rows, axis: TimeAxis, view: View, link: str) -> Figure:
     shown = [name for name in ("failed", "aborted", "succeeded") if any(row[name] for row in rows)]
     shown = shown or ["unrated"]  # beside the others, closes that cannot fail would only bury the failures
     traces = [bars(rows, axis, name.title(), colours.OUTCOMES[name], name) for name in shown]
-    efficiency = efficiency_line(rows, axis) | {"yaxis": "y2"}
+    efficiency = _efficiency_line(rows, axis) | {"yaxis": "y2"}
     if not any(value is not None for value in efficiency["y"]):
         return over_time(traces, axis, view, f"Attempts per {axis.bin.noun}", link)
     result = over_time([*traces, efficiency], axis, view, f"Attempts per {axis.bin.noun}", link)
@@ -100,20 +101,28 @@ PERCENT_AXIS = {
 }
 
 
-def efficiency_line(rows: Rows, axis: TimeAxis, name: str = "Efficiency", colour: str = colours.BLUE) -> dict[str, Any]:
-    ratios, slots = {row["time"]: row["efficiency"] for row in rows}, _slots(axis.window, axis.bin)
-    values = list(map(ratios.get, slots))
+def efficiencies(rows: Rows, axis: TimeAxis) -> list[float | None]:
+    """For each bin. One that has only just begun has none, since a single failure would look like an outage."""
+    attempts = [row["succeeded"] + row["failed"] for row in rows]
+    least = min(_TELLING_ATTEMPTS, max(attempts, default=0) / 10)
+    telling = (row for row, count in zip(rows, attempts, strict=True) if count >= least or not row["partial"])
+    ratios = {row["time"]: row["efficiency"] for row in telling}
+    return list(map(ratios.get, _slots(axis.window, axis.bin)))
+
+
+def _efficiency_line(rows: Rows, axis: TimeAxis) -> dict[str, Any]:
+    values, slots = efficiencies(rows, axis), _slots(axis.window, axis.bin)
     return {
         "type": "scatter",
-        "uid": _uid(name),
-        "name": text(name),
+        "uid": _uid("Efficiency"),
+        "name": "Efficiency",
         "x": [slot.middle for slot in slots.values()],
         "y": [None if value is None else value * 100 for value in values],
         "customdata": [units.percent(value) for value in values],
         "hovertemplate": "%{customdata}",
         # Without markers, a bin between two empty ones would not show at all.
         "mode": "lines+markers" if None in values[:-1] or len(values) < 3 else "lines",
-        "line": {"color": colour, "width": 1.5},
+        "line": {"color": colours.BLUE, "width": 1.5},
         "marker": {"size": 4},
     }
 
@@ -126,7 +135,7 @@ def active(rows: Rows, axis: TimeAxis, view: View, link: str) -> Figure:
     if axis.window.end > recent:
         result["layout"]["annotations"].append(
             {
-                "text": "Pale bars are incomplete: transfers are reported when they end",
+                "text": "Pale bars lack transfers still under way",
                 "showarrow": False,
                 "xref": "paper",
                 "yref": "paper",

@@ -4,9 +4,9 @@ from urllib.parse import parse_qsl
 
 import pytest
 
-from components import colours, matrix
+from components import colours, matrix, timelines
 from components.page import View
-from data import units
+from data import clock, units
 from data.transfers import folding, timeline
 from data.transfers.query import Transfers
 from data.transfers.selection import Selection
@@ -72,6 +72,15 @@ def test_a_silent_feed_is_a_gap_and_a_quiet_link_is_not(load, source, answer):
     axis = timeline.time_axis(source, Selection.parse(parse_qsl(query)), answer(query), "1h")
     assert [(gap.start, gap.end) for gap in axis.gaps] == [(at("2026-06-15 12:00"), at("2026-06-15 14:00"))]
     assert axis.per_second({at("2026-06-15 10:00"): 3600}) == [1, 0, None, None, 0]
+
+
+@pytest.mark.parametrize(("now", "last"), [("10:11", None), ("10:21", 0)])
+def test_a_bin_that_has_just_begun_is_not_drawn_as_an_outage(load, source, answer, monkeypatch, now, last):
+    load([*(message("2026-06-15 10:05") for _ in range(50)), message("2026-06-15 10:10:30", error="Oops")])
+    monkeypatch.setattr(clock, "now", lambda: at(f"2026-06-15 {now}"))
+    window = "from=2026-06-15T10:00&to=2026-06-15T10:20"
+    axis = timeline.time_axis(source, Selection(), answer(window))
+    assert timelines.efficiencies(answer(f"{window}&bin=10m").records(), axis) == [1, last]
 
 
 def test_a_vo_keeps_its_colour():

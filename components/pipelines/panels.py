@@ -16,7 +16,7 @@ from data.clock import Window
 from data.pipelines.states import EXECUTING
 
 TROUBLE_TITLES = {"failing": "Failing now", "stuck": "Stuck", "slow": "Unusually slow"}
-_MEANINGS = {"failing": "whose latest run failed", "stuck": "with a silent run", "slow": "at twice their usual"}
+_MEANINGS = {"failing": "that failed last time", "stuck": "with a silent run", "slow": "taking twice as long"}
 
 
 def tiles(

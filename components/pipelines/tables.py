@@ -22,7 +22,7 @@ PIPELINE_COLUMNS = (
     Column("pipeline", "Pipeline", 190, grow=1),
     Column("namespace", "Namespace", 110),
     Column("instance", "Instance", 120),
-    Column("state", "Now", 130),
+    Column("state", "Now", 160),
     Column("strip", "Latest runs, by duration", 200),
     Column("usual", "Usually takes", 115, is_number=True),
     Column("runs", "Runs", 80, is_number=True),
