@@ -78,8 +78,9 @@ def serve_or_demo(store: Path | None, host: str | None, port: int | None) -> Non
 
 
 def _settings(**given: Any) -> "Settings":
-    # Before Arrow is imported: its own allocator keeps memory for each of a server's many threads.
+    # Before Arrow and DuckDB are imported: their own allocators keep memory for each of a server's many threads.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    os.environ.setdefault("DUCKDB_JE_MALLOC_CONF", "dirty_decay_ms:0,muzzy_decay_ms:0")
     from data.settings import load_settings
 
     return load_settings(**given)

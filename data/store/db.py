@@ -68,6 +68,8 @@ def _connect(spill: str) -> duckdb.DuckDBPyConnection:
             "autoinstall_known_extensions": False,
             # The operating system already keeps the files' pages, once for all workers.
             "enable_external_file_cache": False,
+            # Reading ahead nearly doubles the memory of a statement over many files.
+            "async_threads": 0,
         }
     )
     connection.execute("SET GLOBAL TimeZone = 'UTC'")

@@ -41,7 +41,7 @@ class Results:
 
     def __init__(self, megabytes: float) -> None:
         # An entry's key is charged too, roughly, or tiny results could pile up without bound.
-        self.get = shared(cachetools.LRUCache(megabytes * 10**6, getsizeof=lambda result: result.nbytes + 3000))
+        self.get = shared(cachetools.LRUCache(megabytes * 10**6, getsizeof=lambda result: result.nbytes + 8000))
 
 
 class Published(Snapshot):
