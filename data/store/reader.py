@@ -1,5 +1,6 @@
 """Reading one snapshot, with results kept for as long as the files behind them are current."""
 
+import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator, MutableMapping
 from dataclasses import dataclass
@@ -41,7 +42,7 @@ class Results:
 
     def __init__(self, megabytes: float) -> None:
         # An entry's key is charged too, roughly, or tiny results could pile up without bound.
-        self.get = shared(cachetools.LRUCache(megabytes * 10**6, getsizeof=lambda result: result.nbytes + 8000))
+        self.get = shared(cachetools.LRUCache(megabytes * 10**6, getsizeof=lambda result: result.nbytes + 3000))
 
 
 class Published(Snapshot):
@@ -66,6 +67,7 @@ class Reader:
 
     def table(self, sql: str, /, **values: Any) -> pa.Table:
         """Like `db.table`, cached by the statement and its values. Pass a small table as a `Lookup`."""
+        sql = sys.intern(sql)  # thousands of keys have the same
         key = sql, *((name, tuple(value) if isinstance(value, list) else value) for name, value in values.items())
         return self.results.get(key, partial(run, sql, **values))
 

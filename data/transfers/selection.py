@@ -1,6 +1,7 @@
 """Which transfers a question is about: a window, and filters that give both their SQL and their caption."""
 
 from datetime import timedelta
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
@@ -94,7 +95,7 @@ class Selection(Query):
 
     def timeless(self) -> "Selection":
         """Its filters alone, whatever kind of query it is."""
-        return Selection.model_construct(**{name: getattr(self, name) for name in (*FILTERS, "names", "without_tpc")})
+        return _shared(**{name: getattr(self, name) for name in (*FILTERS, "names", "without_tpc")})
 
     def default_window(self, source: Source) -> Window:
         """The last four hours, unless the data is older or coarser than that: then its last weeks."""
@@ -106,3 +107,9 @@ class Selection(Query):
             return recent(LIVE_WINDOW)
         end = DAY.ceil(extent["end"])
         return Window(max(DAY.floor(extent["start"]), end - max(30 * DAY.width, 12 * finest.width)), end)
+
+
+@lru_cache(maxsize=1024)
+def _shared(**fields: Any) -> Selection:
+    """It is in the keys of thousands of cached results."""
+    return Selection.model_construct(**fields)
