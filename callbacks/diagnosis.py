@@ -45,7 +45,7 @@ def draw(
     source: Source, view: View, name: str, subject: str, page: Opening, verdict: Verdict, found: list[Incident]
 ) -> Drawn:
     selection, totals = page.selection, page.totals
-    errors = source.ask(selection.turned_into(Errors, limit=_ERRORS)).records()
+    errors = source.ask(selection.turned_into(Errors, limit=_ERRORS, samples=False)).records()
     failed = latest(source, selection, "failed", _ATTEMPTS)
     incident = verdict.incident
     text = ticket.text(

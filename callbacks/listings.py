@@ -51,7 +51,10 @@ def draw_attempts(source: Source, view: View) -> Drawn:
         reason = "These figures were aggregated elsewhere, so the store has no record of single attempts."
         return page.drawn | {"notice": notice("No single attempts", reason, sums)}
     if query.pattern:
-        named = [row["pattern"] for row in source.ask(query.turned_into(Errors, search="", offset=0)).records()]
+        named = [
+            row["pattern"]
+            for row in source.ask(query.turned_into(Errors, search="", offset=0, samples=False)).records()
+        ]
         page.drawn["caption"].append(chip("Error", ", ".join(named or query.pattern), view.link(pattern=None)))
     return page.drawn | {
         "attempts-table.rowData": listings.attempt_rows(answer),

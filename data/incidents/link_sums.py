@@ -43,7 +43,7 @@ class LinkSums(Selection):
         bin, reader = BINS[self.bin], replace(reader, results=Results(0))
         totals = sums.read(reader, self, window, _LINK, bin, measures=("succeeded",))
         totals = totals.rows(np.flatnonzero(totals["succeeded"]))
-        no_pattern = Coded(np.zeros(totals.size, np.int8), [None])
+        no_pattern = Coded.constant(None, totals.size)
         successes = Frame({name: totals[name] for name in _KEYS[:-1]}, pattern=no_pattern, count=totals["succeeded"])
         failures = error_sums.counts(reader, self, window, bin, _LINK)
         return Answer(window, pa.concat_tables([rows.table(coded=True) for rows in (successes, failures)]))

@@ -53,7 +53,7 @@ class Failures:
 def failures(source: Source, selection: Selection, settings: ReportsSettings) -> Failures:
     """`selection` has its window fixed."""
     questions = [selection.turned_into(kind) for kind in (Transfers, DowntimeSums, Incidents)]
-    source.expect(*questions[:2], selection.turned_into(Errors, limit=10_000))
+    source.expect(*questions[:2], selection.turned_into(Errors, limit=10_000, samples=False))
     # The search for incidents mostly keeps to one core, and the rest can use another meanwhile.
     with ThreadPoolExecutor(1) as background:
         search = background.submit(source.ask, questions[2])
@@ -94,7 +94,7 @@ def _rates(totals: Answer, down: Row, user_failed: int) -> list[Row]:
 
 def _causes(source: Source, selection: Selection) -> list[Row]:
     counts: Counter[tuple[str, str]] = Counter()
-    query: Errors | None = selection.turned_into(Errors, limit=10_000)
+    query: Errors | None = selection.turned_into(Errors, limit=10_000, samples=False)
     while query:
         answer = source.ask(query)
         for row in answer.rows.select(["pattern", "cause", "side", "count"]).to_pylist():

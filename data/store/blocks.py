@@ -45,13 +45,22 @@ class Block:
                 _kept.update({(self.path, self.number, name): frame[name] for name in missing if keep})
         return frame
 
+    def texts(self, name: str, rows: np.ndarray) -> Coded:
+        """A few rows of a column that has too many values to code."""
+        with self._opened(coded=[]) as file:
+            return Coded.of(file.read_row_group(self.number, [name], use_threads=False)[name].take(rows))
+
     def _decoded(self, names: list[str]) -> Frame:
+        texts = [column.name for column in _footer(self.path).schema if column.physical_type == "BYTE_ARRAY"]
+        with self._opened(coded=texts) as file:
+            return Frame.of(file.read_row_group(self.number, names, use_threads=False)).narrowed()
+
+    @contextmanager
+    def _opened(self, coded: list[str]) -> Iterator[pq.ParquetFile]:
         db.check_time()
         footer = _footer(self.path)
-        texts = [column.name for column in footer.schema if column.physical_type == "BYTE_ARRAY"]
         with _named(self.path), pa.OSFile(self.path) as stream:
-            file = pq.ParquetFile(stream, metadata=footer, read_dictionary=texts, pre_buffer=False)
-            return Frame.of(file.read_row_group(self.number, names, use_threads=False)).narrowed()
+            yield pq.ParquetFile(stream, metadata=footer, read_dictionary=coded, pre_buffer=False)
 
 
 def blocks(path: str, time: str = "time", windows: Sequence[Window] = ()) -> list[Block]:

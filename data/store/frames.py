@@ -1,6 +1,6 @@
 """Columns in memory, and their sums by key. On a few rows this is done before DuckDB has planned a statement."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import chain
@@ -15,6 +15,7 @@ from data.store import db
 Rows = np.ndarray | slice
 _WIDE = pa.decimal128(38, 0)  # DuckDB's 128-bit integer
 _SAFE_SUM = 2**62
+_LONGEST_NAME = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,10 @@ class Coded:
         codes = coded.indices.fill_null(len(values) - 1) if coded.null_count else coded.indices
         return cls(codes.to_numpy(), list(map(db.aware, values)) if pa.types.is_timestamp(column.type) else values)
 
+    @classmethod
+    def constant(cls, value: Any, size: int) -> Self:
+        return cls(np.zeros(size, np.int8), [value])
+
     def __getitem__(self, rows: Rows) -> "Coded":
         return Coded(self.codes[rows], self.values)
 
@@ -41,7 +46,14 @@ class Coded:
 
     @property
     def nbytes(self) -> int:
-        return self.codes.nbytes + 20 * len(self.values)  # the values themselves are mostly shared
+        """Names and times are mostly shared with other columns, and messages are not."""
+        messages = (value for value in self.values if isinstance(value, str) and len(value) > _LONGEST_NAME)
+        return self.codes.nbytes + 20 * len(self.values) + sum(map(len, messages))
+
+    def used(self) -> "Coded":
+        """Without the values that no row has."""
+        present, codes = np.unique(self.codes, return_inverse=True)
+        return Coded(codes, [self.values[code] for code in present.tolist()])
 
     def to_list(self) -> list[Any]:
         return [self.values[code] for code in self.codes.tolist()]
@@ -120,14 +132,23 @@ def _array(name: str, column: Coded | np.ndarray, coded: bool) -> pa.Array:
     return values.dictionary_encode().take(column.codes)
 
 
-def added(frames: Iterable[Frame], keys: Sequence[str], measures: Sequence[str]) -> Frame:
-    """The frames' sums for each set of keys, in their order. With no keys there is always one row."""
+def added(
+    frames: Iterable[Frame], keys: Sequence[str], measures: Sequence[str], extremes: Mapping[str, np.ufunc] = {}
+) -> Frame:
+    """The frames' sums for each set of keys, in their order. With no keys there is always one row.
+
+    `extremes` names columns of times, each with `np.minimum` or `np.maximum`.
+    """
     frames = list(frames)
     labels = {key: joined([frame[key] for frame in frames]) for key in keys}
     rows = sum(frame.size for frame in frames)
     codes = [(column.codes, len(column.values)) for column in labels.values()]
     group, example = groups(codes) if keys else (np.zeros(rows, np.intp), np.zeros(1, np.intp))
     sums = {name: _summed([frame[name] for frame in frames], group, len(example)) for name in measures}
+    for name, extreme in extremes.items():
+        times = np.concatenate([np.zeros(0, "M8[us]"), *(frame[name] for frame in frames)])
+        sums[name] = times[example]
+        extreme.at(sums[name].view(np.int64), group, times.view(np.int64))  # which is ten times as fast on integers
     return Frame({key: column[example] for key, column in labels.items()} | sums)
 
 

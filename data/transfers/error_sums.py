@@ -1,81 +1,123 @@
 """A selection's failures by pattern, from the coarsest error rollups that give its window exactly."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
-import pyarrow as pa
 
-from data.clock import DAY, MONTH, TEN_MINUTES, WEEK, Bin, Window
-from data.store import Snapshot, db
+from data.clock import DAY, MONTH, WEEK, Bin, Window
+from data.store import Snapshot
 from data.store.frames import Coded, Frame, added
 from data.store.reader import Reader
 from data.transfers import error_rollups, settled, sums
 from data.transfers.layout import IMPORTED, PERIODS, RAW, TIERS
 from data.transfers.patterns import NO_MESSAGE
 from data.transfers.picking import Picker
-from data.transfers.places import JOIN_ONE, PLACES, near, places
+from data.transfers.places import places
 from data.transfers.plan import Part, parts, pieces
 from data.transfers.selection import Selection
 
-_COLUMNS = {
-    "time": pa.timestamp("us"),
-    **dict.fromkeys(("src", "dst", "pattern", "sample"), pa.string()),
-    "count": pa.int64(),
-    **dict.fromkeys(("first", "last"), pa.timestamp("us")),
-}
-
-
-def read(reader: Reader, selection: Selection, window: Window, bin: Bin | None, sql: str) -> pa.Table:
-    """Runs `sql` over `failures`, which has the columns above. `time` is the bin's start.
-
-    It is run apart on the latest batches and on aggregated rows, so equal keys can come twice: add them up.
-    A failure may come as two rows, one with only its `src` and one with only its `dst`.
-    """
-    by_end = set(selection.filters()) <= set(error_rollups.BY_END_LABELS)
-    every = list(_parts(reader.snapshot, selection, window, bin, by_end))
-    results = []
-    # The edges of a moving window are read apart from its middle, which then stays cached.
-    for is_edge in (False, True):
-        if earlier := [p for p in every if not p.is_recent and (p.is_newest or p.tier is TEN_MINUTES) == is_edge]:
-            values: dict[str, Any] = {"places": places(reader.snapshot, RAW, names=selection.names)}
-            failures = _scanned(selection, earlier, bin, by_end, values)
-            results.append(reader.table(f"WITH failures AS NOT MATERIALIZED ({failures}) FROM ({sql})", **values))
-    frames = [frame for part in every if part.is_recent for frame in _picked(reader, selection, part, bin, [*_COLUMNS])]
-    frames += _aggregated(reader, selection, window, bin, ("src", "dst"))
-    if frames or not results:
-        rows = [pa.schema(_COLUMNS).empty_table(), *(frame.table() for frame in frames)]
-        results.append(db.table(sql, failures=pa.concat_tables(rows, promote_options="default")))
-    return pa.concat_tables(results)
+_ENDS = ("src", "dst")
+_SEEN = {"first": np.minimum, "last": np.maximum}
+_MOST_ROWS_KEPT = 400_000  # a month of errors would push all else out of memory
 
 
 def counts(reader: Reader, selection: Selection, window: Window, bin: Bin, by: Sequence[str]) -> Frame:
     """The `count` by `time`, the dimensions and `pattern`."""
-    every, keys = _parts(reader.snapshot, selection, window, bin, by_end=False), ["time", *by, "pattern"]
-    frames = [frame for part in every for frame in _picked(reader, selection, part, bin, [*keys, "count"])]
-    return added(frames + _aggregated(reader, selection, window, bin, by), keys, ["count"])
+    keys, frames = ["time", *by, "pattern"], _aggregated(reader, selection, window, bin, by)
+    for part in _parts(reader.snapshot, selection, window, bin, by_end=False):
+        frames += _binned(_picker(reader, selection, part), part, bin, [*keys, "count"])
+    return added(frames, keys, ["count"])
 
 
-def _picked(reader: Reader, selection: Selection, part: Part, bin: Bin | None, names: list[str]) -> Iterator[Frame]:
-    for frame in Picker(reader.snapshot, selection, RAW).frames(part.paths, part.runs, names):
-        yield Frame(frame, time=frame["time"].map(bin.floor)) if bin else frame
+def trends(reader: Reader, selection: Selection, window: Window, bin: Bin) -> Frame:
+    """The `count` by `time` and `pattern`."""
+    summed = partial(added, keys=["time", "pattern"], measures=["count"])
+
+    def trend(picker: Picker, part: Part) -> Frame:
+        blocks = _binned(picker, part, bin, ["time", "pattern", "count", "src_endpoint"])
+        return summed(summed([_having(block, "src_endpoint")]) for block in blocks)
+
+    return summed(_summaries(reader, selection, window, bin, trend) + _aggregated(reader, selection, window, bin, ()))
 
 
-def _scanned(selection: Selection, parts: list[Part], bin: Bin | None, by_end: bool, values: dict[str, Any]) -> str:
-    selects = []
-    for n, part in enumerate(parts):
-        values[f"files_{n}"] = part.paths
-        for m, run in enumerate(part.runs):
-            values |= {f"start_{n}_{m}": run.start, f"end_{n}_{m}": run.end}
-        within = " OR ".join(f"time >= $start_{n}_{m} AND time < $end_{n}_{m}" for m in range(len(part.runs)))
-        selects.append(f"FROM {db.parquet(f'files_{n}')} WHERE {within}")
-    return f"""
-        SELECT {bin.floor_sql("time") if bin else "time"} AS time, {PLACES["src"]} AS src, {PLACES["dst"]} AS dst,
-               pattern, sample, count, first, last
-        FROM (FROM ({" UNION ALL ".join(selects)}) WHERE {near(values["places"], selection.filters(), values)})
-        {JOIN_ONE.format(places="places").replace("JOIN", "LEFT JOIN" if by_end else "JOIN")}
-        WHERE {selection.where(values, "time")}"""
+def by_site(reader: Reader, selection: Selection, window: Window) -> Iterator[Frame]:
+    """The `count` by `pattern` and `src`, and again by `pattern` and `dst`. Raw failures have a `first` and `last`."""
+    raw = _by_end(_summaries(reader, selection, window, None, _of_sites))
+    ends, sites = raw.pop("end"), raw.pop("site")
+    for end in _ENDS:
+        yield Frame(raw, **{end: sites}).rows(ends.each(end.__eq__))
+    for links in _aggregated(reader, selection, window, None, _ENDS):
+        yield from (added([links], ["pattern", end], ["count"]) for end in _ENDS)
+
+
+def _by_end(frames: Iterable[Frame]) -> Frame:
+    return added(frames, ["pattern", "end", "site"], ["count"], _SEEN)
+
+
+def _of_sites(picker: Picker, part: Part) -> Frame:
+    blocks = picker.frames(part.paths, part.runs, ["pattern", *_ENDS, "count", *_SEEN])
+    return _by_end(_by_end(_ends(block)) for block in blocks)
+
+
+def _ends(frame: Frame) -> Iterator[Frame]:
+    for end in _ENDS:
+        yield _having(Frame(frame, end=Coded.constant(end, frame.size), site=frame[end]), "site")
+
+
+def _having(frame: Frame, name: str) -> Frame:
+    """A row of a `by_end` rollup has only one of its ends."""
+    is_there = frame[name].each(lambda value: value is not None)
+    return frame if is_there.all() else frame.rows(np.flatnonzero(is_there))
+
+
+def samples(reader: Reader, selection: Selection, window: Window) -> list[Frame]:
+    """Rows of `pattern`, `last` and `sample`, among which are the latest of each pattern."""
+    return _summaries(reader, selection, window, None, _latest)
+
+
+def _latest(picker: Picker, part: Part) -> Frame:
+    """Messages take most of the reading, and from the newest block back few blocks have a later one."""
+    latest: dict[str, int] = {}
+    found = []
+    for block, rows in picker.picked(part.paths, part.runs):
+        frame = picker.columns(block, ["pattern", "last"], rows)
+        patterns, times = frame["pattern"], frame["last"].view(np.int64)
+        greatest = np.array([latest.get(pattern, 0) for pattern in patterns.values])
+        np.maximum.at(greatest, patterns.codes, times)
+        latest.update(zip(patterns.values, greatest.tolist(), strict=True))
+        if len(chosen := np.flatnonzero(times == greatest[patterns.codes])):
+            found.append(Frame(frame.rows(chosen), sample=block.texts("sample", np.arange(block.size)[rows][chosen])))
+    return added(found, ["pattern", "sample"], [], {"last": np.maximum})
+
+
+def _summaries(
+    reader: Reader, selection: Selection, window: Window, bin: Bin | None, summary: Callable[[Picker, Part], Frame]
+) -> list[Frame]:
+    """Of each part. They are cached apart, so that a window that moves on reads only its edges again."""
+    key = summary.__name__, selection.timeless(), bin, places(reader.snapshot, names=selection.names)
+    by_end = set(selection.filters()) <= set(error_rollups.BY_END_LABELS)
+
+    def of_part(part: Part) -> Frame:
+        make = partial(summary, _picker(reader, selection, part), part)
+        return make() if part.is_recent else reader.results.get((key, part), lambda: _compact(make()))
+
+    return list(map(of_part, _parts(reader.snapshot, selection, window, bin, by_end)))
+
+
+def _compact(frame: Frame) -> Frame:
+    """A link has few of the patterns of the blocks that it was picked from."""
+    return Frame(frame, pattern=frame["pattern"].used()).narrowed()
+
+
+def _picker(reader: Reader, selection: Selection, part: Part) -> Picker:
+    return Picker(reader.snapshot, selection, RAW, keep=part.rows <= _MOST_ROWS_KEPT)
+
+
+def _binned(picker: Picker, part: Part, bin: Bin, names: list[str]) -> Iterator[Frame]:
+    for frame in picker.frames(part.paths, part.runs, names):
+        yield Frame(frame, time=frame["time"].map(bin.floor))
 
 
 def _parts(snapshot: Snapshot, selection: Selection, window: Window, bin: Bin | None, by_end: bool) -> Iterator[Part]:
@@ -117,4 +159,4 @@ def _aggregated(
     if not rows.size:
         return []
     labels = {name: rows[name] for name in ["time"] * bool(bin) + list(by)}
-    return [Frame(labels, pattern=Coded(np.zeros(rows.size, np.int8), [NO_MESSAGE]), count=rows["failed"])]
+    return [Frame(labels, pattern=Coded.constant(NO_MESSAGE, rows.size), count=rows["failed"])]

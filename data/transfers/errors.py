@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Literal
 
+import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from data.asking.answer import Answer
@@ -11,6 +12,7 @@ from data.asking.private import PRIVATE
 from data.asking.query import CommaList, ListQuery
 from data.clock import BINS, BinName, Window
 from data.store import db
+from data.store.frames import Frame
 from data.store.reader import Reader
 from data.transfers import error_sums
 from data.transfers.causes import causes_of
@@ -19,6 +21,13 @@ from data.transfers.selection import Names, Selection
 
 PatternIds = Annotated[Names, CommaList, Field(description="The `id` of an error pattern.")]
 Side = Literal["source", "destination", "in transit", "user", "unclassified"]
+_SHARE = pa.schema(
+    {
+        **dict.fromkeys(("pattern", "src", "dst", "sample"), pa.string()),
+        "count": pa.int64(),
+        **dict.fromkeys(("first", "last"), pa.timestamp("us")),
+    }
+)
 
 
 class Error(BaseModel):
@@ -38,18 +47,6 @@ class Error(BaseModel):
     top_dst_count: int
 
 
-def _by_site(rows: str) -> str:
-    """A row for each pattern, and for each pattern and site in each role."""
-    return f"""
-        SELECT pattern, src, dst, sum(count)::BIGINT AS count, min(first) AS first, max(last) AS last,
-               NULL::VARCHAR AS sample
-        FROM {rows} GROUP BY GROUPING SETS ((pattern, src), (pattern, dst))
-        UNION ALL
-        SELECT pattern, NULL, NULL, 0, NULL, max(last), max(sample)
-        FROM {rows} SEMI JOIN (SELECT pattern, max(last) AS last FROM {rows} GROUP BY ALL) USING (pattern, last)
-        GROUP BY pattern"""
-
-
 class Errors(Selection, ListQuery):
     """Failures by error pattern, the most frequent first. The counts of all rows add up to `failed`."""
 
@@ -59,9 +56,14 @@ class Errors(Selection, ListQuery):
     pattern: PatternIds = ()
     side: Annotated[tuple[Side, ...], CommaList] = ()
     search: Annotated[str, Field(max_length=1000, description="Text in the pattern or its class.")] = ""
+    samples: bool = Field(True, description="False leaves `sample` null, which is quicker.")
 
     def read(self, reader: Reader, window: Window) -> Answer:
-        return Answer(window, error_sums.read(reader, self, window, None, _by_site("failures")))
+        """Rows by pattern and source, by pattern and destination, and of samples."""
+        frames = list(error_sums.by_site(reader, self, window))
+        frames += error_sums.samples(reader, self, window) if self.samples else []
+        tables = map(Frame.table, frames)
+        return Answer(window, pa.concat_tables([_SHARE.empty_table(), *tables], promote_options="default"))
 
     def merge(self, shares: Answer) -> Answer:
         return shares  # `finish` adds up equal keys
@@ -107,10 +109,9 @@ class ErrorTrends(Selection):
     bin: BinName = "1h"
 
     def read(self, reader: Reader, window: Window) -> Answer:
-        sql = f"""
-            SELECT {id_sql("pattern")} AS id, time, count
-            FROM (SELECT pattern, time, sum(count)::BIGINT AS count FROM failures WHERE src IS NOT NULL GROUP BY ALL)"""
-        return self.merge(Answer(window, error_sums.read(reader, self, window, BINS[self.bin], sql)))
+        rows = error_sums.trends(reader, self, window, BINS[self.bin]).table()
+        sql = f"SELECT {id_sql('pattern')} AS id, time, count FROM trends"
+        return self.merge(Answer(window, db.table(sql, trends=rows)))
 
     def merge(self, shares: Answer) -> Answer:
         sql = f"""

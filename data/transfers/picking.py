@@ -22,24 +22,33 @@ _ACCESS = ("local", "remote", UNKNOWN)
 
 
 class Picker:
-    """For the files of raw records and their rollups, or of aggregated rows' rollups. `time` names their column."""
+    """For the files of raw records and their rollups, or of aggregated rows' rollups. `time` names their column.
 
-    def __init__(self, snapshot: Snapshot, selection: Selection, source: str, time: str = "time") -> None:
-        self._snapshot, self._selection, self._source, self._time = snapshot, selection, source, time
+    Without `keep`, large blocks are not kept in memory, where they would push out what everyone reads.
+    """
+
+    def __init__(
+        self, snapshot: Snapshot, selection: Selection, source: str, time: str = "time", keep: bool = True
+    ) -> None:
+        self._snapshot, self._selection, self._source, self._time, self._keep = snapshot, selection, source, time, keep
         self._conditions, self._left_out = selection.conditions(), selection.copies_left_out()
 
     def frames(self, paths: Iterable[str], windows: Sequence[Window], names: Sequence[str]) -> Iterator[Frame]:
         """The selected rows within the windows, a block at a time. A name is a column's or a dimension's."""
-        for path in paths:
-            for block in blocks(path, self._time, windows):
-                if (rows := self._rows(block, windows)) is not None:
-                    yield self._columns(block, names, rows)
+        return (self.columns(block, names, rows) for block, rows in self.picked(paths, windows))
+
+    def picked(self, paths: Iterable[str], windows: Sequence[Window]) -> Iterator[tuple[Block, Rows]]:
+        """Each block that has selected rows, the newest first."""
+        every = [block for path in paths for block in blocks(path, self._time, windows)]
+        for block in sorted(every, key=lambda block: block.span.end, reverse=True):
+            if (rows := self._rows(block, windows)) is not None:
+                yield block, rows
 
     def _rows(self, block: Block, windows: Sequence[Window]) -> Rows | None:
         names = [name for columns, _ in self._conditions for name in columns]
         names += [name for run in self._left_out for name in (self._time, *run.labels(), *ENDS * bool(run.spared))]
         is_cut = not any(window.clip(block.span) == block.span for window in windows)
-        frame = self._columns(block, [self._time] * is_cut + names, slice(None))
+        frame = self.columns(block, [self._time] * is_cut + names, slice(None))
         kept = _during(frame[self._time], windows) if is_cut else np.ones(block.size, bool)
         for columns, wanted in self._conditions:
             kept &= reduce(np.logical_or, (frame[name].each(_matcher(wanted)) for name in columns))
@@ -55,9 +64,8 @@ class Picker:
         labels += [~frame[end].each(set(run.spared).__contains__) for end in ENDS if run.spared]
         return reduce(np.logical_and, labels, _during(frame[self._time], [run.days]))
 
-    def _columns(self, block: Block, names: Sequence[str], rows: Rows) -> Frame:
-        # Everyone reads the latest raw records, but a day of them would push out all the rollups.
-        keep = self._time == "time" or block.size < FEW_RECORDS
+    def columns(self, block: Block, names: Sequence[str], rows: Rows) -> Frame:
+        keep = self._keep or block.size < FEW_RECORDS
         stored = block.read(list({column: None for name in names for column in _stored(name)}), keep).rows(rows)
         return Frame({name: self._derived(stored, name) for name in names})
 
@@ -88,7 +96,7 @@ def from_raw_file(
     """A summary of the selected records that ended in the window, cached by the `names` of its columns."""
     snapshot, window = reader.snapshot, window.clip(file.span or window)  # so that a moving window keeps the key
     key = selection.timeless(), file.path, window, *names, places(snapshot, names=selection.names)
-    frames = Picker(snapshot, selection, RAW, "end").frames([snapshot.path(file)], [window], names)
+    frames = Picker(snapshot, selection, RAW, "end", keep=False).frames([snapshot.path(file)], [window], names)
     return reader.results.get(key, lambda: summary(frames))
 
 
