@@ -1,11 +1,14 @@
 import csv
 import io
 import itertools
+import random
+from collections import Counter
 from datetime import timedelta
 
 import pytest
 
 from data.reports import files
+from data.store import staged
 from data.transfers import attempts, scanning
 from data.transfers.attempts import Attempts, every_page
 from tests.messages import at, message
@@ -61,6 +64,33 @@ def test_a_pattern_says_where_and_when(failures, ask):
         {"id": first["id"], "time": at("2026-06-15 12:00"), "count": 3}
     ]
     assert len(ask("attempts", f"{DAY}&pattern={first['id']}")) == 3
+
+
+@pytest.mark.parametrize("filters", ["", "&site=d1.example", "&vo=cms"])
+def test_errors_are_those_of_the_attempts(load, ask, filters):
+    chance, texts = random.Random(0), [GONE, "TRANSFER timed out on /data/{}", "DESTINATION quota of /data/{}"]
+    days = ["2026-05-30", "2026-06-02", "2026-06-03", "2026-06-15", "2026-06-15"]
+    for day, size in zip(days, [60, 60, 60, 60, 5], strict=True):  # settled days, the newest, and a live batch
+        load(
+            message(
+                f"{day} {chance.randrange(10, 14)}:{chance.choice(['00', '35'])}",
+                error=chance.choice(texts[: 3 - (day == days[-1])]).format(chance.randrange(1000)),
+                dst=f"d{chance.randrange(4)}.example",
+                vo=chance.choice(["atlas", "cms"]),
+            )
+            for _ in range(size)
+        )
+    query = f"from=2026-05-30T11:30&to=2026-06-15T13:10{filters}"
+    errors = ask("errors", query)
+    assert len(errors) == len(texts)
+    for error in errors:
+        own = ask("attempts", f"{query}&pattern={error['id']}")
+        ends, peers = [row["end"] for row in own], Counter(sorted(row["dst"] for row in own))
+        assert (error["count"], error["first"], error["last"]) == (len(own), min(ends), max(ends))
+        assert error["sample"] == max((row["end"], row["error"]) for row in own)[1]
+        assert error["destinations"] == len(peers)
+        assert [(error["top_dst"], error["top_dst_count"])] == peers.most_common(1)
+    assert ask("errors", f"{query}&samples=false") == [error | {"sample": None} for error in errors]
 
 
 @pytest.mark.parametrize(("query", "counts"), [("search=INSUFFICIENT", [1]), ("side=source", [3]), ("search=%25", [])])
@@ -148,3 +178,17 @@ def test_no_dn_or_secret_is_kept_elsewhere(ingest, ask, content):
     kept = [*ask("set_aside"), *ask("downtimes", DAY)]
     assert len(kept) == 1
     assert "Zz9" not in str(kept)
+
+
+@pytest.mark.parametrize("query", ["", "&outcome=failed", "&dst=d1.example", "&search=such"])
+def test_the_newest_attempts_are_found_among_a_files_row_groups(load, ask, monkeypatch, query):
+    monkeypatch.setattr(staged, "GROUP_ROWS", 16)
+    chance, hour = random.Random(1), at("2026-06-15 12:00")
+    load(
+        message(hour + timedelta(minutes=chance.randrange(60)), dst=f"d{n % 3}.example", error=GONE * (n % 2))
+        for n in range(200)
+    )
+    every = ask("attempts", DAY + query)
+    assert len(every) == {"": 200, "&dst=d1.example": 67}.get(query, 100)
+    for limit in (1, 7, 40):
+        assert ask("attempts", f"{DAY}{query}&limit={limit}") == every[:limit]

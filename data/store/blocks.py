@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from data.clock import INSTANT, Window
 from data.store import db
-from data.store.frames import Coded, Frame
+from data.store.frames import Coded, Frame, Rows
 
 _KEPT_BYTES = 35_000_000  # what the pages of the last few days read, at the grid's size
 _ENTRY_BYTES, _VALUE_BYTES = 1000, 80
@@ -32,6 +32,7 @@ _lock = threading.Lock()
 class Block:
     path: str
     number: int
+    first: int  # row, in the file
     size: int
     span: Window  # of its times
 
@@ -44,6 +45,9 @@ class Block:
             with _lock:
                 _kept.update({(self.path, self.number, name): frame[name] for name in missing if keep})
         return frame
+
+    def numbers(self, rows: Rows) -> np.ndarray:
+        return np.arange(self.size)[rows]
 
     def texts(self, name: str, rows: np.ndarray) -> Coded:
         """A few rows of a column that has too many values to code."""
@@ -70,11 +74,13 @@ def blocks(path: str, time: str = "time", windows: Sequence[Window] = ()) -> lis
 
 @lru_cache(maxsize=2048)
 def _blocks(path: str, time: str) -> list[Block]:
-    footer, found = _footer(path), []
+    footer, found, first = _footer(path), [], 0
     for number in range(footer.num_row_groups):
         group = footer.row_group(number)
         times = group.column(footer.schema.names.index(time)).statistics
-        found.append(Block(path, number, group.num_rows, Window(db.aware(times.min), db.aware(times.max) + INSTANT)))
+        span = Window(db.aware(times.min), db.aware(times.max) + INSTANT)
+        found.append(Block(path, number, first, group.num_rows, span))
+        first += group.num_rows
     return found
 
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 from datetime import datetime
 from functools import reduce
 from time import monotonic
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from data.asking.answer import Answer
 from data.asking.private import PRIVATE
@@ -20,53 +20,22 @@ from data.clock import DAY, HOUR, TEN_MINUTES, Window, merged
 from data.store import File, db
 from data.store.blocks import blocks
 from data.store.frames import Frame
-from data.store.reader import Reader
+from data.store.reader import Lookup, Reader, run
 from data.transfers import sums
+from data.transfers.attempt import SCHEMA, Attempt, Outcome, fetched
 from data.transfers.errors import PatternIds
 from data.transfers.layout import COUNTS, RAW
 from data.transfers.patterns import id_sql, with_patterns
-from data.transfers.picking import FEW_RECORDS, from_raw_file
-from data.transfers.places import JOIN_ONE, PLACES, places
+from data.transfers.picking import Picker
+from data.transfers.places import JOIN_ONE, directory, places
 from data.transfers.selection import Selection
 
-Outcome = Literal["succeeded", "failed", "aborted", "unrated"]
-
-
-class Attempt(BaseModel):
-    start: datetime | None = Field(description="Null if the record had no credible start.")
-    end: datetime
-    outcome: Outcome
-    bytes: int = Field(description="0 unless it succeeded or is unrated.")
-    vo: str
-    technology: str
-    instance: str
-    activity: str
-    src: str
-    dst: str
-    src_endpoint: str
-    dst_endpoint: str
-    src_url: Annotated[str | None, PRIVATE]
-    dst_url: Annotated[str | None, PRIVATE]
-    job_id: str | None
-    file_id: str | None
-    error: Annotated[str | None, PRIVATE]
-    log_link: str | None = Field(description="The job's page on its FTS server.")
-
-
-_COLUMNS = {
-    **PLACES,
-    "outcome": f"CASE {' '.join(f'WHEN {count} > 0 THEN {count!r}' for count in COUNTS)} ELSE 'unrated' END",
-    # An alias that is no host name gives no address. The checks keep a message from bending the link.
-    "log_link": r"""CASE WHEN technology = 'fts' AND regexp_full_match(instance, '[\w-]+(\.[\w-]+)+')
-                    THEN 'https://' || instance || ':8449/fts3/ftsmon/#/job/' || url_encode(job_id) END""",
-}
 _FIRST_REACH, _SECONDS_WITH_ROWS, _SECONDS_WITHOUT = 6 * HOUR.width, 0.25, 6
 _MOST_BINS, _FIRST_SEARCHED = 200, 10_000
 # File names keep their letter case: folding millions of them would take longer than reading them.
 _SEARCH = """contains(src_url, $search) OR contains(dst_url, $search)
              OR contains(lower(job_id), $folded) OR contains(lower(error), $folded)"""
-_TYPES = {"start": pa.timestamp("us"), "end": pa.timestamp("us"), "bytes": pa.int64()}
-_SCHEMA = pa.schema([(name, _TYPES.get(name, pa.string())) for name in Attempt.model_fields])
+_NONE = SCHEMA.empty_table()
 
 
 class Attempts(Selection, ListQuery):
@@ -85,15 +54,15 @@ class Attempts(Selection, ListQuery):
 
     def read(self, reader: Reader, window: Window) -> Answer:
         """File by file, the latest first. Each file's share is cached, so a refresh reads little."""
-        rows = _SCHEMA.empty_table()
+        rows = _NONE
         for bins in self._slices(reader, window):
             found = [
                 (times, file) for file in reader.snapshot.files(RAW, *bins) if (times := _times(reader, file, bins))
             ]
             for times, file in sorted(found, key=lambda pair: pair[0].end, reverse=True):
-                if not self._is_complete(rows, times.end) and self._may_hold(reader, file, times):
-                    newest = self._newest(reader, times, reader.snapshot.path(file))
-                    rows = self._first(pa.concat_tables([rows, newest]))
+                if not self._is_complete(rows, times.end):
+                    newest = self._newest(reader, reader.snapshot.path(file), times)
+                    rows = self._first(pa.concat_tables([rows, newest])) if newest.num_rows else rows
             if rows.num_rows >= self.needed:
                 break
         return Answer(window, rows)
@@ -101,17 +70,6 @@ class Attempts(Selection, ListQuery):
     def _is_complete(self, rows: pa.Table, end: datetime) -> bool:
         """Whether nothing that ended before this time could be among the rows."""
         return rows.num_rows >= self.needed and bool(db.aware(rows["end"][-1].as_py()) >= end)
-
-    def _may_hold(self, reader: Reader, file: File, times: Window) -> bool:
-        """A live batch's file seldom has a match, and to find that out needs no statement."""
-        if file.rows >= FEW_RECORDS:
-            return True
-        kinds = ["end"] if "unrated" in self._kinds() else self._kinds()  # not every unrated record has a count
-
-        def count(frames: Iterator[Frame]) -> np.ndarray:
-            return np.array(sum(np.count_nonzero(frame[kind]) for frame in frames for kind in kinds))
-
-        return bool(from_raw_file(reader, self, file, times, kinds, count))
 
     def _kinds(self) -> Sequence[str]:
         return ("failed",) if self.pattern else self.outcome or COUNTS
@@ -140,16 +98,40 @@ class Attempts(Selection, ListQuery):
 
     def _first(self, rows: pa.Table) -> pa.Table:
         # By what is shown, so that the pages of a federation fit together like those of one store.
-        order = [("end", "descending"), *((name, "ascending") for name in _SCHEMA.names if name != "end")]
+        order = [("end", "descending"), *((name, "ascending") for name in SCHEMA.names if name != "end")]
         return rows.take(pc.sort_indices(rows, order)[: self.needed])
 
-    def _newest(self, reader: Reader, times: Window, path: str) -> pa.Table:
-        values: dict[str, Any] = {"paths": [path], "start": times.start, "end": times.end, "count": self.needed}
-        columns = ", ".join(f'{_COLUMNS.get(name, f"found.{name}")} AS "{name}"' for name in _SCHEMA.names)
-        sql = f"""
-            SELECT {columns} FROM ({self._matching(values)}) AS found {JOIN_ONE.format(places="places")}
-            QUALIFY rank() OVER (ORDER BY found.end DESC) <= $count"""
-        return reader.table(sql, places=places(reader.snapshot, RAW, names=self.names), **values)
+    def _newest(self, reader: Reader, path: str, times: Window) -> pa.Table:
+        known = places(reader.snapshot, RAW, names=self.names)
+
+        def read() -> pa.Table:
+            is_plain = not (self.search or self.pattern)
+            numbers = self._picked(reader, path, times) if is_plain else self._searched(known, path, times)
+            return fetched(path, numbers, directory(known)["site"]) if len(numbers) else _NONE
+
+        wanted = self.timeless(), self.outcome, self.pattern, self.search, self.needed
+        return reader.results.get((wanted, path, times, known), read)
+
+    def _picked(self, reader: Reader, path: str, times: Window) -> np.ndarray:
+        """The numbers of the latest rows that are needed, and of any that are as late."""
+        picker = Picker(reader.snapshot, self, RAW, "end", keep=False)
+        numbers, ends = np.zeros(0, np.intp), np.zeros(0, "M8[us]")
+        for block, rows in picker.picked([path], [times]):
+            if len(ends) >= self.needed and block.span.end <= db.aware(ends.min().item()):
+                break
+            found = Frame(picker.columns(block, ["end", *self.outcome], rows), number=block.first + block.numbers(rows))
+            found = found.rows(np.any([found[kind] for kind in self.outcome], axis=0)) if self.outcome else found
+            numbers, ends = np.append(numbers, found["number"]), np.append(ends, found["end"])
+            if len(ends) > self.needed:
+                is_late = ends >= np.partition(ends, -self.needed)[-self.needed]
+                numbers, ends = numbers[is_late], ends[is_late]
+        return numbers
+
+    def _searched(self, known: Lookup, path: str, times: Window) -> np.ndarray:
+        """The same, where text must be read to tell."""
+        values: dict[str, Any] = {"path": path, "start": times.start, "end": times.end, "count": self.needed}
+        sql = f'SELECT number FROM ({self._matching(values)}) QUALIFY rank() OVER (ORDER BY "end" DESC) <= $count'
+        return np.asarray(run(sql, places=known, **values)["number"])
 
     def _matching(self, values: dict[str, Any]) -> str:
         values |= {"search": self.search, "folded": self.search.lower(), "ids": list(self.pattern)}
@@ -160,7 +142,8 @@ class Attempts(Selection, ListQuery):
             "failed > 0" if self.pattern else "",
         ]
         sql = f"""
-            SELECT raw.* FROM {db.parquet("paths")} AS raw {JOIN_ONE.format(places="places")}
+            SELECT file_row_number AS number, "end" {", error, error_scope" * bool(self.pattern)}
+            FROM {db.parquet("path")} {JOIN_ONE.format(places="places")}
             WHERE "end" >= $start AND "end" < $end AND ({") AND (".join(filter(None, conditions))})"""
         return f"FROM ({with_patterns(sql)}) WHERE {id_sql('pattern')} IN $ids" if self.pattern else sql
 

@@ -8,6 +8,7 @@ import cachetools
 import pyarrow as pa
 
 from data.store import db
+from data.transfers.patterns import id_sql
 
 SOURCE, DESTINATION, IN_TRANSIT, USER, UNCLASSIFIED = "source", "destination", "in transit", "user", "unclassified"
 SIDES = (SOURCE, DESTINATION, IN_TRANSIT, USER, UNCLASSIFIED)
@@ -61,17 +62,18 @@ _NAMES_DESTINATION = r"^DESTINATION|rejected PUT|Destination does not|\[(Prepare
 _NOT_OF_THE_WAY = ("missing file", "permission", "not supported", "server error", "overload", UNCLASSIFIED)
 
 
-_SCHEMA = pa.schema(dict.fromkeys(("pattern", "cause", "side"), pa.string()))
+_SCHEMA = pa.schema(dict.fromkeys(("id", "pattern", "cause", "side"), pa.string()))
 _known: cachetools.FIFOCache[str | None, dict[str, str]] = cachetools.FIFOCache(20_000)
 _lock = threading.Lock()
 
 
 def causes_of(patterns: Sequence[str | None]) -> pa.Table:
-    """Each pattern with its `cause` and `side`. They are remembered, since compiling the rules takes 10 ms."""
+    """Each pattern with its `id`, `cause` and `side`. They are remembered, since compiling the rules takes 10 ms."""
     with _lock:
         rows = {pattern: _known.get(pattern) for pattern in patterns}
     if new := [pattern for pattern, row in rows.items() if row is None]:
-        found = db.table(with_causes("FROM new"), new=pa.table({"pattern": pa.array(new, pa.string())})).to_pylist()
+        sql = with_causes(f"SELECT pattern, {id_sql('pattern')} AS id FROM new")
+        found = db.table(sql, new=pa.table({"pattern": pa.array(new, pa.string())})).to_pylist()
         rows |= {row["pattern"]: row for row in found}
         with _lock:
             _known.update({row["pattern"]: row for row in found})

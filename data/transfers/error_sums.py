@@ -19,7 +19,7 @@ from data.transfers.plan import Part, parts, pieces
 from data.transfers.selection import Selection
 
 _ENDS = ("src", "dst")
-_SEEN = {"first": np.minimum, "last": np.maximum}
+SEEN = {"first": np.minimum, "last": np.maximum}
 _MOST_ROWS_KEPT = 400_000  # a month of errors would push all else out of memory
 
 
@@ -53,11 +53,11 @@ def by_site(reader: Reader, selection: Selection, window: Window) -> Iterator[Fr
 
 
 def _by_end(frames: Iterable[Frame]) -> Frame:
-    return added(frames, ["pattern", "end", "site"], ["count"], _SEEN)
+    return added(frames, ["pattern", "end", "site"], ["count"], SEEN)
 
 
 def _of_sites(picker: Picker, part: Part) -> Frame:
-    blocks = picker.frames(part.paths, part.runs, ["pattern", *_ENDS, "count", *_SEEN])
+    blocks = picker.frames(part.paths, part.runs, ["pattern", *_ENDS, "count", *SEEN])
     return _by_end(_by_end(_ends(block)) for block in blocks)
 
 
@@ -88,7 +88,7 @@ def _latest(picker: Picker, part: Part) -> Frame:
         np.maximum.at(greatest, patterns.codes, times)
         latest.update(zip(patterns.values, greatest.tolist(), strict=True))
         if len(chosen := np.flatnonzero(times == greatest[patterns.codes])):
-            found.append(Frame(frame.rows(chosen), sample=block.texts("sample", np.arange(block.size)[rows][chosen])))
+            found.append(Frame(frame.rows(chosen), sample=block.texts("sample", block.numbers(rows)[chosen])))
     return added(found, ["pattern", "sample"], [], {"last": np.maximum})
 
 

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
+import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
@@ -11,23 +12,16 @@ from data.asking.answer import Answer
 from data.asking.private import PRIVATE
 from data.asking.query import CommaList, ListQuery
 from data.clock import BINS, BinName, Window
-from data.store import db
-from data.store.frames import Frame
+from data.store.frames import Coded, Frame, added
 from data.store.reader import Reader
 from data.transfers import error_sums
-from data.transfers.causes import causes_of
-from data.transfers.patterns import id_sql
+from data.transfers.causes import SIDES, causes_of
+from data.transfers.error_sums import SEEN
+from data.transfers.places import folded
 from data.transfers.selection import Names, Selection
 
 PatternIds = Annotated[Names, CommaList, Field(description="The `id` of an error pattern.")]
 Side = Literal["source", "destination", "in transit", "user", "unclassified"]
-_SHARE = pa.schema(
-    {
-        **dict.fromkeys(("pattern", "src", "dst", "sample"), pa.string()),
-        "count": pa.int64(),
-        **dict.fromkeys(("first", "last"), pa.timestamp("us")),
-    }
-)
 
 
 class Error(BaseModel):
@@ -45,6 +39,18 @@ class Error(BaseModel):
     top_src_count: int
     top_dst: str
     top_dst_count: int
+
+
+_TYPES = {
+    **dict.fromkeys(("count", "sources", "destinations", "top_src_count", "top_dst_count"), pa.int64()),
+    **dict.fromkeys(SEEN, pa.timestamp("us")),
+}
+_SCHEMA, _SHARE = (
+    pa.schema({name: _TYPES.get(name, pa.string()) for name in names})
+    for names in (Error.model_fields, ("pattern", "src", "dst", "count", *SEEN, "sample"))
+)
+_SITES = {"src": "sources", "dst": "destinations"}
+_Row = dict[str, Any]
 
 
 class Errors(Selection, ListQuery):
@@ -69,28 +75,42 @@ class Errors(Selection, ListQuery):
         return shares  # `finish` adds up equal keys
 
     def finish(self, answer: Answer) -> Answer:
-        patterns = """
-            SELECT pattern, (sum(count) FILTER (src IS NOT NULL))::BIGINT AS count,
-                   min(first) AS first, max(last) AS last,
-                   (max((last, sample)) FILTER (sample IS NOT NULL))[2] AS sample,
-                   count(src) AS sources, count(dst) AS destinations,
-                   min((-count, src)) FILTER (src IS NOT NULL) AS source,
-                   min((-count, dst)) FILTER (dst IS NOT NULL) AS destination
-            FROM (
-                SELECT pattern, src, dst, sample, sum(count)::BIGINT AS count, min(first) AS first, max(last) AS last
-                FROM answer GROUP BY ALL
-            ) GROUP BY pattern"""
-        sql = f"""
-            SELECT {id_sql("pattern")} AS id, pattern, count, cause, side, sample, first, last, sources, destinations,
-                   source[2] AS top_src, -source[1] AS top_src_count,
-                   destination[2] AS top_dst, -destination[1] AS top_dst_count
-            FROM ({patterns}) JOIN causes USING (pattern)
-            WHERE {"id IN $ids" if self.pattern else "true"} AND {"side IN $sides" if self.side else "true"}
-                AND contains(lower(pattern || ' ' || cause), lower($search))
-            ORDER BY count DESC, pattern LIMIT {self.needed}"""
-        causes = causes_of(answer.rows["pattern"].unique().to_pylist())
-        rows = db.table(sql, answer=answer.rows, causes=causes, ids=self.pattern, sides=self.side, search=self.search)
-        return super().finish(replace(answer, rows=rows))
+        sources, destinations = (_by_pattern(answer.rows, end) for end in ("src", "dst"))
+        described = causes_of(list(sources)).to_pylist()
+        rows = [row | sources[row["pattern"]] | destinations[row["pattern"]] for row in filter(self._wants, described)]
+        rows = sorted(rows, key=lambda row: -row["count"])[: self.needed]
+        seen = _seen(answer.rows)
+        table = pa.Table.from_pylist([row | seen.get(row["pattern"], {}) for row in rows], _SCHEMA)
+        return super().finish(replace(answer, rows=table))
+
+    def _wants(self, row: _Row) -> bool:
+        is_listed = row["id"] in (self.pattern or [row["id"]]) and row["side"] in (self.side or SIDES)
+        return is_listed and folded(self.search) in folded(f"{row['pattern']} {row['cause']}")
+
+
+def _by_pattern(shares: pa.Table, end: str) -> dict[str, _Row]:
+    """The failures of each pattern, in order, and their sites at this end."""
+    sums = added([Frame.of(shares.select(["pattern", end, "count"]).drop_null())], ["pattern", end], ["count"])
+    _, starts, sites = np.unique(sums["pattern"].codes, return_index=True, return_counts=True)
+    top = sums.rows(np.lexsort([-sums["count"], sums["pattern"].codes])[starts])
+    columns = {
+        "count": np.add.reduceat(sums["count"], starts).tolist(),
+        _SITES[end]: sites.tolist(),
+        f"top_{end}": top[end].to_list(),
+        f"top_{end}_count": top["count"].tolist(),
+    }
+    rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    return dict(zip(top["pattern"].to_list(), rows, strict=True))
+
+
+def _seen(shares: pa.Table) -> dict[str, _Row]:
+    """Each pattern's `first`, `last` and `sample`. Aggregated rows have none."""
+    times = added([Frame.of(shares.select(["pattern", *SEEN]).drop_null())], ["pattern"], [], SEEN)
+    seen = {row["pattern"]: row for row in times.table().to_pylist()}
+    samples = shares.select(["pattern", "last", "sample"]).drop_null().to_pylist()
+    for row in sorted(samples, key=lambda row: (row["last"], row["sample"])):
+        seen[row["pattern"]]["sample"] = row["sample"]
+    return seen
 
 
 class Trend(BaseModel):
@@ -109,12 +129,14 @@ class ErrorTrends(Selection):
     bin: BinName = "1h"
 
     def read(self, reader: Reader, window: Window) -> Answer:
-        rows = error_sums.trends(reader, self, window, BINS[self.bin]).table()
-        sql = f"SELECT {id_sql('pattern')} AS id, time, count FROM trends"
-        return self.merge(Answer(window, db.table(sql, trends=rows)))
+        sums = error_sums.trends(reader, self, window, BINS[self.bin])
+        patterns = sums.pop("pattern")
+        ids = Coded(patterns.codes, causes_of(patterns.values)["id"].to_pylist())
+        return Answer(window, self._summed(Frame(sums, id=ids)))
 
     def merge(self, shares: Answer) -> Answer:
-        sql = f"""
-            SELECT id, time, sum(count)::BIGINT AS count FROM shares
-            WHERE {"id IN $ids" if self.pattern else "true"} GROUP BY ALL ORDER BY ALL"""
-        return replace(shares, rows=db.table(sql, shares=shares.rows, ids=self.pattern))
+        return replace(shares, rows=self._summed(Frame.of(shares.rows)))
+
+    def _summed(self, rows: Frame) -> pa.Table:
+        wanted = rows.rows(rows["id"].each(set(self.pattern).__contains__)) if self.pattern else rows
+        return added([wanted], ["id", "time"], ["count"]).table()

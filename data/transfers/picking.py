@@ -17,7 +17,7 @@ from data.transfers.layout import ENDS, RAW
 from data.transfers.places import AT_ENDS, directory, folded, places
 from data.transfers.selection import Selection
 
-FEW_RECORDS = 20_000
+_FEW_RECORDS = 20_000
 _ACCESS = ("local", "remote", UNKNOWN)
 
 
@@ -65,7 +65,7 @@ class Picker:
         return reduce(np.logical_and, labels, _during(frame[self._time], [run.days]))
 
     def columns(self, block: Block, names: Sequence[str], rows: Rows) -> Frame:
-        keep = self._keep or block.size < FEW_RECORDS
+        keep = self._keep or block.size < _FEW_RECORDS
         stored = block.read(list({column: None for name in names for column in _stored(name)}), keep).rows(rows)
         return Frame({name: self._derived(stored, name) for name in names})
 
