@@ -15,7 +15,6 @@ from data.store import db
 Rows = np.ndarray | slice
 _WIDE = pa.decimal128(38, 0)  # DuckDB's 128-bit integer
 _SAFE_SUM = 2**62
-_LONGEST_NAME = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +45,7 @@ class Coded:
 
     @property
     def nbytes(self) -> int:
-        """Names and times are mostly shared with other columns, and messages are not."""
-        messages = (value for value in self.values if isinstance(value, str) and len(value) > _LONGEST_NAME)
-        return self.codes.nbytes + 20 * len(self.values) + sum(map(len, messages))
+        return self.codes.nbytes + 20 * len(self.values)  # the values themselves are mostly shared
 
     def used(self) -> "Coded":
         """Without the values that no row has."""

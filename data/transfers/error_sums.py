@@ -101,14 +101,22 @@ def _summaries(
 
     def of_part(part: Part) -> Frame:
         make = partial(summary, _picker(reader, selection, part), part)
-        return make() if part.is_recent else reader.results.get((key, part), lambda: _compact(make()))
+        return make() if part.is_recent else reader.results.get((key, part), lambda: _Kept(make()))
 
     return list(map(of_part, _parts(reader.snapshot, selection, window, bin, by_end)))
 
 
-def _compact(frame: Frame) -> Frame:
-    """A link has few of the patterns of the blocks that it was picked from."""
-    return Frame(frame, pattern=frame["pattern"].used()).narrowed()
+class _Kept(Frame):
+    """A summary in the cache. Unlike names, its messages are shared with no other result."""
+
+    def __init__(self, frame: Frame) -> None:
+        # A link has few of the patterns of the blocks that it was picked from.
+        super().__init__(Frame(frame, pattern=frame["pattern"].used()).narrowed())
+
+    @property
+    def nbytes(self) -> int:
+        messages = (text for name in ("pattern", "sample") if name in self for text in self[name].values)
+        return super().nbytes + sum(map(len, messages))
 
 
 def _picker(reader: Reader, selection: Selection, part: Part) -> Picker:
