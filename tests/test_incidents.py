@@ -1,9 +1,12 @@
 from datetime import timedelta
 from itertools import permutations
+from urllib.parse import parse_qsl
 
 import pytest
 
 from benchmarks.incidents import scores
+from data.incidents import verdicts
+from data.incidents.query import Incidents, incidents
 from data.simulation import Grid
 from tests.grids import START, TIMEOUT, WINDOW, A, B, C, traffic
 from tests.messages import at, message
@@ -191,3 +194,13 @@ def test_simulated_grids():
     tally = scores(Grid(per_day=400_000, sites=40), range(500, 505))["gridboard"]
     assert tally["right"] >= 5
     assert (tally["missed"], tally["wrong"]) == (0, 0)
+
+
+def test_a_sites_verdict_names_the_fault_that_explains_most_of_its_own_failures(load, source):
+    def fails(src, dst, minute, **_):
+        return (src == A and minute >= 120) or (src, dst) == (B, C)
+
+    load(traffic(fails))
+    found = incidents(source.ask(Incidents.parse(parse_qsl(f"{WINDOW}&site={C}"))))
+    assert [(one.name, one.failed, one.failed_here) for one in found] == [(A, 120, 24), (f"{B} → {C}", 48, 48)]
+    assert verdicts.of_site(found, C).sentence.startswith("The fault is on one link")

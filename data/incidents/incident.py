@@ -30,6 +30,7 @@ class Incident(BaseModel):
     last_seen: datetime = Field(description="The end of the last bin that shows it.")
     ongoing: bool = Field(description="True until later successes are significant evidence of recovery.")
     failed: int = Field(0, description="The failures in the window that it explains, without users' own.")
+    failed_here: int = Field(0, description="Those of them that are at the places which the filters name.")
     succeeded: int = Field(0, description="The successes of the same links and time.")
     expected: int = Field(0, description="For a silence: the attempts that a quiet spell as long would have had.")
     peers: list[str] = Field([], description="The sites at the other end of its failures, most failures first.")

@@ -24,7 +24,7 @@ LONGEST_WINDOW = timedelta(days=400)
 _TYPES = {
     **dict.fromkeys(("since", "until", "last_seen"), pa.timestamp("us")),
     **dict.fromkeys(("ongoing", "in_downtime", "known"), pa.bool_()),
-    **dict.fromkeys(("failed", "succeeded", "expected", "peers_tried"), pa.int64()),
+    **dict.fromkeys(("failed", "failed_here", "succeeded", "expected", "peers_tried"), pa.int64()),
     "peers": pa.list_(pa.string()),
     "errors": pa.list_(pa.struct({"pattern": pa.string(), "count": pa.int64()})),
 }
@@ -48,7 +48,7 @@ class Incidents(Selection, ListQuery):
         downtimes = Downtimes(names=self.names).within(Window(window.start - 14 * DAY.width, window.end))
         source.expect(downtimes)
         parts, found, silences = source.kept(grid, lambda: survey(source, grid, window))
-        everything = [one.incident.model_copy() for one in self._touching(source, found, window)]
+        everything = [one.model_copy(update={"failed_here": n}) for one, n in self._touching(source, found, window)]
         everything += [one.model_copy() for one in silences if self._concerns(one)]
         declared = source.ask(downtimes).records()
         for incident in everything:
@@ -60,15 +60,16 @@ class Incidents(Selection, ListQuery):
     def _places(self) -> dict[str, tuple[str, ...]]:
         return {name: values for name, values in self.filters().items() if name not in LABELS}
 
-    def _touching(self, source: Source, found: list[faults.Found], window: Window) -> list[faults.Found]:
+    def _touching(self, source: Source, found: list[faults.Found], window: Window) -> list[tuple[Incident, int]]:
+        """Each with its failures at the selected places."""
         if not (found and self._places()):
-            return found
+            return [(one.incident, one.incident.failed) for one in found]
         rows = source.ask(self.turned_into(Transfers, by=("src", "dst")).within(window)).rows
         links = set(zip(rows["src"].to_pylist(), rows["dst"].to_pylist(), strict=True))
         shares = [sum(failed for link, failed in one.links.items() if link in links) for one in found]
         # A few failures could be background; but on one quiet link they are all that there is.
         least = min(LEAST_FAILURES, max(sum(rows["failed"].to_pylist()) // 2, 1))
-        return [one for one, share in zip(found, shares, strict=True) if share >= least]
+        return [(one.incident, share) for one, share in zip(found, shares, strict=True) if share >= least]
 
     def _concerns(self, incident: Incident) -> bool:
         sites = [*self.site, *self.src, *self.dst]

@@ -16,7 +16,7 @@ def of_link(incidents: list[Incident], src: str, dst: str) -> Verdict:
     if not incidents:
         return Verdict("No fault found on this link or at either end.")
     # A site that is silent explains no failure.
-    incident = min(incidents, key=lambda one: (not one.ongoing, one.kind == "silence"))
+    incident = min(incidents, key=lambda one: (not one.ongoing, one.kind == "silence", -one.failed_here))
     verb = "is" if incident.ongoing else "was"
     if incident.kind == "silence":
         return Verdict(f"{incident.title}.", incident)
@@ -33,7 +33,10 @@ def of_site(incidents: list[Incident], site: str) -> Verdict:
     """`incidents` are those that touch the site, worst first."""
     if not incidents:
         return Verdict(f"No fault found at {site}.")
-    incident = min(incidents, key=lambda one: (not one.ongoing, not (one.site and one.involves(site))))
+    # The grid's worst fault may explain few of this site's failures.
+    incident = min(
+        incidents, key=lambda one: (not one.ongoing, not (one.site and one.involves(site)), -one.failed_here)
+    )
     verb = "is" if incident.ongoing else "was"
     if incident.kind == "silence":
         return Verdict(f"{incident.title}.", incident)

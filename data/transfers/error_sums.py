@@ -116,7 +116,7 @@ class _Kept(Frame):
     @property
     def nbytes(self) -> int:
         messages = (text for name in ("pattern", "sample") if name in self for text in self[name].values)
-        return super().nbytes + sum(map(len, messages))
+        return super().nbytes + sum(map(len, filter(None, messages)))
 
 
 def _picker(reader: Reader, selection: Selection, part: Part) -> Picker:
