@@ -6,16 +6,44 @@ import platform
 import sys
 import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from gunicorn.app.base import BaseApplication
 from gunicorn.util import import_app
+from gunicorn.workers.gthread import ThreadWorker
 
 from data.settings import Settings
 
 # M_ARENA_MAX, M_MMAP_THRESHOLD and M_TRIM_THRESHOLD: one heap, and large arrays apart from it, to be handed back.
-_MALLOC = {-8: 1, -3: 3_000_000, -1: 16_000_000}
-_TRIM_SECONDS = 0.25
+_MALLOC = {-8: 1, -3: 500_000, -1: 16_000_000}
+_TRIM_SECONDS, _RENEW_SECONDS = 0.25, 10
+
+
+class RenewedThreads:
+    """Lets the threads of a rush end. Each idle one would hold its stack, and scraps all over the heap."""
+
+    def __init__(self, most: int, seconds: float = _RENEW_SECONDS) -> None:
+        self._most, self._seconds = most, seconds
+        self._renew()
+
+    def _renew(self) -> None:
+        self._pool, self._until = ThreadPoolExecutor(self._most), time.monotonic() + self._seconds
+
+    def submit(self, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        if time.monotonic() > self._until:
+            self.shutdown(wait=False)  # what it was given still gets done
+            self._renew()
+        return self._pool.submit(work, *arguments)
+
+    def shutdown(self, wait: bool) -> None:
+        self._pool.shutdown(wait)
+
+
+class _Worker(ThreadWorker):
+    def get_thread_pool(self) -> RenewedThreads:
+        return RenewedThreads(self.cfg.threads)
 
 
 class Server(BaseApplication):
@@ -24,6 +52,7 @@ class Server(BaseApplication):
         self._options = {
             "bind": f"fd://{descriptor}",
             "workers": settings.workers,
+            "worker_class": _Worker,
             "threads": 256,  # most only wait: `api/sharing.py` lets few draw at once
             "keepalive": 30,
             "graceful_timeout": 3,
