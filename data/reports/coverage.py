@@ -37,12 +37,14 @@ class Coverage:
         return {start: self._share(cut, times.get(start, [])) for start, cut in cuts.items()}
 
     def by_name(self, label: str) -> dict[str, float]:
+        # Whole microseconds: a sum of fractions would depend on the order of the rows.
         sql = f"""
-            SELECT {label}, sum(epoch(least(time + {self.bin.interval_sql}, $end) - greatest(time, $start)))
+            SELECT {label},
+                   sum(date_diff('microsecond', greatest(time, $start), least(time + {self.bin.interval_sql}, $end)))
             FROM (SELECT DISTINCT {label}, time FROM heard WHERE time < $end) GROUP BY ALL"""
         rows = db.rows(sql, heard=self.heard, start=self.window.start, end=self.window.end)
-        whole = self.window.length.total_seconds()
-        return {name: seconds / whole for name, seconds in rows if whole > 0}
+        whole = self.window.length // timedelta(microseconds=1)
+        return {name: heard / whole for name, heard in rows if whole > 0}
 
     def _share(self, part: Window, times: list[datetime]) -> float | None:
         if part.start >= part.end:
