@@ -7,6 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from urllib.parse import parse_qsl
 
+import pytest
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
@@ -62,6 +63,13 @@ ONLY_TOGETHER = [(0, fts(7, 1, 5, "cms", *HOSTS[:2], "")), (1, copy_in_eos(7, 5)
 ]
 
 
+@pytest.fixture(autouse=True)
+def still_clock(monkeypatch):
+    """Default windows follow the present, which must not move between two answers."""
+    now = clock.now()
+    monkeypatch.setattr(clock, "now", lambda: now)
+
+
 def loaded(folder, lines):
     store = Store(folder)
     if lines:
@@ -94,8 +102,7 @@ def test_any_split_of_the_messages_gives_the_single_stores_answers(members, tmp_
 
 
 def test_every_resource_can_be_asked_of_a_federation(members, monkeypatch):  # noqa: F811
-    now, disk = clock.now(), shutil.disk_usage(ROOT)
-    monkeypatch.setattr(clock, "now", lambda: now)
+    disk = shutil.disk_usage(ROOT)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: disk)
     full, empty, _ = members
     feeder.step(demo.claim(full.store.root))
