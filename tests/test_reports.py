@@ -188,12 +188,11 @@ def test_no_data_is_not_zero(ingest, report):
     assert august.is_empty and august.total["efficiency"] is None and august.total["meets_target"] is None
 
 
-def test_the_only_vos_coverage_is_the_totals_to_the_last_digit(load, report, monkeypatch):
+def test_the_only_vos_coverage_is_the_totals_to_the_last_digit(load, report, present):
     load([message(f"2026-06-15 {hour:02}:05") for hour in range(13)])
     rng = random.Random(0)
     for _ in range(20):
-        now = at("2026-06-15 12:10") + timedelta(seconds=rng.uniform(0, 3000))
-        monkeypatch.setattr(clock, "now", lambda now=now: now)
+        present(str(at("2026-06-15 12:10") + timedelta(seconds=rng.uniform(0, 3000))))
         june = report()
         assert [line["coverage"] for line in june.section("vo")] == [june.total["coverage"]]
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 import pyarrow as pa
 
@@ -23,34 +24,31 @@ class Coverage:
     window: Window  # the part of the period from which data could have come by now
     heard: pa.Table  # `time` and the labels, of each bin with data
 
-    def of(self, part: Window) -> float | None:
-        """The share of this time in which there was data from any feed."""
-        part = part.clip(self.window)
-        times = self.heard["time"].unique().to_pylist()
-        return self._share(part, [db.aware(time) for time in times])
+    def total(self) -> float | None:
+        """The share of the time in which there was data from any feed."""
+        if self.window.start >= self.window.end:
+            return None
+        return self._time_heard("NULL").get(None, timedelta()) / self.window.length
 
-    def by_step(self, step: Bin) -> dict[datetime, float | None]:
-        times: dict[datetime, list[datetime]] = {}
-        for time in map(db.aware, self.heard["time"].unique().to_pylist()):
-            times.setdefault(step.floor(time), []).append(time)
+    def by_step(self, step: Bin) -> dict[datetime, float]:
+        heard = self._time_heard(step.floor_sql("time"))
         cuts = {step.floor(cut.start): cut for cut in step.cut(self.window)}
-        return {start: self._share(cut, times.get(start, [])) for start, cut in cuts.items()}
+        return {start: heard.get(start, timedelta()) / cut.length for start, cut in cuts.items()}
 
     def by_name(self, label: str) -> dict[str, float]:
+        return {name: heard / self.window.length for name, heard in self._time_heard(label).items()}
+
+    def _time_heard(self, key_sql: str) -> dict[Any, timedelta]:
         # Whole microseconds: a sum of fractions would depend on the order of the rows.
         sql = f"""
-            SELECT {label},
-                   sum(date_diff('microsecond', greatest(time, $start), least(time + {self.bin.interval_sql}, $end)))
-            FROM (SELECT DISTINCT {label}, time FROM heard WHERE time < $end) GROUP BY ALL"""
+            SELECT key, sum(date_diff('microsecond', since, until))
+            FROM (
+                SELECT DISTINCT {key_sql} AS key,
+                       greatest(time, $start) AS since, least(time + {self.bin.interval_sql}, $end) AS until
+                FROM heard)
+            WHERE since < until GROUP BY ALL"""
         rows = db.rows(sql, heard=self.heard, start=self.window.start, end=self.window.end)
-        whole = self.window.length // timedelta(microseconds=1)
-        return {name: heard / whole for name, heard in rows if whole > 0}
-
-    def _share(self, part: Window, times: list[datetime]) -> float | None:
-        if part.start >= part.end:
-            return None
-        bins = (Window(time, time + self.bin.width) for time in times)
-        return sum((bin.clip(part).length for bin in bins if bin.overlaps(part)), timedelta()) / part.length
+        return {key: timedelta(microseconds=length) for key, length in rows}
 
 
 def coverage(source: Source, selection: Selection, window: Window, finest: Bin) -> Coverage:

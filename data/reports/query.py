@@ -102,7 +102,7 @@ class Report(Selection):
         labels = answers[None]
         heard = coverage(source, self, window, BINS[labels.facts["finest_bin"]])
         total = lines.by_name(labels.rows, None, window).get(None, {})
-        measures: dict[_Key, lines.Row] = {("total", None, None): total | {"coverage": heard.of(window)}}
+        measures: dict[_Key, lines.Row] = {("total", None, None): total | {"coverage": heard.total()}}
         for section, direction in SPLITS.values():
             sums, column = answers[direction].rows, lines.dimension(section, direction)
             named = lines.by_name(sums, column, window)
