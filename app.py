@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from dash import Dash
     from flask import Flask
 
-    from data.asking.source import Source
-    from data.settings import Settings
+    from data.core.settings import Settings
+    from data.query.source import Source
 
 ROOT = Path(__file__).parent
 
@@ -26,9 +26,9 @@ def create_app(source: "Source", settings: "Settings | None" = None) -> "Dash":
 
     import callbacks
     from api import access, headers, operating, routes, sharing, shift, web
-    from data.asking.public import PublicSource
-    from data.settings import Settings
-    from data.shift.noted import with_notes
+    from data.core.settings import Settings
+    from data.incidents.noted import with_notes
+    from data.query.public import PublicSource
 
     settings = settings or Settings.model_construct()
     source = noted = with_notes(source, settings)
@@ -64,14 +64,14 @@ def create_app(source: "Source", settings: "Settings | None" = None) -> "Dash":
 
 
 def create_server(settings: "Settings") -> "Flask":
-    from data.sources import open_source
+    from data.client import open_source
 
     return create_app(open_source(settings, settings.query_seconds), settings).server
 
 
 @cache
 def _configured() -> "Flask":
-    from data.settings import load_settings
+    from data.core.settings import load_settings
 
     return create_server(load_settings())
 

@@ -10,16 +10,16 @@ from werkzeug import Response
 
 from api.problems import problem
 from api.signing_in import SignIn
-from data.settings import Settings
-from data.viewer import CURRENT, NOBODY, Viewer
+from data.core.settings import Settings
+from data.core.viewer import CURRENT, NOBODY, Viewer
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
-_MOST_REQUEST_BYTES = 2 * 10**6
+_MAX_REQUEST_BYTES = 2 * 10**6
 
 
 def register(server: Flask, settings: Settings) -> None:
     """Call it before anything else adds a hook to the server."""
-    server.config["MAX_CONTENT_LENGTH"] = _MOST_REQUEST_BYTES
+    server.config["MAX_CONTENT_LENGTH"] = _MAX_REQUEST_BYTES
     hosts = _own_names(settings)
     sign_in = SignIn(settings.token.get_secret_value()) if settings.token else None
 

@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field, create_model
 from spectree import Response, SecurityScheme, SpecTree
 from spectree.models import SecureType, SecuritySchemeData, Server
 
-from data.asking.formats import FORMATS
-from data.asking.query import Query
+from data.query.formats import FORMATS
+from data.query.query import Query
 
 
 class Envelope(BaseModel):
@@ -55,7 +55,7 @@ def documented(spec: SpecTree, kind: type[Query], view: Callable[[], Any]) -> Ca
     formats: Any = Literal[tuple(FORMATS)]
     rows: Any = list[kind.Row]  # type: ignore[name-defined]
     parameters = create_model(f"{kind.__name__}Parameters", __base__=kind, format=(formats, "json"))
-    answer = create_model(f"{kind.__name__}Answer", __base__=Envelope, rows=(rows, ...))
-    replies = Response(HTTP_200=answer, HTTP_400=Problem, HTTP_503=Problem)
+    result = create_model(f"{kind.__name__}Answer", __base__=Envelope, rows=(rows, ...))
+    replies = Response(HTTP_200=result, HTTP_400=Problem, HTTP_503=Problem)
     # `Query.parse` validates, so that the API, the pages and the command line give the same errors.
     return spec.validate(query=parameters, resp=replies, skip_validation=True, operation_id=kind.resource)(view)

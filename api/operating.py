@@ -3,9 +3,9 @@
 from flask import Flask, Response, request
 from prometheus_client import generate_latest
 
-from data.asking.source import Source
-from data.operating.metrics import Metrics
-from data.operating.probe import probe
+from data.admin.metrics import Metrics
+from data.admin.probe import probe
+from data.query.source import Source
 
 
 def register(server: Flask, source: Source) -> None:

@@ -4,9 +4,9 @@ from http import HTTPStatus
 
 from flask import Response, jsonify
 
-from data.asking.private import PrivateError
-from data.errors import GridboardError, QueryError
+from data.core.errors import GridboardError, QueryError
 from data.federation.errors import CountedTwiceError
+from data.query.private import PrivateError
 
 _STATUSES = {
     PrivateError: HTTPStatus.FORBIDDEN,

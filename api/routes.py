@@ -8,34 +8,34 @@ from flask import Flask, Response, jsonify, request
 
 from api.openapi import description, document, documented
 from api.problems import from_error, problem
-from data.asking.formats import FORMATS, PIECE_ROWS, split_format
-from data.asking.query import Query
-from data.asking.source import Source
-from data.errors import GridboardError
+from data.core.errors import GridboardError
 from data.federation import wire
-from data.resources import RESOURCES
+from data.query.formats import FORMATS, PIECE_ROWS, split_format
+from data.query.query import Query
+from data.query.source import Source
+from data.registry import RESOURCES
 
 PREFIX = "/api/v1"
-MOST_REQUESTS, _AT_ONCE = 150, 16
+MAX_REQUESTS, _AT_ONCE = 150, 16
 
 
 class _Queue:
     """Keeps a flood of requests from taking all the memory, or the threads that pages need."""
 
     def __init__(self) -> None:
-        self._places, self._turns = threading.Semaphore(MOST_REQUESTS), threading.Semaphore(_AT_ONCE)
+        self._places, self._turns = threading.Semaphore(MAX_REQUESTS), threading.Semaphore(_AT_ONCE)
 
     def view(
-        self, answer: Callable[[type[Query], Source], Response], kind: type[Query], source: Source
+        self, result: Callable[[type[Query], Source], Response], kind: type[Query], source: Source
     ) -> Callable[[], Response]:
         def in_turn() -> Response:
             if not self._places.acquire(blocking=False):
-                refusal = problem(f"{MOST_REQUESTS} requests are already waiting. Try again in a moment.", 429)
+                refusal = problem(f"{MAX_REQUESTS} requests are already waiting. Try again in a moment.", 429)
                 refusal.headers["Retry-After"] = "5"
                 return refusal
             try:
                 with self._turns:
-                    return answer(kind, source)
+                    return result(kind, source)
             finally:
                 self._places.release()
 
@@ -62,23 +62,23 @@ def register(server: Flask, source: Source) -> None:
 
 def _share(kind: type[Query], source: Source) -> Response:
     """For a federation: what `read` gives, before anything is derived or cut."""
-    share = source.share(*wire.read_question(kind, request.get_data()))
+    share = source.read_partial(*wire.read_question(kind, request.get_data()))
     return Response(wire.write_share(share), mimetype=wire.MEDIA_TYPE)
 
 
 def _answer(kind: type[Query], source: Source) -> Response:
     name, parameters = split_format(list(request.args.items(multi=True)))
     name = name or _accepted()
-    answer = source.ask(kind.parse(parameters))
-    write = FORMATS[name].stream if answer.rows.num_rows > PIECE_ROWS else FORMATS[name].write
-    response = Response(write(answer), mimetype=FORMATS[name].media_type)
+    result = source.query(kind.parse(parameters))
+    write = FORMATS[name].stream if result.rows.num_rows > PIECE_ROWS else FORMATS[name].write
+    response = Response(write(result), mimetype=FORMATS[name].media_type)
     response.vary.add("Accept")
     # CSV has no envelope to say these in.
-    response.headers["Gridboard-Window"] = answer.window.iso()
-    if answer.missing:
-        response.headers["Gridboard-Missing"] = ", ".join(quote(name) for name in answer.missing)
-    if answer.next:
-        response.headers["Link"] = f'<?{answer.next}&format={name}>; rel="next"'
+    response.headers["Gridboard-Window"] = result.window.iso()
+    if result.missing:
+        response.headers["Gridboard-Missing"] = ", ".join(quote(name) for name in result.missing)
+    if result.next:
+        response.headers["Link"] = f'<?{result.next}&format={name}>; rel="next"'
     if name == "csv":
         response.headers["Content-Disposition"] = f"attachment; filename={kind.resource}.csv"
     return response

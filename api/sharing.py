@@ -17,15 +17,15 @@ import orjson
 from flask import Flask, Response, copy_current_request_context, request
 
 from api.turns import Turns
-from data.asking.kept import ALLOWED_AGE
-from data.viewer import CURRENT, current_viewer
+from data.core.viewer import CURRENT, current_viewer
+from data.query.cache import ALLOWED_AGE
 
 _ENDPOINT = "/_dash-update-component"
 _BUSY_REQUESTS, _BUSY_SECONDS = 40, 10  # about fifteen viewers
 _SHARED_SECONDS = 5  # a reply as new as this is not drawn again
-_PATIENCE_SECONDS, _OLDEST_SECONDS = 0.15, 22  # a refresh waits so long for a new reply, if the last is no older
+_TIMEOUT_SECONDS, _OLDEST_SECONDS = 0.15, 22  # a refresh waits so long for a new reply, if the last is no older
 _BEHIND_CLICKS_SECONDS, _INCIDENTS_SECONDS = 8, 30
-_MOST_BYTES = 15_000_000
+_MAX_BYTES = 15_000_000
 
 Draw = Callable[[], Response]
 
@@ -50,7 +50,7 @@ class Lane:
         self._turns, self._lock = Turns[_Reply](), threading.Lock()
         self._coming: dict[Hashable, Future[_Reply]] = {}
         self._latest: cachetools.TLRUCache[Hashable, _Reply] = cachetools.TLRUCache(
-            _MOST_BYTES,
+            _MAX_BYTES,
             lambda _key, reply, _now: reply.began + _OLDEST_SECONDS,
             monotonic,
             getsizeof=lambda reply: len(reply.packed) + 5000,
@@ -70,7 +70,7 @@ class Lane:
             coming = self._coming[key]
         if latest:
             with suppress(TimeoutError):
-                return coming.result(_PATIENCE_SECONDS)
+                return coming.result(_TIMEOUT_SECONDS)
         return latest or coming.result()
 
     def _renewed(self, key: Hashable, tick: Any, draw: Draw) -> _Reply:
@@ -108,7 +108,7 @@ def register(server: Flask, notes_version: Callable[[], Hashable]) -> None:
     def draw() -> Response:
         return server.make_response(dispatch())  # type: ignore[arg-type]  # it is no coroutine
 
-    def answer() -> Response:
+    def result() -> Response:
         body = request.get_json(silent=True)
         is_refresh = isinstance(body, dict) and body.get("changedPropIds") == ["tick.data"]
         arrivals.extend([monotonic()] * is_refresh)
@@ -126,7 +126,7 @@ def register(server: Flask, notes_version: Callable[[], Hashable]) -> None:
         return draw()
 
     # In a context of its own, since the thread goes on to other requests.
-    server.view_functions[_ENDPOINT] = lambda: copy_context().run(answer)
+    server.view_functions[_ENDPOINT] = lambda: copy_context().run(result)
 
 
 def _is_tick(value: Any) -> bool:

@@ -4,18 +4,18 @@ from flask import Flask, Response, request
 from pydantic import ValidationError
 
 from api.problems import problem
-from data import clock
-from data.asking.source import Source
-from data.errors import QueryError
+from data.core import clock
+from data.core.errors import QueryError
+from data.core.viewer import current_viewer
+from data.incidents.handover import handover
+from data.incidents.notes import Note, NoteStore
 from data.incidents.query import Incidents, incidents
-from data.shift.handover import handover
-from data.shift.notebook import Note, Notebook
-from data.viewer import current_viewer
+from data.query.source import Source
 
 _SHIFT = "8h"
 
 
-def register(server: Flask, source: Source, notebook: Notebook) -> None:
+def register(server: Flask, source: Source, notebook: NoteStore) -> None:
     @server.post("/notes")
     def add_note() -> Response:
         viewer = current_viewer()
@@ -34,7 +34,7 @@ def register(server: Flask, source: Source, notebook: Notebook) -> None:
     @server.get("/handover.txt")
     def hand_over() -> Response:
         query = Incidents.parse(request.args.items(multi=True))
-        answer = source.ask(query if query.given_window() else query.turned_into(Incidents, last=_SHIFT))
+        result = source.query(query if query.given_window() else query.convert_to(Incidents, last=_SHIFT))
         return Response(
-            handover(incidents(answer), answer.window, query.caption(), answer.missing), mimetype="text/plain"
+            handover(incidents(result), result.window, query.caption(), result.missing), mimetype="text/plain"
         )

@@ -10,8 +10,8 @@ from itsdangerous import BadData, URLSafeTimedSerializer
 from werkzeug import Response
 
 from api.problems import problem
-from data import clock
-from data.viewer import Viewer
+from data.core import clock
+from data.core.viewer import Viewer
 
 _KEPT = timedelta(days=400)  # the longest that browsers allow
 _RENEWED_AFTER = timedelta(days=1)

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 _STEP_SECONDS, _STEPS = 0.05, 10
-_MOST_AT_ONCE = 8
+_MAX_AT_ONCE = 8
 
 
 class Turns(Generic[T]):
@@ -17,7 +17,7 @@ class Turns(Generic[T]):
 
     def __init__(self) -> None:
         self._waiting: PriorityQueue[tuple[float, int, Callable[[], T], Future[T]]] = PriorityQueue()
-        self._usher, self._threads = ThreadPoolExecutor(1), ThreadPoolExecutor(_MOST_AT_ONCE)
+        self._usher, self._threads = ThreadPoolExecutor(1), ThreadPoolExecutor(_MAX_AT_ONCE)
         self._numbers = itertools.count()
 
     def submit(self, work: Callable[[], T], can_wait: float = 0) -> Future[T]:

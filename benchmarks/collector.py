@@ -22,10 +22,10 @@ import psutil
 
 from benchmarks.harness import Timing, report, report_timing, serving
 from data import simulation
-from data.loading.load import loading
+from data.ingest.load import loading
 from data.store import Store
-from tests.activemq import ActiveMQ, until
-from tests.programs import GRIDBOARD
+from tests.support.activemq import ActiveMQ, until
+from tests.support.programs import GRIDBOARD
 
 QUEUE = "/queue/benchmark"
 GRID = simulation.Grid(per_day=3_600_000)  # the simulated June is quiet, and this gives it 3 M a day

@@ -25,18 +25,17 @@ from benchmarks import grid
 from benchmarks.harness import report, serving
 from benchmarks.viewers.browser import Log, Tab
 from callbacks import SCREENS
-from data import clock, simulation
-from data.clock import DAY, HOUR, TEN_MINUTES, Window, iso
-from data.loading.load import load_files, loading
-from data.pipelines import simulation as pipelines
-from data.replicas import simulated as replicas
-from data.resources import RESOURCES
+from data import simulation
+from data.core import clock
+from data.core.clock import DAY, HOUR, TEN_MINUTES, Window, iso
+from data.ingest.load import load_files, loading
+from data.registry import RESOURCES
+from data.simulation import pipelines, replicas, storage
 from data.simulation.files import WRITERS
 from data.simulation.network import site_names
-from data.storage import simulation as storage
 from data.store import Store
-from data.transfers.extent import extent
-from tests.programs import GRIDBOARD
+from data.transfers.read.extent import extent
+from tests.support.programs import GRIDBOARD
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ def fill(store: Store, size: Size) -> None:
     network = simulation.Grid(size.per_day)
     end = (extent(store.snapshot()) or grid.MESSAGES).end
     week, hours = Window(DAY.floor(end - size.days * DAY.width), end), Window(end - 2 * HOUR.width, end)
-    known = store.snapshot().facts.get("feeds", {})
+    known = store.snapshot().metadata.get("feeds", {})
     with store.scratch() as scratch:
         if "fts" not in known:
             for kind in ("topology", "daily"):

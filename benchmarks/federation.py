@@ -19,7 +19,7 @@ import httpx
 
 from benchmarks.harness import report, run_gridboard, serving, time_calls, time_get
 from benchmarks.redraws import redrawing
-from tests.programs import GRIDBOARD
+from tests.support.programs import GRIDBOARD
 
 MEMBERS, DELAY_SECONDS, TARGET = 4, 0.2, 1.3
 DAY = "from=2026-06-15&to=2026-06-15"

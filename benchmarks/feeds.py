@@ -15,18 +15,18 @@ from benchmarks.harness import report, report_timing, time_calls
 from callbacks import storage_detail
 from components.page import View
 from data import simulation
-from data.asking.source import LocalSource
-from data.clock import HOUR, TEN_MINUTES, Window
-from data.demo import storage as demo
+from data.core.clock import HOUR, TEN_MINUTES, Window
 from data.feeds import FEEDS
 from data.feeds.feed import Feed
-from data.loading.load import Options, load_files, loading
-from data.storage import simulation as storage
-from data.storage.simulation import Traffic
+from data.ingest.load import Options, load_files, loading
+from data.query.source import LocalSource
+from data.simulation import storage
+from data.simulation.demo import storage as demo
+from data.simulation.storage import Traffic
 from data.store import Store, db
-from data.transfers.layout import FULL, RAW, rollup
-from data.transfers.query import Transfers
-from data.transfers.selection import Selection
+from data.transfers.read.filter import TransferFilter
+from data.transfers.read.transfers import Transfers
+from data.transfers.schema import FULL, RAW, rollup
 
 GRID = simulation.Grid()
 START = datetime(2026, 6, 15, tzinfo=UTC)
@@ -75,11 +75,11 @@ def clients(store: Store) -> None:
     for tier in (TEN_MINUTES, HOUR):
         report(f"Rollup rows by {tier.noun}", sum(file.rows for file in snapshot.files(rollup(RAW, FULL, tier))), "")
     matrix = Transfers(by=("src", "dst")).within(HOURS)
-    report_timing("XRootD matrix, uncached", time_calls(lambda: source.ask(matrix)), p95=150)
+    report_timing("XRootD matrix, uncached", time_calls(lambda: source.query(matrix)), p95=150)
 
 
 def detail(name: str, store: Store) -> None:
-    source, site = LocalSource(store), Selection(site=("CERN-PROD",)).within(HOURS)
+    source, site = LocalSource(store), TransferFilter(site=("CERN-PROD",)).within(HOURS)
     timing = time_calls(lambda: storage_detail.panels(source, View("/site"), site), repeats=10)
     report_timing(f"The busiest site's three {name} tables, uncached", timing)
 

@@ -10,9 +10,9 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from benchmarks.harness import run_gridboard
-from data.clock import DAY, Window, iso
+from data.core.clock import DAY, Window, iso
 from data.store import Store
-from tests.programs import GRIDBOARD
+from tests.support.programs import GRIDBOARD
 
 PER_DAY = 3_000_000
 YEAR = Window(datetime(2026, 1, 1, tzinfo=UTC), datetime(2027, 1, 1, tzinfo=UTC))

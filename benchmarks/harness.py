@@ -14,7 +14,7 @@ from typing import Any
 import httpx
 from playwright.sync_api import Page, sync_playwright
 
-from tests.programs import GRIDBOARD, free_port, program
+from tests.support.programs import GRIDBOARD, free_port, program
 
 
 @dataclass(frozen=True)

@@ -14,15 +14,15 @@ import pyarrow as pa
 
 from benchmarks import harness
 from data import simulation
-from data.clock import TEN_MINUTES, Window
+from data.core.clock import TEN_MINUTES, Window
 from data.incidents import faults
 from data.simulation import Fault, Grid
 from data.store import db
-from data.transfers.causes import USER, with_causes
-from data.transfers.patterns import with_patterns
+from data.transfers.error_classes import USER, with_causes
+from data.transfers.error_patterns import with_patterns
 
 Verdict = tuple[str | None, ...]
-_LEAST_AGE = timedelta(minutes=30)
+_MIN_AGE = timedelta(minutes=30)
 _JUST_OVER = timedelta(minutes=10)
 
 
@@ -103,7 +103,7 @@ def scores(grid: Grid, seeds: range, explain: bool = False) -> dict[str, Counter
     """A verdict is right if its kind, place and role are. Faults too young or only just over count neither way."""
     tallies = {rule.__name__: Counter[str]() for rule in (gridboard, threshold, cms)}
     for sums, window, known in cases(grid, seeds):
-        due = [fault for fault in known if fault.start <= window.end - _LEAST_AGE and fault.end >= window.end]
+        due = [fault for fault in known if fault.start <= window.end - _MIN_AGE and fault.end >= window.end]
         truth, allowed = _together(due), _together(known) | set(map(verdict, known))
         for rule in (gridboard, threshold, cms):
             said = rule(sums, window)

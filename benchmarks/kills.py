@@ -14,14 +14,14 @@ import pyarrow.compute as pc
 
 from benchmarks.harness import report
 from data import simulation
-from data.asking.source import LocalSource
-from data.clock import DAY, Window
-from data.loading.load import loading
-from data.operating.damage import damaged
+from data.admin.damage import damaged
+from data.core.clock import DAY, Window
+from data.ingest.load import loading
+from data.query.source import LocalSource
 from data.store import Store
-from data.transfers.errors import ErrorTrends
-from data.transfers.layout import RAW
-from data.transfers.query import Transfers
+from data.transfers.read.errors import ErrorTrends
+from data.transfers.read.transfers import Transfers
+from data.transfers.schema import RAW
 
 GRID = simulation.Grid(per_day=200_000, sites=30)
 START = datetime(2026, 6, 20, tzinfo=UTC)
@@ -38,7 +38,7 @@ QUESTIONS = [
     for bin in bins.split()
 ]
 # So that kills fall on work, not on imports.
-PRELOADED = ["benchmarks.harness", "data.asking.source", "data.loading.load", "data.simulation"]
+PRELOADED = ["benchmarks.harness", "data.query.source", "data.ingest.load", "data.simulation"]
 Totals = tuple[int, int, int]  # attempts, failures and bytes
 
 
@@ -58,13 +58,13 @@ def found(store: Store) -> set[Totals]:
     """What each table says. They should all agree."""
     source, totals = LocalSource(store), set()
     for question in QUESTIONS:
-        rows = source.ask(question).rows
+        rows = source.query(question).rows
         ok, failed, aborted, size = (
             int(pc.sum(rows[name]).as_py()) for name in ("succeeded", "failed", "aborted", "bytes")
         )
         totals.add((ok + failed + aborted, failed, size))
     records = sum(file.rows for file in store.snapshot().files(RAW))
-    return totals | {(records, pc.sum(source.ask(ErrorTrends().within(ALWAYS)).rows["count"]).as_py(), size)}
+    return totals | {(records, pc.sum(source.query(ErrorTrends().within(ALWAYS)).rows["count"]).as_py(), size)}
 
 
 def strays(store: Store) -> int:

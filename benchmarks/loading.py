@@ -13,9 +13,9 @@ from pathlib import Path
 from benchmarks import grid
 from benchmarks.harness import Timing, report, run_gridboard
 from data import simulation
-from data.clock import DAY, HOUR
-from data.loading.load import loading
-from tests.cluster import dask_cluster
+from data.core.clock import DAY, HOUR
+from data.ingest.load import loading
+from tests.support.cluster import dask_cluster
 
 
 def messages(folder: Path) -> None:

@@ -13,10 +13,10 @@ from pathlib import Path
 import httpx
 
 from benchmarks.harness import Timing, browser_page, report, report_timing, serving, time_get, time_paint
-from data import clock
-from data.clock import Window
-from data.loading.load import loading
-from data.pipelines import simulation
+from data.core import clock
+from data.core.clock import Window
+from data.ingest.load import loading
+from data.simulation import pipelines
 from data.store import Store
 
 HASTE = 5.7
@@ -58,9 +58,9 @@ FILTERS = [
 def fill(store: Store, window: Window) -> int:
     with loading(store) as load, tempfile.TemporaryDirectory() as folder:
         if not store.exists():
-            simulation.write_registry(registry := Path(folder, "registry.parquet"))
+            pipelines.write_registry(registry := Path(folder, "registry.parquet"))
             load.file(registry)
-        load.messages("simulation", simulation.entries(window, HASTE))
+        load.messages("simulation", pipelines.entries(window, HASTE))
     return load.report.total("loaded")
 
 

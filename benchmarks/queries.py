@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import grid
 from benchmarks.harness import browser_page, report_timing, serving, time_get, time_paint
-from data.clock import iso
+from data.core.clock import iso
 
 # As on a live dashboard: the window ends with the newest data, and begins in the middle of a day.
 NOW = f"to={iso(grid.MESSAGES.end)}"

@@ -26,12 +26,12 @@ from benchmarks.harness import (
     time_get,
     time_paint,
 )
-from data.replicas import simulated
+from data.simulation import replicas
 from data.store import db
 
 COLLECTIONS = 1_000_000
 SITES = [f"SITE-{number:03}" for number in range(100)]
-STREAMS = [f"{stream}{number}" for stream in simulated.STREAMS for number in range(7)]  # 10,204 collections each
+STREAMS = [f"{stream}{number}" for stream in replicas.STREAMS for number in range(7)]  # 10,204 collections each
 STREAM = "Jpsitoll3"
 
 
@@ -43,7 +43,7 @@ def command(what, *arguments, repeats=5):
 
 def load(folder):
     shutil.rmtree(folder / "store", ignore_errors=True)
-    tables = simulated.write(folder, COLLECTIONS, SITES, STREAMS)
+    tables = replicas.write(folder, COLLECTIONS, SITES, STREAMS)
     command("Load both tables", "ingest", *tables, "--store", folder / "store", repeats=1)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.harness import Timing, browser_page, report, report_timing, run_gridboard, serving, time_get
 from components.report_tables import window_parameters
-from data.clock import MONTH
+from data.core.clock import MONTH
 from data.reports.periods import Period
 
 _REPEATS = 5

@@ -12,8 +12,8 @@ from pathlib import Path
 from benchmarks import grid
 from benchmarks.harness import report, report_timing, run_gridboard, serving, time_calls, time_get
 from data import simulation
-from data.clock import DAY, HOUR, Window, iso
-from data.loading.load import loading
+from data.core.clock import DAY, HOUR, Window, iso
+from data.ingest.load import loading
 from data.simulation import Grid
 from data.store import Store
 

@@ -5,8 +5,8 @@ import logging
 from dash import Dash, set_props
 
 from callbacks import errors, health, link, listings, overview, pipelines, replicas, reports, shell, site, wall
-from data.asking.source import Source
-from data.settings import Settings
+from data.core.settings import Settings
+from data.query.source import Source
 from pages.shell import layout
 
 # Listing a page here gives it its address, and its place in the header.

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from components.page import View
-from data.asking.query import Query
-from data.asking.source import Source
-from data.resources import RESOURCES
-from data.transfers.choices import Choices
-from data.transfers.selection import FILTERS
+from data.query.query import Query
+from data.query.source import Source
+from data.registry import RESOURCES
+from data.transfers.read.choices import Choices
+from data.transfers.read.filter import FILTERS
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ def all_choices(source: Source, names: str = "") -> list[dict[str, Any]]:
         row
         for kind in RESOURCES.values()
         if issubclass(kind, Choices)
-        for row in source.ask(kind(names=names)).records()
+        for row in source.query(kind(names=names)).records()
     ]
 
 

@@ -12,14 +12,14 @@ from components import failures, incidents, ticket
 from components.controls import api_url
 from components.page import View
 from components.tables import Row
-from data.asking.source import Source
-from data.clock import INSTANT, TEN_MINUTES, Window
+from data.core.clock import INSTANT, TEN_MINUTES, Window
 from data.incidents.incident import Incident
 from data.incidents.verdicts import Verdict
+from data.query.source import Source
 from data.store import db
-from data.transfers.attempts import Attempts
-from data.transfers.errors import Errors
-from data.transfers.selection import Selection
+from data.transfers.read.attempts import Attempts
+from data.transfers.read.errors import Errors
+from data.transfers.read.filter import TransferFilter
 
 _ERRORS, _ATTEMPTS, _OTHERS = 6, 8, 4
 _OUTPUTS = (
@@ -37,15 +37,15 @@ def outputs(name: str) -> list[str]:
     return [f"{name}-{output}" for output in _OUTPUTS]
 
 
-def latest(source: Source, selection: Selection, outcome: str, count: int = 1) -> list[dict[str, Any]]:
-    return source.ask(selection.turned_into(Attempts, outcome=(outcome,), limit=count)).records()
+def latest(source: Source, selection: TransferFilter, outcome: str, count: int = 1) -> list[dict[str, Any]]:
+    return source.query(selection.convert_to(Attempts, outcome=(outcome,), limit=count)).records()
 
 
 def draw(
     source: Source, view: View, name: str, subject: str, page: Opening, verdict: Verdict, found: list[Incident]
 ) -> Drawn:
     selection, totals = page.selection, page.totals
-    errors = source.ask(selection.turned_into(Errors, limit=_ERRORS, samples=False)).records()
+    errors = source.query(selection.convert_to(Errors, limit=_ERRORS, samples=False)).records()
     failed = latest(source, selection, "failed", _ATTEMPTS)
     incident = verdict.incident
     text = ticket.text(
@@ -65,20 +65,20 @@ def draw(
         f"{name}-verdict.children": banner,
         f"{name}-ticket.children": text,
         f"{name}-errors.children": failures.brief_errors(errors, view),
-        f"{name}-errors-csv.href": api_url(selection.turned_into(Errors, limit=10_000)),
+        f"{name}-errors-csv.href": api_url(selection.convert_to(Errors, limit=10_000)),
         f"{name}-attempts.children": failures.failed_attempts(failed),
         f"{name}-all.href": view.link("/attempts", outcome="failed"),
-        f"{name}-csv.href": attempts_url(selection.turned_into(Attempts, outcome=("failed",))),
+        f"{name}-csv.href": attempts_url(selection.convert_to(Attempts, outcome=("failed",))),
     }
 
 
-def _example(source: Source, selection: Selection, errors: list[Row], failed: list[Row]) -> Row | None:
+def _example(source: Source, selection: TransferFilter, errors: list[Row], failed: list[Row]) -> Row | None:
     """The latest failure with the commonest error, since the very latest may be an unrelated one."""
     if not (errors and (last := errors[0]["last"])):
         return None
     if not any(row["end"] == last for row in failed):
         moment = TEN_MINUTES.widen(Window(last, last + INSTANT))
-        rows = source.ask(selection.turned_into(Attempts, outcome=("failed",)).within(moment)).rows
+        rows = source.query(selection.convert_to(Attempts, outcome=("failed",)).within(moment)).rows
         failed = db.records(rows.filter(pc.field("end") == last.replace(tzinfo=None)))
     return next((row for row in failed if row["end"] == last), None)
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dash import Dash
 from flask import Response, request
 
-from data.asking.answer import Answer
-from data.asking.formats import as_csv
-from data.asking.source import Source
-from data.errors import GridboardError
-from data.settings import Settings
-from data.transfers.attempts import Attempts, every_page
+from data.core.errors import GridboardError
+from data.core.settings import Settings
+from data.query.formats import as_csv
+from data.query.result import Result
+from data.query.source import Source
+from data.transfers.read.attempts import Attempts, every_page
 
 
 def register(app: Dash, source: Source, _settings: Settings) -> None:
@@ -28,11 +28,11 @@ def register(app: Dash, source: Source, _settings: Settings) -> None:
         )
 
 
-def _whole(answer: Answer) -> bytes:
-    if answer.missing:
-        raise GridboardError(f"No answer from {', '.join(answer.missing)}, so the file would be incomplete.")
-    return b"".join(as_csv(answer))
+def _whole(result: Result) -> bytes:
+    if result.missing:
+        raise GridboardError(f"No answer from {', '.join(result.missing)}, so the file would be incomplete.")
+    return b"".join(as_csv(result))
 
 
 def attempts_url(query: Attempts) -> str:
-    return f"./attempts.csv?{query.turned_into(Attempts, limit=1000, offset=0).query_string()}"
+    return f"./attempts.csv?{query.convert_to(Attempts, limit=1000, offset=0).query_string()}"

@@ -12,11 +12,11 @@ from dash.exceptions import PreventUpdate
 
 from components.controls import caption, not_applied, window_label
 from components.page import View, href, notice
-from data.asking.answer import Answer
-from data.asking.query import Query
-from data.asking.source import Source
-from data.clock import Window
-from data.errors import GridboardError, QueryError
+from data.core.clock import Window
+from data.core.errors import GridboardError, QueryError
+from data.query.query import Query
+from data.query.result import Result
+from data.query.source import Source
 
 Drawn = dict[str, Any]  # values by "component.property", and the frame's "caption" and "notice"
 
@@ -28,11 +28,11 @@ class _Watched(Source):
         self._source = source
         self._missing: set[str] = set()
 
-    def ask(self, query: Query) -> Answer:
-        return self._noted(self._source.ask(query))
+    def query(self, query: Query) -> Result:
+        return self._noted(self._source.query(query))
 
-    def gather(self, query: Query, window: Window) -> Answer:
-        return self._noted(self._source.gather(query, window))
+    def read(self, query: Query, window: Window) -> Result:
+        return self._noted(self._source.read(query, window))
 
     def expect(self, *queries: Query) -> None:
         self._source.expect(*queries)
@@ -41,9 +41,9 @@ class _Watched(Source):
         names = ", ".join(sorted(self._missing))
         return f"No answer from {names}. These figures are incomplete." if names else None
 
-    def _noted(self, answer: Answer) -> Answer:
-        self._missing.update(answer.missing)
-        return answer
+    def _noted(self, result: Result) -> Result:
+        self._missing.update(result.missing)
+        return result
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from callbacks.transfers import opening
 from components import failures, tables
 from components.controls import api_url, chip
 from components.page import View
-from data.asking.source import Source
-from data.transfers import timeline
-from data.transfers.errors import Errors, ErrorTrends
+from data.query.source import Source
+from data.transfers.read import timeline
+from data.transfers.read.errors import Errors, ErrorTrends
 from pages.errors import PAGE
 
 _PAGE_ROWS = 50
@@ -22,19 +22,19 @@ def draw(source: Source, view: View) -> Drawn:
     if page.is_empty:
         return page.drawn
     query = page.query(view, Errors, limit=_PAGE_ROWS)
-    answer, axis = source.ask(query), timeline.time_axis(source, page.selection, page.totals)
-    errors = answer.records()
+    result, axis = source.query(query), timeline.time_axis(source, page.selection, page.totals)
+    errors = result.records()
     counts: dict[str, dict[datetime, int]] = defaultdict(dict)
-    shown = page.selection.turned_into(ErrorTrends, bin=axis.bin.name, pattern=tuple(error["id"] for error in errors))
-    for row in source.ask(shown).records() if errors else ():
+    shown = page.selection.convert_to(ErrorTrends, bin=axis.bin.name, pattern=tuple(error["id"] for error in errors))
+    for row in source.query(shown).records() if errors else ():
         counts[row["id"]][row["time"]] = row["count"]
     if query.pattern:
         page.drawn["caption"].append(chip("Pattern", ", ".join(query.pattern), view.link(pattern=None)))
     trends = {pattern: axis.per_second(by_time) for pattern, by_time in counts.items()}
     return page.drawn | {
         "errors-table.children": failures.full_errors(errors, trends, view),
-        "errors-pager.children": tables.pager(view, query, answer),
-        "errors-csv.href": api_url(query.turned_into(Errors, limit=10_000, offset=0)),
+        "errors-pager.children": tables.pager(view, query, result),
+        "errors-csv.href": api_url(query.convert_to(Errors, limit=10_000, offset=0)),
     }
 
 

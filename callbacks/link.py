@@ -10,22 +10,22 @@ from callbacks.transfers import Opening, opening, selected
 from components import measures, timelines
 from components.page import View, notice
 from components.tiles import tile
-from data import clock, units
-from data.asking.source import Source
-from data.clock import DAY, Window
+from data.core import clock, units
+from data.core.clock import DAY, Window
 from data.incidents import verdicts
 from data.incidents.query import Incidents, incidents
-from data.transfers import folding, timeline
-from data.transfers.query import Transfers
-from data.transfers.selection import Selection
-from data.transfers.speeds import Speeds
+from data.query.source import Source
+from data.transfers.read import timeline, top_n
+from data.transfers.read.filter import TransferFilter
+from data.transfers.read.speeds import Speeds
+from data.transfers.read.transfers import Transfers
 from pages.places import LINK
 
 _WEEK, _SAMPLED_HOURS = timedelta(days=7), 8
 
 
-def _ends(source: Source, selection: Selection) -> tuple[str, str] | None:
-    links = source.ask(selection.turned_into(Transfers, by=("src", "dst"))).rows
+def _ends(source: Source, selection: TransferFilter) -> tuple[str, str] | None:
+    links = source.query(selection.convert_to(Transfers, by=("src", "dst"))).rows
     return (links["src"][0].as_py(), links["dst"][0].as_py()) if links.num_rows == 1 else None
 
 
@@ -37,13 +37,13 @@ def draw(source: Source, view: View) -> Drawn:
     ends = _ends(source, selection)
     if page.is_empty or not ends:
         return {"notice": _choose(), "link-title.children": "Link"} | page.drawn
-    found = incidents(source.ask(selection.turned_into(Incidents)))
+    found = incidents(source.query(selection.convert_to(Incidents)))
     verdict = verdicts.of_link(found, *ends)
     axis = timeline.time_axis(source, selection, page.totals, view.get("step"))
-    by_vo = source.ask(selection.turned_into(Transfers, by=("vo",), bin=axis.bin.name))
+    by_vo = source.query(selection.convert_to(Transfers, by=("vo",), bin=axis.bin.name))
     figures = {
-        "link-outcomes.figure": timelines.outcomes(folding.overall(by_vo), axis, view, view.link("/attempts")),
-        "link-throughput.figure": timelines.throughput(folding.series(by_vo, "vo"), axis, view, view.link("/attempts")),
+        "link-outcomes.figure": timelines.outcomes(top_n.overall(by_vo), axis, view, view.link("/attempts")),
+        "link-throughput.figure": timelines.throughput(top_n.series(by_vo, "vo"), axis, view, view.link("/attempts")),
     }
     if verdict.incident:
         for figure in figures.values():
@@ -68,8 +68,8 @@ def _comparison(source: Source, view: View, page: Opening, src: str, dst: str) -
         (src, "dst", dst, "to other destinations"),
         (dst, "src", src, "from other sources"),
     ):
-        free = page.selection.turned_into(Transfers, by=(other,), **{other: (), f"{other}_endpoint": ()})
-        rest = folding.without(source.ask(free), other, peer)
+        free = page.selection.convert_to(Transfers, by=(other,), **{other: (), f"{other}_endpoint": ()})
+        rest = top_n.without(source.query(free), other, peer)
         rows.append(rest | {"what": f"{site} {words}", "address": view.focus("/site", site=site)})
     return measures.table(rows, "what", "Traffic", {"what": lambda row: row["address"]}, view.bits)
 
@@ -81,13 +81,13 @@ def draw_tiles(source: Source, view: View) -> Drawn:
         return {}
     window = selection.window(source)
     week = Window(DAY.floor(window.start) - _WEEK, DAY.floor(window.start))
-    speeds = selection.turned_into(Speeds, hours=_SAMPLED_HOURS)
-    [now], [before] = (source.ask(speeds.within(part)).records() for part in (window, week))
+    speeds = selection.convert_to(Speeds, hours=_SAMPLED_HOURS)
+    [now], [before] = (source.query(speeds.within(part)).records() for part in (window, week))
     earlier = units.rate(before["median"], view.bits) if before["median"] else "none"
     note = f"median of {units.counted(now['count'], 'file')}; {earlier} the week before"
     address = view.link("/attempts", outcome="succeeded")
     tiles = [tile("speed", "Speed of one file", units.rate(now["median"], view.bits), note, address)]
-    [totals] = source.ask(selection.turned_into(Transfers)).records()
+    [totals] = source.query(selection.convert_to(Transfers)).records()
     for outcome, title in (("succeeded", "Last success"), ("failed", "Last failure")):
         rows = diagnosis.latest(source, selection.within(week.join(window)), outcome)
         value = f"{units.duration(clock.now() - rows[0]['end'])} ago" if rows else "None"

@@ -10,20 +10,20 @@ from components import incidents as cards
 from components import matrix, tiles, timelines
 from components.controls import api_url, not_applied, option_id, options
 from components.page import View
-from data.asking.query import Query
-from data.asking.source import Source
-from data.clock import Window
+from data.core.clock import Window
 from data.incidents.query import Incidents, incidents
-from data.transfers import folding, timeline
-from data.transfers.query import Transfers
-from data.transfers.selection import Selection
+from data.query.query import Query
+from data.query.source import Source
+from data.transfers.read import timeline, top_n
+from data.transfers.read.filter import TransferFilter
+from data.transfers.read.transfers import Transfers
 from pages.overview import PAGE
 
 
 def draw(source: Source, view: View) -> Drawn:
-    def later(selection: Selection, window: Window) -> list[Query]:
+    def later(selection: TransferFilter, window: Window) -> list[Query]:
         lines = timeline.likely(selection, window, (view.choice("stack", timelines.STACKS),), view.get("step"))
-        return [selection.turned_into(Transfers, by=matrix.dimensions(view)), *lines]
+        return [selection.convert_to(Transfers, by=matrix.dimensions(view)), *lines]
 
     page = opening(source, view, later)
     return page.drawn if page.is_empty else page.drawn | _matrix(source, view, page) | _timelines(source, view, page)
@@ -31,8 +31,8 @@ def draw(source: Source, view: View) -> Drawn:
 
 def _matrix(source: Source, view: View, page: Opening) -> Drawn:
     by, metric = matrix.dimensions(view), view.choice("metric", matrix.METRICS)
-    query = page.selection.turned_into(Transfers, by=by)
-    folded = folding.matrix(source.ask(query), *by, size=int(view.choice("size", matrix.SIZES)))
+    query = page.selection.convert_to(Transfers, by=by)
+    folded = top_n.matrix(source.query(query), *by, size=int(view.choice("size", matrix.SIZES)))
     note, [totals] = [], page.totals.records()
     if metric == "efficiency" and totals["efficiency"] is None:
         why = "these feeds cannot report a failure" if totals["unrated"] else "nothing succeeded or failed"
@@ -54,15 +54,15 @@ def _timelines(source: Source, view: View, page: Opening) -> Drawn:
         {"options": options({name: timelines.BIN_CHOICES[name] for name in offered})},
     )
     stack = view.choice("stack", timelines.STACKS)
-    query = page.selection.turned_into(Transfers, by=(stack,), bin=axis.bin.name)
-    answer = source.ask(query)
-    rows, [totals] = folding.overall(answer), page.totals.records()
+    query = page.selection.convert_to(Transfers, by=(stack,), bin=axis.bin.name)
+    result = source.query(query)
+    rows, [totals] = top_n.overall(result), page.totals.records()
     links = dict.fromkeys(("efficiency", "throughput", "bytes"), view.link("/links"))
     links |= {name: view.link("/attempts", outcome=name) for name in ("succeeded", "failed")}
     changes = timeline.changes(source, page.selection, page.totals)
     return {
         "tiles.children": tiles.transfer_tiles(totals, changes, rows, axis, links, view.bits),
-        "throughput.figure": timelines.throughput(folding.series(answer, stack), axis, view, view.link("/links")),
+        "throughput.figure": timelines.throughput(top_n.series(result, stack), axis, view, view.link("/links")),
         "outcomes.figure": timelines.outcomes(rows, axis, view, view.link("/links")),
         "active.figure": timelines.active(rows, axis, view, view.link("/links")),
         "timeline-csv.href": api_url(query),
@@ -71,15 +71,15 @@ def _timelines(source: Source, view: View, page: Opening) -> Drawn:
 
 def draw_incidents(source: Source, view: View) -> Drawn:
     selection = selected(source, view)
-    answer, [totals] = (
-        source.ask(selection.turned_into(Incidents)),
-        source.ask(selection.turned_into(Transfers)).records(),
+    result, [totals] = (
+        source.query(selection.convert_to(Incidents)),
+        source.query(selection.convert_to(Transfers)).records(),
     )
-    found = incidents(answer)
-    is_partial = len(answer.facts["examined"]) > 1
+    found = incidents(result)
+    is_partial = len(result.metadata["examined"]) > 1
     return {
         "incidents.children": cards.cards(found, view, has_attempts=totals["efficiency"] is not None),
-        "handover.value": "./handover.txt?" + selection.turned_into(Incidents, start=None, end=None).query_string(),
+        "handover.value": "./handover.txt?" + selection.convert_to(Incidents, start=None, end=None).query_string(),
         "incidents-tally.children": cards.tally(found) + " · the worst hours and the latest" * is_partial,
     }
 

@@ -13,21 +13,21 @@ from components.figures import Figure
 from components.page import WINDOW, View
 from components.pipelines import figures, panels
 from components.pipelines.tables import height, pipeline_rows, run_rows
-from data import units
-from data.asking.answer import Answer
-from data.asking.query import recent
-from data.asking.source import Source
-from data.clock import DAY, HOUR, MONTH, TEN_MINUTES, WEEK, Bin, Window, iso
+from data.core import units
+from data.core.clock import DAY, HOUR, MONTH, TEN_MINUTES, WEEK, Bin, Window, iso
 from data.pipelines.counts import RunCounts
 from data.pipelines.runs import Runs
 from data.pipelines.selection import DEFAULT_LENGTH, RunExtent, RunSelection
 from data.pipelines.standing import TROUBLES, Pipelines
+from data.query.query import recent
+from data.query.result import Result
+from data.query.source import Source
 from data.store import db
-from data.transfers.timeline import TimeAxis
+from data.transfers.read.timeline import TimeAxis
 from pages.pipelines import PAGE
 
 _RUN_ROWS, _PIPELINE_ROWS, _TROUBLE_ROWS = 100, 50, 4
-_MOST_BINS = 100
+_MAX_BINS = 100
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,13 @@ def summary(source: Source, view: View, window: Window) -> Summary | None:
         return None
     usable = applicable(source, view, RunSelection, pipelines=True)
     selection = usable.view.query(RunSelection).within(window)
-    counts = source.ask(selection.turned_into(RunCounts, by=("status",)))
-    failing = source.ask(selection.turned_into(Pipelines, state="failing", limit=_TROUBLE_ROWS))
+    counts = source.query(selection.convert_to(RunCounts, by=("status",)))
+    failing = source.query(selection.convert_to(Pipelines, state="failing", limit=_TROUBLE_ROWS))
     # The pipelines page has a longer default window, so a slice names the one that it counted.
     if not any(map(view.get, WINDOW)):
         view = replace(view, pairs=(*view.pairs, ("from", iso(window.start)), ("to", iso(window.end))))
     pie = figures.status_pie(_runs_by(counts, "status"), view)
-    return Summary(pie, failing.facts["failing"], failing.rows["pipeline"].to_pylist(), usable.ignored)
+    return Summary(pie, failing.metadata["failing"], failing.rows["pipeline"].to_pylist(), usable.ignored)
 
 
 def draw(source: Source, view: View) -> Drawn:
@@ -59,16 +59,16 @@ def draw(source: Source, view: View) -> Drawn:
     window, covered = selection.window(source), _covered(source)
     is_default = selection.given_window() is None and window == recent(DEFAULT_LENGTH)
     drawn = heading(
-        view, selection.turned_into(RunSelection, last="30d") if is_default else selection, window, usable.ignored
+        view, selection.convert_to(RunSelection, last="30d") if is_default else selection, window, usable.ignored
     )
     if covered is None:
         return drawn | {"notice": panels.no_runs_yet()}
     selection, bin = selection.within(window), _bin(window)
-    query = selection.turned_into(RunCounts, by=("status", "cluster", "instance"), bin=bin.name)
-    counts = source.ask(query)
+    query = selection.convert_to(RunCounts, by=("status", "cluster", "instance"), bin=bin.name)
+    counts = source.query(query)
     if not counts.rows.num_rows:
         return drawn | {"notice": panels.no_matching_runs(view, selection.filters(), window, covered)}
-    drawn["caption"] += [html.Span(note, className="aside") for note in counts.facts.get("notes", ())]
+    drawn["caption"] += [html.Span(note, className="aside") for note in counts.metadata.get("notes", ())]
     if covered.start - window.start > window.length / 10:
         drawn["caption"].append(html.Span(f"The store's runs begin on {units.date(covered.start)}", className="aside"))
     statuses, axis = _runs_by(counts, "status"), TimeAxis(window, bin, gaps=[])
@@ -84,20 +84,20 @@ def draw(source: Source, view: View) -> Drawn:
 
 
 def _covered(source: Source) -> Window | None:
-    [span] = source.ask(RunExtent()).records()
+    [span] = source.query(RunExtent()).records()
     return span["start"] and Window(**span)
 
 
 def _bin(window: Window) -> Bin:
-    return next((bin for bin in (TEN_MINUTES, HOUR, DAY, WEEK) if window.length / bin.width <= _MOST_BINS), MONTH)
+    return next((bin for bin in (TEN_MINUTES, HOUR, DAY, WEEK) if window.length / bin.width <= _MAX_BINS), MONTH)
 
 
-def _runs_by(counts: Answer, name: str) -> dict[str, int]:
+def _runs_by(counts: Result, name: str) -> dict[str, int]:
     sums = counts.rows.group_by(name, use_threads=False).aggregate([("runs", "sum")])
     return dict(zip(sums[name].to_pylist(), sums["runs_sum"].to_pylist(), strict=True))
 
 
-def _counts(counts: Answer, axis: TimeAxis, view: View) -> Drawn:
+def _counts(counts: Result, axis: TimeAxis, view: View) -> Drawn:
     by_time = counts.rows.group_by(["time", "status"], use_threads=False).aggregate([("runs", "sum")])
     return {
         "runs-by-status.figure": figures.status_pie(_runs_by(counts, "status"), view),
@@ -110,39 +110,41 @@ def _counts(counts: Answer, axis: TimeAxis, view: View) -> Drawn:
 
 def _pipelines(source: Source, view: View, selection: RunSelection, statuses: dict[str, int]) -> Drawn:
     own = {"state": view.get("state"), "order": view.get("order"), "offset": view.get("skip")}
-    query = selection.turned_into(
+    query = selection.convert_to(
         Pipelines, limit=_PIPELINE_ROWS, **{n: own[n] for n in own if own[n] not in (None, "all")}
     )
     # One reading serves the table and the three lists.
-    everything = source.gather(query, query.window(source))
+    everything = source.read(query, query.window(source))
     page = query.finish(everything)
     lists = {
-        name: selection.turned_into(Pipelines, state=name, limit=_TROUBLE_ROWS).finish(everything).records()
+        name: selection.convert_to(Pipelines, state=name, limit=_TROUBLE_ROWS).finish(everything).records()
         for name in TROUBLES
     }
-    [totals] = source.ask(selection.turned_into(RunCounts)).records()
+    [totals] = source.query(selection.convert_to(RunCounts)).records()
     return {
-        "run-tiles.children": panels.tiles(statuses, totals["success_rate"], page.facts, view),
-        **{f"pipelines-{n}.children": panels.trouble_list(n, rows, page.facts[n], view) for n, rows in lists.items()},
+        "run-tiles.children": panels.tiles(statuses, totals["success_rate"], page.metadata, view),
+        **{
+            f"pipelines-{n}.children": panels.trouble_list(n, rows, page.metadata[n], view) for n, rows in lists.items()
+        },
         "pipelines-table.rowData": pipeline_rows(page.records(), view),
         "pipelines-table.style": {"height": height(page.rows.num_rows)},
         "pipelines-pager.children": tables.pager(view, query, page, "skip"),
-        "pipelines-csv.href": api_url(query.turned_into(Pipelines, limit=10_000, offset=0)),
+        "pipelines-csv.href": api_url(query.convert_to(Pipelines, limit=10_000, offset=0)),
     }
 
 
 def _runs(source: Source, view: View, selection: RunSelection, total: int) -> Drawn:
     own = {name: view.get(name) for name in ("sort", "offset") if view.get(name)}
-    query = selection.turned_into(Runs, limit=_RUN_ROWS, **own)
-    answer = source.ask(query)
-    pager = tables.pager(view, query, answer)
-    if total > answer.rows.num_rows:
+    query = selection.convert_to(Runs, limit=_RUN_ROWS, **own)
+    result = source.query(query)
+    pager = tables.pager(view, query, result)
+    if total > result.rows.num_rows:
         pager[0].children += f" of {total:,}"
     return {
-        "runs-table.rowData": run_rows(answer.records(), view),
-        "runs-table.style": {"height": height(answer.rows.num_rows)},
+        "runs-table.rowData": run_rows(result.records(), view),
+        "runs-table.style": {"height": height(result.rows.num_rows)},
         "runs-pager.children": pager,
-        "runs-csv.href": api_url(query.turned_into(Runs, limit=10_000, offset=0)),
+        "runs-csv.href": api_url(query.convert_to(Runs, limit=10_000, offset=0)),
     }
 
 
@@ -150,7 +152,7 @@ def _trend(source: Source, view: View, selection: RunSelection, axis: TimeAxis) 
     """Only for chosen pipelines: a mean over unrelated ones says nothing."""
     if not selection.pipeline:
         return {"run-trend.hidden": True}
-    rows = source.ask(selection.turned_into(RunCounts, bin=axis.bin.name, status=())).records()
+    rows = source.query(selection.convert_to(RunCounts, bin=axis.bin.name, status=())).records()
     return {"run-trend.hidden": False, "run-durations.figure": figures.durations(rows, axis, view)}
 
 
@@ -159,7 +161,7 @@ def _one_run(source: Source, view: View, window: Window, covered: Window) -> lis
         return None
     query = Runs.parse([("key", view.get("details") or "")])
     # The window has less to search, but a pipeline's latest run may lie outside it.
-    found = source.ask(query.within(window)).records() or source.ask(query.within(covered)).records()
+    found = source.query(query.within(window)).records() or source.query(query.within(covered)).records()
     return panels.run_details(found[0] if found else None, view)
 
 

@@ -11,14 +11,14 @@ from callbacks.screen import Screen
 from components import replicas, tables
 from components.controls import api_url, caption, download, not_applied
 from components.page import View, notice, without_filters
-from data import units
-from data.asking.source import Source
-from data.errors import GridboardError, QueryError
+from data.core import units
+from data.core.errors import GridboardError, QueryError
+from data.core.settings import Settings
+from data.query.source import Source
 from data.replicas.choices import IndexedSites
 from data.replicas.completeness import Completeness
 from data.replicas.download import JobSet
 from data.replicas.listings import Collections, Replicas
-from data.settings import Settings
 from pages.replicas import PAGE
 
 _PAGE_ROWS = 200
@@ -29,23 +29,23 @@ def draw(source: Source, view: View) -> Drawn:
     usable = applicable(source, view, JobSet)
     # The catalogue has no time, so the window that follows the viewer from page to page is only kept in links.
     query = usable.view.query(Collections, limit=_PAGE_ROWS, start=None, end=None, last=None)
-    sums = query.turned_into(Completeness)
+    sums = query.convert_to(Completeness)
     # A site's share is of the whole stream, not of what the site holds.
-    whole = sums.turned_into(Completeness, site=(), filesystem=(), copies=())
+    whole = sums.convert_to(Completeness, site=(), filesystem=(), copies=())
     source.expect(query, sums, whole)
-    listed = source.ask(query)
+    listed = source.query(query)
     _period, *chips = caption(view, query, listed.window)
     drawn: Drawn = {"caption": [*chips, *not_applied(usable.ignored), *_silent_sites(source)]}
-    streams = [row for row in source.ask(sums).records() if row["site"] is None]
+    streams = [row for row in source.query(sums).records() if row["site"] is None]
     if not streams:
         return drawn | {"notice": _nothing(source, view, query)}
-    shares = source.ask(whole).records()
+    shares = source.query(whole).records()
     down, across, cut = replicas.axes(shares, query.site)
     return drawn | {
         "replicas-tiles.children": replicas.tiles(streams, view),
         "replicas-table.rowData": replicas.collection_rows(listed.records(), view),
         "replicas-pager.children": tables.pager(view, query, listed),
-        "replicas-csv.href": api_url(query.turned_into(Collections, limit=10_000, offset=0)),
+        "replicas-csv.href": api_url(query.convert_to(Collections, limit=10_000, offset=0)),
         "replicas-detail.children": _detail(source, view),
         "replicas-matrix.figure": replicas.heatmap(shares, down, across, view.theme),
         "replicas-matrix.style": replicas.size(down, across),
@@ -57,22 +57,24 @@ def draw(source: Source, view: View) -> Drawn:
 
 
 def _nothing(source: Source, view: View, query: Collections) -> html.Div:
-    if not source.ask(Collections(limit=1)).rows.num_rows:
+    if not source.query(Collections(limit=1)).rows.num_rows:
         return replicas.no_catalogue()
     return notice("No collection matches", *without_filters(view, query.filters()))
 
 
 def _silent_sites(source: Source) -> list[Any]:
-    silent = [row for row in source.ask(IndexedSites()).records() if row["expired"]]
+    silent = [row for row in source.query(IndexedSites()).records() if row["expired"]]
     names = ", ".join(f"{row['site']} (since {units.moment(row['heard'])} UTC)" for row in silent)
     return [html.Span(f"Silent, so not counted: {names}", className="worse")] if silent else []
 
 
 def _detail(source: Source, view: View) -> list[Any] | None:
     name = view.get("open")
-    found = source.ask(Collections(collection=(name,))).records() if name else []
+    found = source.query(Collections(collection=(name,))).records() if name else []
     return (
-        replicas.detail(found[0], source.ask(Replicas(collection=(name,))).records(), view) if name and found else None
+        replicas.detail(found[0], source.query(Replicas(collection=(name,))).records(), view)
+        if name and found
+        else None
     )
 
 

@@ -17,22 +17,22 @@ from components.controls import option_id, options
 from components.page import View, notice
 from components.report_html import document, markup
 from components.report_tables import METRICS, OWN, Links
-from data.asking.source import Source
-from data.errors import GridboardError, QueryError
-from data.freshness import freshness
+from data.admin.freshness import freshness
+from data.core.errors import GridboardError, QueryError
+from data.core.settings import Settings
+from data.core.settings.reports import ReportsSettings
+from data.core.settings.views import ViewSettings
 from data.pipelines.selection import RunSelection
+from data.query.source import Source
 from data.reports import exports, words
 from data.reports.failures import Failures, failures
 from data.reports.figures import Figures, figures
 from data.reports.lines import Row
 from data.reports.pipelines import pipeline_lines
 from data.reports.query import Report
-from data.reports.settings import ReportsSettings
-from data.settings import Settings
-from data.transfers import timeline
-from data.transfers.extent import Extent
-from data.transfers.selection import Selection
-from data.views import ViewSettings
+from data.transfers.read import timeline
+from data.transfers.read.extent import Extent
+from data.transfers.read.filter import TransferFilter
 from pages.reports import PAGE
 
 PATH = "/reports"
@@ -80,10 +80,10 @@ def _parts(source: Source, view: View, gathered: _Gathered, warnings: list[str])
         metric = view.choice("show", METRICS)
         metric = "bytes" if metric == "efficiency" and found.total["efficiency"] is None else metric
         return report.opening(found, links, warnings), report.details(found, pipelines, metric, links)
-    has_transfers = source.ask(Extent()).records()[0]["end"] is not None
+    has_transfers = source.query(Extent()).records()[0]["end"] is not None
     if not (has_transfers or pipelines):
         return [empty.no_data(freshness(source))], []
-    newest = timeline.newest_day(source, found.query.turned_into(Selection)) if has_transfers else None
+    newest = timeline.newest_day(source, found.query.convert_to(TransferFilter)) if has_transfers else None
     return report.nothing(found, newest, links, warnings), pipelines
 
 
@@ -109,7 +109,7 @@ def _draw(source: Source, view: View, settings: ReportsSettings) -> Drawn:
 def _explain(source: Source, search: str, settings: ReportsSettings) -> list[Any]:
     view = View(PATH, tuple(parse_qsl(search)))
     try:
-        found = failures(source, applicable(source, view, Selection).view.query(Selection), settings)
+        found = failures(source, applicable(source, view, TransferFilter).view.query(TransferFilter), settings)
     except GridboardError as error:
         return [notice("The failures cannot be explained", str(error), kind="trouble")]
     return [report.flags(words.incomplete(found.missing)), *report_failures.sections(found, Links(view))]
@@ -126,8 +126,10 @@ def export(
     gathered = _gather(source, view, settings.reports)
     found, explained = gathered.figures, None
     if not found.is_empty and (format == "html" or section in (None, *exports.OF_FAILURES)):
-        explained = failures(source, found.query.turned_into(Selection), settings.reports)
-    missing = tuple(sorted({*source.ask(Extent()).missing, *found.missing, *(explained.missing if explained else ())}))
+        explained = failures(source, found.query.convert_to(TransferFilter), settings.reports)
+    missing = tuple(
+        sorted({*source.query(Extent()).missing, *found.missing, *(explained.missing if explained else ())})
+    )
     warnings = words.warnings(replace(found, missing=missing))
     if format == "html":
         content = _document(source, view, gathered, explained, warnings, base)

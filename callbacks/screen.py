@@ -7,8 +7,8 @@ from dash import Dash
 
 from callbacks.drawing import Drawing
 from components.page import Page
-from data.asking.source import Source
-from data.settings import Settings
+from data.core.settings import Settings
+from data.query.source import Source
 
 
 @dataclass(frozen=True)

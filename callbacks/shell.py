@@ -11,8 +11,8 @@ from dash.exceptions import PreventUpdate
 from callbacks.applicable import all_choices
 from components.controls import filter_choices
 from components.page import Page, notice
-from data.asking.source import Source
-from data.errors import GridboardError
+from data.core.errors import GridboardError
+from data.query.source import Source
 
 
 def register(app: Dash, source: Source, pages: Sequence[Page]) -> None:

@@ -11,17 +11,17 @@ from components import measures, tables, timelines
 from components.controls import api_url
 from components.page import View, notice
 from components.tables import Column
-from data import units
-from data.asking.answer import Answer
-from data.asking.source import Source
-from data.clock import DAY, Window
+from data.core import units
+from data.core.clock import DAY, Window
 from data.incidents import verdicts
-from data.incidents.downtimes import Downtimes
 from data.incidents.incident import Incident
 from data.incidents.query import Incidents, incidents
-from data.transfers import folding, timeline
-from data.transfers.query import Transfers
-from data.transfers.selection import Selection
+from data.query.result import Result
+from data.query.source import Source
+from data.topology.downtimes import Downtimes
+from data.transfers.read import timeline, top_n
+from data.transfers.read.filter import TransferFilter
+from data.transfers.read.transfers import Transfers
 from pages.places import SITE
 
 _PEERS = 8
@@ -39,7 +39,7 @@ def draw(source: Source, view: View) -> Drawn:
         choose = notice("Choose one site", "Use the filter above, or click a name on the matrix.")
         return page.drawn | {"notice": choose, "site-title.children": "Site"}
     site = _shown_name(source, page.selection)
-    found = incidents(source.ask(page.selection.turned_into(Incidents)))
+    found = incidents(source.query(page.selection.convert_to(Incidents)))
     verdict = verdicts.of_site(found, site)
     if page.is_empty:
         silence = (
@@ -49,20 +49,20 @@ def draw(source: Source, view: View) -> Drawn:
     drawn = page.drawn | diagnosis.draw(source, view, "site", site, page, verdict, found)
     endpoints: list[dict[str, Any]] = []
     for way, (own, peer, _) in _WAYS.items():
-        one_way, end = page.selection.turned_into(Selection, site=(), **{own: (site,)}), f"{own}_endpoint"
-        sums = source.ask(one_way.turned_into(Transfers, by=(end, peer)))
+        one_way, end = page.selection.convert_to(TransferFilter, site=(), **{own: (site,)}), f"{own}_endpoint"
+        sums = source.query(one_way.convert_to(Transfers, by=(end, peer)))
         drawn |= _over_time(source, view, page, way, one_way, verdict.incident) | _peers(view, way, site, sums)
-        drawn[f"site-{way}-csv.href"] = api_url(one_way.turned_into(Transfers, by=(peer,)))
-        endpoints += [row | {"end": end, "name": f"{row[end]}, {way}bound"} for row in folding.regrouped(sums, end)]
-    vos = source.ask(page.selection.turned_into(Transfers, by=("vo",))).records()
+        drawn[f"site-{way}-csv.href"] = api_url(one_way.convert_to(Transfers, by=(peer,)))
+        endpoints += [row | {"end": end, "name": f"{row[end]}, {way}bound"} for row in top_n.regrouped(sums, end)]
+    vos = source.query(page.selection.convert_to(Transfers, by=("vo",))).records()
     window = page.totals.window
     around = Window(window.start - 7 * DAY.width, window.end + 30 * DAY.width)
-    downtimes = source.ask(page.selection.turned_into(Downtimes).within(around)).records()
+    downtimes = source.query(page.selection.convert_to(Downtimes).within(around)).records()
     links = {"name": lambda row: view.link("/links", **{row["end"]: row[row["end"]]})}
     return drawn | {
         "site-title.children": site,
-        "site-endpoints-csv.href": api_url(page.selection.turned_into(Transfers, by=("src_endpoint", "dst_endpoint"))),
-        "site-vos-csv.href": api_url(page.selection.turned_into(Transfers, by=("vo",))),
+        "site-endpoints-csv.href": api_url(page.selection.convert_to(Transfers, by=("src_endpoint", "dst_endpoint"))),
+        "site-vos-csv.href": api_url(page.selection.convert_to(Transfers, by=("vo",))),
         "site-endpoints.children": measures.table(_worst(endpoints), "name", "Endpoint", links, view.bits),
         "site-vos.children": measures.table(
             _worst(vos), "vo", "VO", {"vo": lambda row: view.link(vo=row["vo"])}, view.bits
@@ -73,32 +73,32 @@ def draw(source: Source, view: View) -> Drawn:
     }
 
 
-def _shown_name(source: Source, selection: Selection) -> str:
+def _shown_name(source: Source, selection: TransferFilter) -> str:
     """As the data spells it: a filter takes any letter case, and in a view either of a site's names."""
     [site] = selection.site
     for end in ("src", "dst"):
-        rows = source.ask(selection.turned_into(Transfers, by=(end,), site=(), **{end: (site,)})).rows
+        rows = source.query(selection.convert_to(Transfers, by=(end,), site=(), **{end: (site,)})).rows
         if rows.num_rows:
             return str(rows[end][0].as_py())
     return site
 
 
 def _over_time(
-    source: Source, view: View, page: Opening, way: str, one_way: Selection, incident: Incident | None
+    source: Source, view: View, page: Opening, way: str, one_way: TransferFilter, incident: Incident | None
 ) -> Drawn:
     own, _, role = _WAYS[way]
     [site] = getattr(one_way, own)
     axis = timeline.time_axis(source, one_way, page.totals, view.get("step"))
-    rows = source.ask(one_way.turned_into(Transfers, bin=axis.bin.name)).records()
+    rows = source.query(one_way.convert_to(Transfers, bin=axis.bin.name)).records()
     figure = timelines.outcomes(rows, axis, view, view.focus("/links", **{own: site}))
     if incident and incident.role in (role, "both") and incident.involves(site):
         timelines.mark_onset(figure, incident.since, axis)
     return {f"site-{way}.figure": figure}
 
 
-def _peers(view: View, way: str, site: str, sums: Answer) -> Drawn:
+def _peers(view: View, way: str, site: str, sums: Result) -> Drawn:
     own, peer, _ = _WAYS[way]
-    [totals], peers = folding.regrouped(sums), _worst(folding.regrouped(sums, peer))
+    [totals], peers = top_n.regrouped(sums), _worst(top_n.regrouped(sums, peer))
     links = {
         peer: lambda row: view.focus("/link", **{own: site, peer: row[peer]}),
         "failed": lambda row: view.focus("/attempts", **{own: site, peer: row[peer]}, outcome="failed"),

@@ -10,19 +10,19 @@ from components import tables
 from components.controls import api_url
 from components.page import View, icon, panel
 from components.tables import Column, Row
-from data import clock, units
-from data.asking.private import PrivateError
-from data.asking.source import Source
-from data.clock import DAY, HOUR, TEN_MINUTES, Window
-from data.storage.busiest import TECHNOLOGIES, Busiest, BusiestClients, BusiestFiles, BusiestServers
-from data.topology import UNKNOWN
-from data.transfers.layout import COUNTS
-from data.transfers.query import Transfers
-from data.transfers.selection import Selection
+from data.core import clock, units
+from data.core.clock import DAY, HOUR, TEN_MINUTES, Window
+from data.query.private import PrivateError
+from data.query.source import Source
+from data.topology.sites import UNKNOWN
+from data.transfers.read.busiest import TECHNOLOGIES, Busiest, BusiestClients, BusiestFiles, BusiestServers
+from data.transfers.read.filter import TransferFilter
+from data.transfers.read.transfers import Transfers
+from data.transfers.schema import COUNTS
 
 ROWS = 8
 # These tables read raw records, so over a long window they show only the newest of them.
-MOST_RECORDS = 200_000
+MAX_RECORDS = 200_000
 LONGEST = timedelta(days=7)
 
 _LOAD = (
@@ -42,23 +42,23 @@ _CELLS = {
 }
 
 
-def panels(source: Source, view: View, selection: Selection) -> list[Component]:
+def panels(source: Source, view: View, selection: TransferFilter) -> list[Component]:
     """For the site that the selection names. Empty if it has no such server at work."""
     technologies = tuple(name for name in selection.technology or TECHNOLOGIES if name in TECHNOLOGIES)
     if not technologies:
         return []
     whole = selection.window(source)
-    window = _newest(source, selection.turned_into(Transfers, technology=technologies, by=()), whole)
+    window = _newest(source, selection.convert_to(Transfers, technology=technologies, by=()), whole)
     if window is None:
         return []
-    queries = [selection.turned_into(kind, limit=ROWS, offset=0).within(window) for kind, *_ in _TABLES]
+    queries = [selection.convert_to(kind, limit=ROWS, offset=0).within(window) for kind, *_ in _TABLES]
     source.expect(*queries)
     note = "XRootD and EOS" + ("" if window == whole else f", only {units.period(window)}")
     links = _links(view, selection, technologies, window)
     drawn: list[Component] = []
     for query, (_, title, size, columns) in zip(queries, _TABLES, strict=True):
         with suppress(PrivateError):
-            if records := source.ask(query).records():
+            if records := source.query(query).records():
                 table = tables.plain(records, (*columns, *_LOAD), links, cells=_CELLS)
                 heading = [f"{title} ", html.Span(note, className="aside")]
                 drawn.append(panel(heading, table, actions=[_download(query)], kind=size))
@@ -68,7 +68,7 @@ def panels(source: Source, view: View, selection: Selection) -> list[Component]:
 def _newest(source: Source, transfers: Transfers, window: Window) -> Window | None:
     """The last part of the window in which the site had traffic, short enough to be read at once."""
     bin = TEN_MINUTES if window.length <= DAY.width else HOUR if window.length <= LONGEST else DAY
-    own = source.ask(transfers.turned_into(Transfers, bin=bin.name).within(window)).records()
+    own = source.query(transfers.convert_to(Transfers, bin=bin.name).within(window)).records()
     if not own:
         return None
     if bin is DAY:
@@ -77,14 +77,16 @@ def _newest(source: Source, transfers: Transfers, window: Window) -> Window | No
     # A file of raw records holds every site's, so it is the whole grid's count that costs.
     everyone = Transfers(technology=TECHNOLOGIES, bin=bin.name).within(window)
     records, last = 0, own[-1]["time"]
-    for row in reversed([row for row in source.ask(everyone).records() if row["time"] <= last]):
+    for row in reversed([row for row in source.query(everyone).records() if row["time"] <= last]):
         records += sum(row[count] for count in COUNTS)
-        if records > MOST_RECORDS and row["time"] < last:
+        if records > MAX_RECORDS and row["time"] < last:
             return Window(bin.after(row["time"]), bin.after(last)).clip(window)
     return window
 
 
-def _links(view: View, selection: Selection, technologies: tuple[str, ...], window: Window) -> dict[str, tables.Link]:
+def _links(
+    view: View, selection: TransferFilter, technologies: tuple[str, ...], window: Window
+) -> dict[str, tables.Link]:
     times = {"from": clock.iso(window.start), "to": clock.iso(window.end)}
 
     def attempts(**changes: str) -> str:
@@ -101,5 +103,5 @@ def _links(view: View, selection: Selection, technologies: tuple[str, ...], wind
 
 
 def _download(query: Busiest) -> html.A:
-    address = api_url(query.turned_into(type(query), limit=1000))
+    address = api_url(query.convert_to(type(query), limit=1000))
     return html.A([icon("download"), "CSV"], href=address, download=f"{query.resource}.csv", className="button quiet")

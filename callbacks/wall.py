@@ -11,16 +11,16 @@ from callbacks.screen import Screen
 from callbacks.transfers import opening
 from components import matrix, timelines, wall
 from components.page import WINDOW, View
-from data import clock
-from data.asking.source import Source
-from data.errors import QueryError
-from data.freshness import freshness
+from data.admin.freshness import freshness
+from data.core import clock
+from data.core.errors import QueryError
+from data.core.settings import Settings
+from data.core.settings.views import ViewSettings
 from data.incidents.query import Incidents, incidents
-from data.settings import Settings
-from data.transfers import folding, timeline
-from data.transfers.choices import Choices
-from data.transfers.query import Transfers
-from data.views import ViewSettings
+from data.query.source import Source
+from data.transfers.read import timeline, top_n
+from data.transfers.read.choices import Choices
+from data.transfers.read.transfers import Transfers
 from pages.wall import PAGE
 
 _NAMES, _SERIES, _TURN_SECONDS = 9, 5, 30
@@ -31,13 +31,13 @@ def draw(views: Mapping[str, ViewSettings], source: Source, view: View) -> Drawn
     view = view if any(map(view.get, WINDOW)) else view.replaced({"last": ["4h"]})
     view = _turned(views, source, view)
     page, state = opening(source, view), freshness(source)
-    answer = source.ask(page.selection.turned_into(Incidents))
-    found, runs = incidents(answer), pipelines.summary(source, view, page.totals.window)
+    result = source.query(page.selection.convert_to(Incidents))
+    found, runs = incidents(result), pipelines.summary(source, view, page.totals.window)
     doubts = {
         "Stale": state.stale,
         "No transfers": page.is_empty,
         "Failures unknown": page.totals.records()[0]["efficiency"] is None,
-        "Incomplete": answer.missing,
+        "Incomplete": result.missing,
         "Not live": page.totals.window.end < clock.now(),
         f"{', '.join(state.silent)} silent": state.silent,
     }
@@ -55,9 +55,9 @@ def draw(views: Mapping[str, ViewSettings], source: Source, view: View) -> Drawn
     if page.is_empty:
         return drawn
     by = matrix.dimensions(view)
-    folded = folding.matrix(source.ask(page.selection.turned_into(Transfers, by=by)), *by, size=_NAMES)
+    folded = top_n.matrix(source.query(page.selection.convert_to(Transfers, by=by)), *by, size=_NAMES)
     axis, stack = timeline.time_axis(source, page.selection, page.totals), view.choice("stack", timelines.STACKS)
-    stacked = source.ask(page.selection.turned_into(Transfers, by=(stack,), bin=axis.bin.name))
+    stacked = source.query(page.selection.convert_to(Transfers, by=(stack,), bin=axis.bin.name))
     [totals] = page.totals.records()
     wanted = view.choice("metric", matrix.METRICS)
     metric = wanted if totals["efficiency"] is not None or wanted == "bytes" else "throughput"
@@ -65,9 +65,7 @@ def draw(views: Mapping[str, ViewSettings], source: Source, view: View) -> Drawn
         "wall-metric.children": wall.matrix_title(metric, wanted, view.bits),
         "wall-incidents.children": wall.incident_list(found, totals, view.bits),
         "wall-matrix.figure": matrix.heatmap(folded, metric, view, longest_name=14),
-        "wall-throughput.figure": timelines.throughput(
-            folding.series(stacked, stack, _SERIES), axis, view, view.link()
-        ),
+        "wall-throughput.figure": timelines.throughput(top_n.series(stacked, stack, _SERIES), axis, view, view.link()),
     }
 
 
@@ -78,7 +76,7 @@ def _turned(views: Mapping[str, ViewSettings], source: Source, view: View) -> Vi
     if not (every.isascii() and every.isdigit() and len(every) < 7 and int(every)):
         raise QueryError("every: must be a number of seconds")
     if turns == ["vo"]:
-        turns = ["all", *(row["value"] for row in source.ask(Choices()).records() if row["dimension"] == "vo")]
+        turns = ["all", *(row["value"] for row in source.query(Choices()).records() if row["dimension"] == "vo")]
         views = {}
     turns = list(views) if turns == ["views"] else turns
     name = turns[int(clock.now().timestamp()) // int(every) % len(turns)] if turns else "all"

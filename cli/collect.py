@@ -12,7 +12,7 @@ import typer
 
 from cli.options import StoreOption, open_store
 from cli.terminal import plain
-from data.errors import GridboardError
+from data.core.errors import GridboardError
 
 _Texts = list[str] | None
 _Paths = list[Path] | None
@@ -39,8 +39,8 @@ def collect(
     Sources given here, each repeatable, replace those in gridboard.toml. Creates the store if need be.
     """
     stop = _stop_signal()  # before the slow imports, so that an early SIGTERM is clean too
-    from data.collecting import collector
-    from data.settings import load_settings
+    from data.collector import collector
+    from data.core.settings import load_settings
 
     labels = _given(vo=vo, instance=instance)
     login = _given(user=user, password_file=password_file, ca=ca, certificate=certificate, key=key)

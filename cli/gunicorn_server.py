@@ -14,7 +14,7 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.util import import_app
 from gunicorn.workers.gthread import ThreadWorker
 
-from data.settings import Settings
+from data.core.settings import Settings
 
 # M_ARENA_MAX, M_MMAP_THRESHOLD and M_TRIM_THRESHOLD: one heap, and large arrays apart from it, to be handed back.
 _MALLOC = {-8: 1, -3: 500_000, -1: 16_000_000}

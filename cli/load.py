@@ -9,10 +9,10 @@ import typer
 
 from cli.options import DryRun, StoreOption, open_store, rehearsed
 from cli.terminal import plain, progress
-from data.errors import GridboardError
+from data.core.errors import GridboardError
 
 if TYPE_CHECKING:
-    from data.loading.report import Report
+    from data.ingest.report import Report
 
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask cluster, which shares the file system.")
@@ -58,13 +58,13 @@ def rebuild(store: StoreOption = None, scheduler: Scheduler = None) -> None:
     """Recompute all rollups from the stored records. Those of pruned days are kept."""
     from data.pipelines import partitions
     from data.store.workers import Workers
-    from data.transfers import rollups
+    from data.transfers.write import rollups
 
     target = open_store(store)
     with progress() as advance, ExitStack() as stack:
         workers = Workers(advance)
         if scheduler:
-            from data.loading import cluster
+            from data.ingest import cluster
 
             workers = stack.enter_context(cluster.connected(scheduler, target, advance))
         with target.transaction(workers) as transaction:
@@ -74,20 +74,20 @@ def rebuild(store: StoreOption = None, scheduler: Scheduler = None) -> None:
 
 
 def _load(paths: list[Path], folder: Path | None, dry_run: bool, scheduler: str | None = None, **given: Any) -> None:
-    from data.loading import ledger
-    from data.loading.load import Options, load_files, printable
-    from data.loading.streams import find_files
+    from data.ingest import history
+    from data.ingest.load import Options, load_files, printable
+    from data.ingest.streams import find_files
 
     store, files = open_store(folder, must_exist=False), find_files(paths)
     size = sum(file.stat().st_size for file in files) if all(file.is_file() for file in files) else None
     more = [f"and {len(paths) - 1:,} more"] if len(paths) > 1 else []
     labels = [f"--{name} {given[name]}" for name in ("vo", "instance") if given.get(name)]
-    entry = ledger.entry_for(" ".join([printable(paths[0]), *more, *labels]), files, (labels, given.get("date_order")))
+    entry = history.entry_for(" ".join([printable(paths[0]), *more, *labels]), files, (labels, given.get("date_order")))
     with rehearsed(store, dry_run) as target:
         with progress(size) as advance:
             options = Options(progress=advance, entry=entry, **given)
             if scheduler:
-                from data.loading import cluster
+                from data.ingest import cluster
 
                 with cluster.connected(scheduler, target, advance) as workers:
                     report = cluster.load_files(workers, target, files, options)

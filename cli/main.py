@@ -8,7 +8,7 @@ import typer
 from cli import collect, load, notify, operate, query, remove, replicas, report, serve, simulate
 from cli.options import StoreOption
 from cli.terminal import tell
-from data.errors import GridboardError
+from data.core.errors import GridboardError
 
 app = typer.Typer(
     add_completion=False,

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from cli.options import StoreOption
-from data.errors import GridboardError
+from data.core.errors import GridboardError
 
 _PAUSE_SECONDS = 60
 
@@ -22,10 +22,10 @@ def notify(
     """
     from filelock import FileLock
 
-    from data.settings import load_settings
-    from data.shift.noted import with_notes
-    from data.shift.notifier import Notifier
-    from data.sources import open_source
+    from data.client import open_source
+    from data.core.settings import load_settings
+    from data.incidents.alerts import Notifier
+    from data.incidents.noted import with_notes
 
     settings = load_settings(store=store)
     if not settings.notify:

@@ -7,7 +7,7 @@ import typer
 
 from cli.options import StoreOption, folder_path, open_store
 from cli.terminal import plain, progress, tell
-from data.errors import GridboardError
+from data.core.errors import GridboardError
 
 _SETTINGS_FILE = Path("gridboard.toml")
 
@@ -19,7 +19,7 @@ def init(
     show: Annotated[bool, typer.Option("--print", help="Print the settings, and write no file.")] = False,
 ) -> None:
     """Write gridboard.toml here, with every setting explained."""
-    from data.operating.template import template
+    from data.admin.template import template
 
     text = template(store=store.absolute())
     if show:
@@ -44,10 +44,10 @@ def doctor(
     Checks the store, disk, clock, brokers and certificates.
     Exits with 1 if there is a problem; warnings do not count.
     """
-    from data import units
-    from data.operating import damage
-    from data.operating.doctor import examine
-    from data.settings import load_settings
+    from data.admin import damage
+    from data.admin.doctor import examine
+    from data.core import units
+    from data.core.settings import load_settings
 
     opened = open_store(store, must_exist=False)
     for lost in damage.forget(opened, deep) if forget else ():
@@ -70,9 +70,9 @@ def probe(
     minutes: Annotated[float | None, typer.Option(min=0, help="The age beyond which data is stale.")] = None,
 ) -> None:
     """Say in one line whether the data is fresh. Exits with 2 if not, as Nagios expects."""
-    from data.operating import probe as probing
-    from data.settings import load_settings
-    from data.sources import open_source
+    from data.admin import probe as probing
+    from data.client import open_source
+    from data.core.settings import load_settings
 
     is_well, text = probing.probe(open_source(load_settings(store=store)), feed or (), minutes)
     print(plain(f"{'OK' if is_well else 'CRITICAL'}: {text}"))
@@ -92,11 +92,11 @@ def aside(
 
     `gridboard query set_aside` lists the records themselves.
     """
-    from data.asking.source import LocalSource
-    from data.collecting.settings import Rules
-    from data.loading.aside import Reasons
-    from data.operating import retry as again
-    from data.settings import load_settings
+    from data.admin import retry as again
+    from data.core.settings import load_settings
+    from data.core.settings.collect import Rules
+    from data.ingest.rejects import Reasons
+    from data.query.source import LocalSource
 
     opened = open_store(store)
     if retry:
@@ -108,12 +108,12 @@ def aside(
         print(f"Discarded {again.discard(opened, reason, file):,}.")
     if not retry and not discard:
         wanted = [("reason", reason), ("file", file), ("from", "2000-01-01"), ("to", "2199-01-01")]
-        answer = LocalSource(opened).ask(Reasons.parse(wanted))
-        for row in answer.records():
+        result = LocalSource(opened).query(Reasons.parse(wanted))
+        for row in result.records():
             print(plain(f"{row['count']:>9,}  {row['reason']} (last {row['last']:%Y-%m-%d %H:%M} UTC, {row['file']})"))
-        if answer.next:
+        if result.next:
             tell("There are more reasons. Narrow them with --reason or --file.")
-        if not answer.rows.num_rows:
+        if not result.rows.num_rows:
             print("Nothing that matches is set aside." if reason or file else "Nothing is set aside.")
 
 
@@ -127,9 +127,9 @@ def backup(
 
     A backup is a store: to restore it, back it up into an empty folder.
     """
-    from data.operating.backup import back_up, back_up_notes
-    from data.settings import load_settings
-    from data.shift.notebook import notes_path
+    from data.admin.backup import back_up, back_up_notes
+    from data.core.settings import load_settings
+    from data.incidents.notes import notes_path
 
     opened = open_store(store)
     with progress(doing="Copying"):

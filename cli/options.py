@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from data.errors import GridboardError, QueryError, StoreError
+from data.core.errors import GridboardError, QueryError, StoreError
 
 if TYPE_CHECKING:
-    from data.settings import Settings
+    from data.core.settings import Settings
     from data.store import Store
 
 
@@ -44,7 +44,7 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what it would do, 
 
 
 def open_store(folder: Path | None, must_exist: bool = True) -> "Store":
-    from data.settings import load_settings
+    from data.core.settings import load_settings
     from data.store import Store
 
     store = Store(load_settings(store=folder).store_path())
@@ -66,7 +66,7 @@ def rehearsed(store: "Store", dry_run: bool) -> Iterator["Store"]:
 
 def reading_settings(store: Path | None, upstream: list[str] | None) -> "Settings":
     """For a command that reads a store or a federation."""
-    from data.settings import load_settings
+    from data.core.settings import load_settings
 
     settings = load_settings(store=store, upstream=members(upstream, store))
     if not settings.upstream:

@@ -11,11 +11,11 @@ import typer
 
 from cli.options import StoreOption, Upstream, pairs, reading_settings
 from cli.terminal import plain, tell
-from data.errors import QueryError
+from data.core.errors import QueryError
 
 if TYPE_CHECKING:
-    from data.asking.answer import Answer
-    from data.asking.query import Query
+    from data.query.query import Query
+    from data.query.result import Result
 
 
 def query(
@@ -32,9 +32,9 @@ def query(
     \b
     For example: gridboard query transfers last=24h by=src,dst vo=atlas format=csv
     """
-    from data.asking.formats import FORMATS, split_format
-    from data.resources import RESOURCES
-    from data.sources import open_source
+    from data.client import open_source
+    from data.query.formats import FORMATS, split_format
+    from data.registry import RESOURCES
 
     if resource is None:
         _print_terms({name: _summary(kind) for name, kind in RESOURCES.items()})
@@ -46,16 +46,16 @@ def query(
         return
     format, given = split_format(pairs(parameters))
     question = RESOURCES[resource].parse(given)
-    answer = open_source(reading_settings(store, upstream)).ask(question)
+    result = open_source(reading_settings(store, upstream)).query(question)
     if format or not sys.stdout.isatty():
-        sys.stdout.buffer.writelines(FORMATS[format or "json"].stream(answer))
+        sys.stdout.buffer.writelines(FORMATS[format or "json"].stream(result))
     else:
-        _print_table(answer, question.caption())
-    if answer.next:
-        rest = shlex.join(f"{name}={value}" for name, value in parse_qsl(answer.next))
+        _print_table(result, question.caption())
+    if result.next:
+        rest = shlex.join(f"{name}={value}" for name, value in parse_qsl(result.next))
         tell(f"The list is cut. For the rest: {rest}")
-    if answer.missing:
-        tell(f"No answer from {', '.join(answer.missing)}. These figures are incomplete.")
+    if result.missing:
+        tell(f"No answer from {', '.join(result.missing)}. These figures are incomplete.")
 
 
 def _summary(kind: "type[Query]") -> str:
@@ -82,11 +82,11 @@ def _print_terms(terms: dict[str, str]) -> None:
         )
 
 
-def _print_table(answer: "Answer", caption: str) -> None:
-    from data import units
-    from data.asking.formats import printable
+def _print_table(result: "Result", caption: str) -> None:
+    from data.core import units
+    from data.query.formats import printable
 
-    rows = printable(answer.rows)
+    rows = printable(result.rows)
     columns = []
     for name in rows.column_names:
         values = rows[name].to_pylist()
@@ -94,5 +94,5 @@ def _print_table(answer: "Answer", caption: str) -> None:
         width = max(map(len, cells))
         align = str.ljust if any(isinstance(value, str) for value in values) else str.rjust
         columns.append([align(cell, width) for cell in cells])
-    print(plain(f"{units.period(answer.window)}  {caption}".strip()))
+    print(plain(f"{units.period(result.window)}  {caption}".strip()))
     print("\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True)))

@@ -8,14 +8,14 @@ import typer
 
 from cli.options import DryRun, StoreOption, open_store
 from cli.terminal import plain, progress
-from data.errors import GridboardError
+from data.core.errors import GridboardError
 
 
 def loads(store: StoreOption = None, limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 20) -> None:
     """List what `ingest` has loaded, the latest first."""
-    from data.loading import ledger
+    from data.ingest import history
 
-    entries = ledger.entries(open_store(store).snapshot())
+    entries = history.entries(open_store(store).snapshot())
     if not entries:
         print("`gridboard ingest` has loaded nothing here.")
         return
@@ -32,13 +32,13 @@ def withdraw(
     load: Annotated[str, typer.Argument(metavar="ID", help="As `gridboard loads` lists it.")], store: StoreOption = None
 ) -> None:
     """Take the transfers of one load out again. What another load delivered too stays."""
-    from data.loading import ledger
+    from data.ingest import history
     from data.store.workers import Workers
-    from data.transfers import frozen
+    from data.transfers.write import frozen
 
     target = open_store(store)
     with progress() as advance:
-        entry, result = ledger.withdraw(target, load, Workers(advance))
+        entry, result = history.withdraw(target, load, Workers(advance))
     if entry.lasting:
         print(f"Note: only transfers can be withdrawn. This load's {', '.join(entry.lasting)} records stay.")
     if runs := frozen.runs(target.snapshot()):
@@ -55,7 +55,7 @@ def prune(
     dry_run: DryRun = False,
 ) -> None:
     """Delete old raw records for good. Their figures stay, and their days take no new records."""
-    from data.transfers import pruning
+    from data.transfers.write import pruning
 
     age = re.fullmatch(r"([0-9]{1,4})([dw])", older_than.strip().lower())
     if not age:

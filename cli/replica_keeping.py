@@ -10,7 +10,7 @@ import typer
 from cli.options import DryRun, StoreOption, open_store, rehearsed
 from cli.replica_options import Pairs, own_site, print_rows, settings, with_filters
 from cli.terminal import plain, progress, tell
-from data.errors import GridboardError
+from data.core.errors import GridboardError
 
 if TYPE_CHECKING:
     from data.replicas.matching import Matching

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cli.terminal import plain
-from data.errors import GridboardError
+from data.core.errors import GridboardError
 
 if TYPE_CHECKING:
-    from data.replicas.settings import ReplicasSettings
+    from data.core.settings.replicas import ReplicasSettings
 
 Pairs = list[tuple[str, str]]
 # By the API's parameter: the option's names and its help.
@@ -69,7 +69,7 @@ def count(text: str) -> int:
 
 
 def settings() -> "ReplicasSettings":
-    from data.settings import load_settings
+    from data.core.settings import load_settings
 
     return load_settings().replicas
 

@@ -11,10 +11,10 @@ from cli import replica_keeping
 from cli.options import StoreOption, open_store
 from cli.replica_options import Pairs, count, own_site, print_rows, settings, with_filters
 from cli.terminal import tell
-from data.errors import GridboardError
+from data.core.errors import GridboardError
 
 if TYPE_CHECKING:
-    from data.asking.source import Source
+    from data.query.source import Source
     from data.replicas.selection import Selection
 
 
@@ -41,7 +41,7 @@ def select(
     picked: --prefer, else the newest release, the highest tag, and micro before mini before pointer.
     Exits with 1 if nothing matches, or there are fewer than --events.
     """
-    from data.asking.source import LocalSource
+    from data.query.source import LocalSource
     from data.replicas import inputs
     from data.replicas.selection import Selection
 
@@ -49,7 +49,7 @@ def select(
     others = {"site": sites, "prefer": prefer or settings().prefer, "events": [str(events)] if events else []}
     query = Selection.parse([*filters, *((name, value) for name, values in others.items() for value in values)])
     source = LocalSource(open_store(store))
-    rows = source.ask(query).rows.to_pylist()
+    rows = source.query(query).rows.to_pylist()
     if not rows:
         tell("No collection matches.", *_misspellings(source, query))
         raise typer.Exit(1)
@@ -69,7 +69,7 @@ def _misspellings(source: "Source", query: "Selection") -> list[str]:
 
     from data.replicas.choices import ReplicaChoices
 
-    hints, choices = [], source.ask(ReplicaChoices()).records()
+    hints, choices = [], source.query(ReplicaChoices()).records()
     for name, wanted in query.filters().items():
         known = {row["value"].lower(): row["value"] for row in choices if row["dimension"] == name}
         for value in (part.strip() for text in wanted for part in text.split(",")):
@@ -94,11 +94,11 @@ def index(
     Writes DIR/FILE-0001.tcl, ... and DIR/index.txt, which says where each can run. Collections that are unknown
     or held nowhere are listed, the rest are written, and the exit status is 1.
     """
-    from data import units
-    from data.asking.source import LocalSource
+    from data.core import units
+    from data.query.source import LocalSource
     from data.replicas import brokers, inputs, jobsets, splitting
     from data.replicas.catalogue import indexed_sites
-    from data.topology import topology
+    from data.topology.sites import topology
 
     listed, source = jobsets.read_inputs(file), LocalSource(open_store(store))
     known, snapshot = jobsets.look_up(source, listed.entries), source.store.snapshot()
@@ -136,11 +136,11 @@ def jobs(
     Each is restricted to the sites that hold its data.
     It needs a store only for --avoid-trouble, and to turn sites' names into the topology's resources.
     """
-    from data.asking.source import LocalSource
+    from data.core.settings import load_settings
+    from data.query.source import LocalSource
     from data.replicas import brokers, jobsets
     from data.replicas.index import NAME
     from data.replicas.jobs import descriptions
-    from data.settings import load_settings
 
     path = path / NAME if path.is_dir() else path
     sites = jobsets.read_set(path, name)
@@ -161,16 +161,16 @@ def locate(
     A line has the collection, the site and the physical name, with tabs.
     A hit in the location index is first confirmed at its site. Exits with 1 if a collection has no copy.
     """
-    from data.asking.source import LocalSource
+    from data.query.source import LocalSource
     from data.replicas import location, names
     from data.replicas.listings import Replicas
     from data.replicas.tables import BACKED_UP, IMPORTED
 
     source = LocalSource(open_store(store))
-    answer = source.ask(Replicas(collection=tuple(collections), status=(IMPORTED, BACKED_UP), limit=10_000))
-    if answer.next:
+    result = source.query(Replicas(collection=tuple(collections), status=(IMPORTED, BACKED_UP), limit=10_000))
+    if result.next:
         raise GridboardError("These have over 10,000 copies. Name fewer at a time.")
-    copies, failures = location.physical_names(source.store.snapshot(), settings(), answer.records())
+    copies, failures = location.physical_names(source.store.snapshot(), settings(), result.records())
     print_rows((copy["collection"], copy["site"], copy["pfn"]) for copy in copies)
     tell(*(f"{site} cannot confirm its copies: {error}" for site, error in failures.items()))
     if nowhere := {names.logical(name) for name in collections} - {copy["collection"] for copy in copies}:

@@ -8,7 +8,7 @@ import typer
 
 from cli.options import StoreOption, Upstream, pairs, reading_settings
 from cli.terminal import plain, progress, tell
-from data.errors import GridboardError, QueryError
+from data.core.errors import GridboardError, QueryError
 
 _FORMATS = ("html", "csv", "xlsx")
 
@@ -45,8 +45,8 @@ def report(
         raise QueryError("--url: must begin with https:// or http://")
 
     from callbacks.reports import PARAMETERS, export
+    from data.client import open_source
     from data.reports import words
-    from data.sources import open_source
 
     for name, _ in given:
         if name not in PARAMETERS:
@@ -61,7 +61,7 @@ def report(
 
 
 def _with_period(given: list[tuple[str, str]], month: str | None, period: str | None) -> list[tuple[str, str]]:
-    from data.clock import MONTH, iso
+    from data.core.clock import MONTH, iso
     from data.reports.periods import Period
 
     named = [text for text in (month, period) if text is not None]

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cli.options import StoreOption, Upstream, folder_path, members
-from data.errors import GridboardError
+from data.core.errors import GridboardError
 
 if TYPE_CHECKING:
-    from data.settings import Settings
+    from data.core.settings import Settings
 
 Host = Annotated[str | None, typer.Option(metavar="ADDRESS", help="The address to listen on.  [default: 127.0.0.1]")]
 Port = Annotated[int | None, typer.Option(metavar="N", help="The port to listen on.  [default: 8050]")]
@@ -28,7 +28,7 @@ def serve(
     """Serve the dashboard and the API for a store or a federation."""
     settings = _settings(store=store, host=host, port=port, upstream=members(upstream, store), public=public or None)
     if settings.upstream:
-        from data.sources import open_source
+        from data.client import open_source
 
         open_source(settings)  # a bad address is refused here, and not by each worker
         what = f"a federation of {', '.join(settings.upstream)}"
@@ -55,12 +55,12 @@ def demo(
 ) -> None:
     """Serve a simulated grid that keeps moving. A configured store is left alone."""
     settings = _settings(demo_store=store, host=host, port=port, public=public or None)
-    from data.demo import claim
+    from data.simulation.demo import claim
 
     listener, root = _listen(settings), claim(settings.demo_store.expanduser()).root
     # The feeder ends when this pipe closes, so it cannot outlive a server that was killed.
     _feeder = subprocess.Popen(
-        [sys.executable, "-m", "data.demo.feeder", str(root)],
+        [sys.executable, "-m", "data.simulation.demo.feeder", str(root)],
         stdin=subprocess.PIPE,
         cwd=Path(__file__).parent.parent,
         start_new_session=True,
@@ -81,7 +81,7 @@ def _settings(**given: Any) -> "Settings":
     # Before Arrow and DuckDB are imported: their own allocators keep memory for each of a server's many threads.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     os.environ.setdefault("DUCKDB_JE_MALLOC_CONF", "dirty_decay_ms:0,muzzy_decay_ms:0")
-    from data.settings import load_settings
+    from data.core.settings import load_settings
 
     return load_settings(**given)
 

@@ -11,7 +11,7 @@ from typing import Annotated, BinaryIO
 import typer
 
 from cli.terminal import progress
-from data.errors import GridboardError
+from data.core.errors import GridboardError
 
 
 class Kind(StrEnum):
@@ -35,9 +35,9 @@ def simulate(
     background: Annotated[float, typer.Option(min=0, max=1, help="The share that fails with no fault.")] = 0.04,
 ) -> None:
     """Write simulated transfers that `ingest` can load."""
-    from data import clock
+    from data.core import clock
+    from data.core.parsing import parse_time
     from data.simulation import Grid, files
-    from data.spelling import parse_time
 
     try:
         stop = parse_time(end) if end else clock.now()

@@ -9,11 +9,11 @@ import dash_bootstrap_components as dbc
 from dash import dcc, html
 
 from components.page import WINDOW, View, aria, data, icon
-from data import units
-from data.asking.query import UNITS, Query
-from data.clock import Window
-from data.transfers.selection import FILTERS, Selection
-from data.views import ViewSettings
+from data.core import units
+from data.core.clock import Window
+from data.core.settings.views import ViewSettings
+from data.query.query import UNITS, Query
+from data.transfers.read.filter import FILTERS, TransferFilter
 
 PRESETS = ("1h", "4h", "12h", "24h", "7d", "30d", "90d", "365d")
 _KINDS = {
@@ -119,7 +119,7 @@ def caption(view: View, query: Query, window: Window) -> list[Any]:
 
 def _way_to_verdict(view: View, query: Query) -> list[html.A]:
     """The matrix names only the busiest and the failing sites. Any other is reached through the filters."""
-    if not isinstance(query, Selection) or view.path in ("/site", "/link"):
+    if not isinstance(query, TransferFilter) or view.path in ("/site", "/link"):
         return []
     if len(query.src) == len(query.dst) == 1:
         return [html.A("Open this link’s page", href=view.focus("/link", src=query.src, dst=query.dst))]

@@ -4,10 +4,10 @@ from dash import html
 
 from components.controls import window_label
 from components.page import WINDOW, View, notice, without_filters
-from data import units
-from data.clock import Window
-from data.freshness import Freshness
-from data.transfers.selection import Selection
+from data.admin.freshness import Freshness
+from data.core import units
+from data.core.clock import Window
+from data.transfers.read.filter import TransferFilter
 
 
 def no_data(state: Freshness) -> html.Div:
@@ -24,7 +24,7 @@ def no_data(state: Freshness) -> html.Div:
     )
 
 
-def no_transfers(view: View, selection: Selection, window: Window, newest: Window | None) -> html.Div:
+def no_transfers(view: View, selection: TransferFilter, window: Window, newest: Window | None) -> html.Div:
     """`newest` is the last day on which there are transfers that match the filters."""
     when = window_label(selection, window)
     when = f"in the {when.lower()}" if when.startswith("Last") else f"for {when}"

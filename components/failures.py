@@ -9,7 +9,7 @@ from components import colours, tables
 from components.page import View
 from components.tables import Column, Row
 from components.tiles import sparkline
-from data import units
+from data.core import units
 
 _COUNT = Column("count", "Failures", is_number=True)
 _PATTERN = Column("pattern", "Pattern and latest message", 230, grow=1)

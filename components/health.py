@@ -12,15 +12,15 @@ from components.controls import api_url, download
 from components.page import View, icon, panel
 from components.tables import Column, Row
 from components.tiles import tile
-from data import clock, units
-from data.asking.answer import Answer
-from data.asking.query import Query
-from data.freshness import Freshness
-from data.health import Health, members_of
-from data.loading.aside import SetAside
-from data.operating.collectors import Collectors
-from data.operating.size import QUEUE, StoreSize
-from data.operating.unknown import UnknownHosts
+from data.admin.collectors import Collectors
+from data.admin.freshness import Freshness
+from data.admin.health import Health, members_of
+from data.admin.size import QUEUE, StoreSize
+from data.admin.unknown import UnknownHosts
+from data.core import clock, units
+from data.ingest.rejects import SetAside
+from data.query.query import Query
+from data.query.result import Result
 
 _WELL, _TROUBLE = ("Fresh", "Working", "Answering"), ("Stale", "Failing", "Silent", "No answer")
 _TEXT_SHOWN = 1500
@@ -59,7 +59,7 @@ _PARTS = (
 )
 
 
-def tiles(state: Freshness, jobs: Answer | None, reasons: Answer | None, size: Answer | None) -> list[html.A]:
+def tiles(state: Freshness, jobs: Result | None, reasons: Result | None, size: Result | None) -> list[html.A]:
     age = units.duration(clock.now() - state.newest) if state.newest else units.NOTHING
     silence = state.silent and f"{', '.join(state.silent)} silent"
     note = "stale" if state.stale else silence or ("fresh" if state.newest else "no live data yet")
@@ -94,13 +94,13 @@ def _tile(title: str, value: str, note: str, is_trouble: bool = False) -> html.A
     return tile("health" + " health-trouble" * is_trouble, title, value, note, None)
 
 
-def unless_failed(title: str, answer: Answer | str | None, draw: Callable[[Answer], Any]) -> Any:
-    if isinstance(answer, str):
-        return panel(title, html.P([answer, " Run ", html.Code("gridboard doctor"), "."], className="worse"))
-    return answer and draw(answer)
+def unless_failed(title: str, result: Result | str | None, draw: Callable[[Result], Any]) -> Any:
+    if isinstance(result, str):
+        return panel(title, html.P([result, " Run ", html.Code("gridboard doctor"), "."], className="worse"))
+    return result and draw(result)
 
 
-def members(health: Answer) -> html.Section | None:
+def members(health: Result) -> html.Section | None:
     rows = [member | {"state": "Answering" if member["answered"] else "No answer"} for member in members_of(health)]
     cells = {
         "state": _state,
@@ -110,7 +110,7 @@ def members(health: Answer) -> html.Section | None:
     return panel("Federation members", tables.plain(rows, _MEMBERS, cells=cells)) if rows else None
 
 
-def feeds(health: Answer) -> html.Section:
+def feeds(health: Result) -> html.Section:
     rows = [
         feed
         | {"state": "" if not (feed["stale_after"] and feed["last_event"]) else "Stale" if feed["stale"] else "Fresh"}
@@ -131,27 +131,27 @@ def feeds(health: Answer) -> html.Section:
     return panel("Feeds", table, _footer(note), actions=[_csv(Health())])
 
 
-def collectors(answer: Answer) -> html.Section | None:
-    rows = [job | {"state": job["state"].title(), "lasted": _since(job["since"])} for job in answer.records()]
+def collectors(result: Result) -> html.Section | None:
+    rows = [job | {"state": job["state"].title(), "lasted": _since(job["since"])} for job in result.records()]
     rows.sort(key=lambda job: job["state"] not in _TROUBLE)
     table = tables.plain(rows, _JOBS, cells={"state": _state, "lasted": _duration("lasted")})
     return panel("Collectors", table, actions=[_csv(Collectors())]) if rows else None
 
 
-def reasons(answer: Answer, view: View) -> html.Section | None:
-    if not answer.rows.num_rows:
+def reasons(result: Result, view: View) -> html.Section | None:
+    if not result.rows.num_rows:
         return None
-    table = tables.plain(answer.records(), _REASONS, {"count": lambda row: view.link(reason=row["reason"][:200])})
+    table = tables.plain(result.records(), _REASONS, {"count": lambda row: view.link(reason=row["reason"][:200])})
     note = [
         "Click a count to see records. ",
         html.Code("gridboard aside --retry"),
         " loads those that can now be read.",
     ]
-    title = "Set aside" + ", the commonest reasons" * bool(answer.next)
+    title = "Set aside" + ", the commonest reasons" * bool(result.next)
     return panel(title, table, _footer(note), actions=[_csv(SetAside(limit=10_000))])
 
 
-def records(answer: Answer, query: SetAside, view: View) -> html.Section:
+def records(result: Result, query: SetAside, view: View) -> html.Section:
     def shown(record: Row) -> html.Div:
         place = record["file"] + (f", line {record['line']:,}" if record["line"] else "")
         text = record["text"][:_TEXT_SHOWN] + "…" * (len(record["text"]) > _TEXT_SHOWN)
@@ -159,24 +159,24 @@ def records(answer: Answer, query: SetAside, view: View) -> html.Section:
         return html.Div([html.Div(about, className="aside"), text and html.Pre(text)], className="health-record")
 
     close = html.A("Close", href=view.link(reason=None), className="button quiet")
-    content = list(map(shown, answer.records())) or [html.Div("None are left", className="nothing")]
-    return panel("The latest records", *content, actions=[_csv(query.turned_into(SetAside, limit=10_000)), close])
+    content = list(map(shown, result.records())) or [html.Div("None are left", className="nothing")]
+    return panel("The latest records", *content, actions=[_csv(query.convert_to(SetAside, limit=10_000)), close])
 
 
-def unknown_hosts(answer: Answer) -> html.Section:
-    title = ["Unknown hosts ", html.Span(units.period(answer.window), className="aside")]
-    if not answer.rows.num_rows:
+def unknown_hosts(result: Result) -> html.Section:
+    title = ["Unknown hosts ", html.Span(units.period(result.window), className="aside")]
+    if not result.rows.num_rows:
         return panel(title, html.Div("Every host belongs to a known site", className="nothing"), kind="half")
     links = {"host": lambda row: f"./links?{urlencode({'site': row['host']})}"}
-    note = ["The busiest are shown. " * bool(answer.next), html.Code("gridboard topology"), " gives them a site."]
-    table = tables.plain(answer.records(), _HOSTS, links)
+    note = ["The busiest are shown. " * bool(result.next), html.Code("gridboard topology"), " gives them a site."]
+    table = tables.plain(result.records(), _HOSTS, links)
     return panel(title, table, _footer(note), actions=[_csv(UnknownHosts(limit=10_000))], kind="half")
 
 
-def store(answer: Answer) -> html.Section:
+def store(result: Result) -> html.Section:
     return panel(
         "Store",
-        tables.plain(answer.records(), _PARTS, nothing="The store is empty"),
+        tables.plain(result.records(), _PARTS, nothing="The store is empty"),
         actions=[_csv(StoreSize())],
         kind="half",
     )

@@ -7,12 +7,12 @@ from typing import Any
 from dash import html
 
 from components.page import View, data, icon
-from data import clock, units
-from data.asking.private import HIDDEN
-from data.clock import INSTANT
+from data.core import clock, units
+from data.core.clock import INSTANT
+from data.core.viewer import current_viewer
 from data.incidents.incident import Incident
-from data.transfers.patterns import NO_MESSAGE
-from data.viewer import current_viewer
+from data.query.private import HIDDEN
+from data.transfers.error_patterns import NO_MESSAGE
 
 _ICONS = {"site": "hdd-rack", "link": "arrow-left-right", "instance": "diagram-3", "silence": "volume-mute"}
 _HISTORY = timedelta(days=3)  # what was last seen longer ago than this cannot be called ongoing

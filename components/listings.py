@@ -5,7 +5,7 @@ from typing import Any
 from components import matrix, tables
 from components.page import View
 from components.tables import Column, Row
-from data.asking.answer import Answer
+from data.query.result import Result
 
 _OF_ONE_SITE = {"src", "dst", "src_endpoint", "dst_endpoint"}
 LINK_COLUMNS = (
@@ -49,7 +49,7 @@ def link_rows(records: list[Row], source: str, destination: str, view: View) -> 
     return tables.rows(named, LINK_COLUMNS, links, view.bits)
 
 
-def attempt_rows(answer: Answer) -> list[Row]:
-    records = [record | {"bytes": record["bytes"] or None} for record in answer.records()]
+def attempt_rows(result: Result) -> list[Row]:
+    records = [record | {"bytes": record["bytes"] or None} for record in result.records()]
     texts = {"log_link": lambda row: "FTS log" if row["log_link"] else ""}
     return tables.rows(records, ATTEMPT_COLUMNS, {"log_link": lambda row: row["log_link"]}, texts=texts)

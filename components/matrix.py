@@ -10,8 +10,8 @@ from dash import html
 from components import colours
 from components.figures import Figure, figure, text
 from components.page import View
-from data import units
-from data.transfers.folding import Axis, Matrix
+from data.core import units
+from data.transfers.read.top_n import Axis, Matrix
 
 METRICS = {
     "efficiency": "Efficiency",
@@ -36,7 +36,7 @@ _CORNER = {
     "showarrow": False,
 }
 _LONGEST_NAME = 22
-_MOST_LABELLED = 28  # columns; beyond that a number does not fit its cell
+_MAX_LABELLED = 28  # columns; beyond that a number does not fit its cell
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ def heatmap(matrix: Matrix, metric: str, view: View, longest_name: int = _LONGES
             numbers[y][x], tips[y][x] = show(cell[metric]), _tip(cell, across[x], down[y], bits)
     # z numbers the shades, so that a cell has exactly its band's colour and nothing in between.
     palette = [*shades, *["rgba(0,0,0,0)"] * 2][: max(len(shades), 2)]
-    is_small = len(across) <= _MOST_LABELLED
+    is_small = len(across) <= _MAX_LABELLED
     trace = {
         "type": "heatmap",
         "z": z,
@@ -156,7 +156,7 @@ def size(matrix: Matrix) -> dict[str, str]:
     columns, rows = matrix.columns.total + 1, matrix.rows.total + 1
     return {
         "height": f"{_top(labels(matrix.columns)) + rows * (40 if rows <= 6 else 21 if rows <= 45 else 13)}px",
-        "minWidth": f"{160 + columns * (37 if columns <= _MOST_LABELLED else 12)}px",
+        "minWidth": f"{160 + columns * (37 if columns <= _MAX_LABELLED else 12)}px",
         "maxWidth": f"{220 + columns * 150}px",
         "margin": "auto",
     }
@@ -218,7 +218,7 @@ def _width(names: list[str]) -> float:
 
 
 def _top(across: list[str]) -> int:
-    slant = 0 if len(across) <= 6 else 0.64 if len(across) <= _MOST_LABELLED else 1
+    slant = 0 if len(across) <= 6 else 0.64 if len(across) <= _MAX_LABELLED else 1
     return max(round(14 + _width(across) * slant), 36)
 
 

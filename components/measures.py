@@ -6,7 +6,7 @@ from dash import html
 
 from components import matrix, tables
 from components.tables import Column, Row
-from data import units
+from data.core import units
 
 _MEASURES = (
     Column("efficiency", "Efficiency", is_number=True),

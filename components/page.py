@@ -8,9 +8,9 @@ from urllib.parse import urlencode
 
 from dash import html
 
-from data.asking.query import Query
-from data.clock import Window, iso
-from data.transfers.places import PLACES
+from data.core.clock import Window, iso
+from data.query.query import Query
+from data.transfers.endpoints import PLACES
 
 Q = TypeVar("Q", bound=Query)
 _PAGING = frozenset(("offset", "skip"))
@@ -53,7 +53,7 @@ class View:
 
     def query(self, kind: type[Q], **changes: Any) -> Q:
         """The URL as a query of this kind. The page's own parameters are passed over."""
-        return kind.parse(pair for pair in self.pairs if pair[0] in kind.parameters()).turned_into(kind, **changes)
+        return kind.parse(pair for pair in self.pairs if pair[0] in kind.parameters()).convert_to(kind, **changes)
 
     def link(self, path: str | None = None, /, **changes: str | Iterable[str] | None) -> str:
         """This state with some parameters replaced, or removed with None. A new window replaces the old."""

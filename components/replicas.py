@@ -11,7 +11,7 @@ from components.figures import Figure, figure, text
 from components.page import View, icon, notice
 from components.tables import Column, Row
 from components.tiles import tile
-from data import units
+from data.core import units
 
 COLLECTION_COLUMNS = (
     Column("collection", "Collection", 420, grow=5),
@@ -32,7 +32,7 @@ _REPLICA_COLUMNS = (
 )
 # The least share, its label, and the strength of its blue. Only a whole stream gets the darkest.
 _BANDS = ((1, "complete", 1), (0.75, "75 % or more", 0.66), (0.25, "25 % or more", 0.38), (0, "less", 0.16))
-MOST_STREAMS, MOST_SITES = 30, 24
+MAX_STREAMS, MAX_SITES = 30, 24
 _LONGEST_NAME = 72
 
 
@@ -83,11 +83,11 @@ def axes(shares: Sequence[Row], wanted_sites: Iterable[str]) -> tuple[list[str],
     for row in shares:
         if row["site"] and (not wanted or row["site"].lower() in wanted):
             sites[row["site"]] += row["collections"]
-    limits = ((streams, MOST_STREAMS, "streams"), (sites, MOST_SITES, "sites"))
+    limits = ((streams, MAX_STREAMS, "streams"), (sites, MAX_SITES, "sites"))
     cuts = [f"{most} largest of {len(names):,} {what}" for names, most, what in limits if len(names) > most]
     return (
-        sorted((name for name, _ in streams.most_common(MOST_STREAMS)), key=str.lower),
-        [name for name, _ in sites.most_common(MOST_SITES)],
+        sorted((name for name, _ in streams.most_common(MAX_STREAMS)), key=str.lower),
+        [name for name, _ in sites.most_common(MAX_SITES)],
         f"The {' and the '.join(cuts)}. Filter for others; the CSV has all." if cuts else "",
     )
 

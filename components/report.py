@@ -8,8 +8,8 @@ from components import report_charts, report_tables
 from components.page import View, aria, icon, notice, panel, without_filters
 from components.report_tables import METRICS, Links, change, window_parameters
 from components.tiles import tile
-from data import clock, units
-from data.clock import INSTANT, Window
+from data.core import clock, units
+from data.core.clock import INSTANT, Window
 from data.reports import words
 from data.reports.figures import Figures
 from data.reports.lines import Row

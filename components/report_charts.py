@@ -7,14 +7,14 @@ from typing import Any
 from dash import html
 
 from components.report_tables import Links
-from data import clock, units
-from data.clock import Window
+from data.core import clock, units
+from data.core.clock import Window
 from data.reports import words
 from data.reports.figures import Figures
 from data.reports.lines import Row
 from data.reports.periods import label
 
-_MOST_LABELS = 7
+_MAX_LABELS = 7
 
 
 def rate_chart(figures: Figures, links: Links) -> html.Div:
@@ -60,7 +60,7 @@ def volume_chart(figures: Figures, links: Links) -> html.Div:
 
 def _chart(figures: Figures, links: Links, rules: list[Any], mark: Callable[[Row], Any], key: dict[str, str]) -> Any:
     lines = figures.stepped("total")
-    every, states = math.ceil(len(lines) / _MOST_LABELS), [_state(line, figures) for line in lines]
+    every, states = math.ceil(len(lines) / _MAX_LABELS), [_state(line, figures) for line in lines]
     columns = [
         html.A(
             [mark(line), html.Span(label(line["start"], figures.step)) if place % every == 0 else None],

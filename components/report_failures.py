@@ -8,16 +8,16 @@ from components import incidents
 from components.page import panel
 from components.report_tables import Links
 from components.tables import Column, plain
-from data import units
-from data.clock import Window
+from data.core import units
+from data.core.clock import Window
 from data.incidents.incident import Incident
 from data.reports import words
 from data.reports.failures import Failures
 from data.reports.lines import Row
-from data.transfers.causes import UNCLASSIFIED
-from data.transfers.patterns import NO_MESSAGE
+from data.transfers.error_classes import UNCLASSIFIED
+from data.transfers.error_patterns import NO_MESSAGE
 
-_MOST_CAUSES, _MOST_INCIDENTS = 8, 6
+_MAX_CAUSES, _MAX_INCIDENTS = 8, 6
 
 
 def sections(failures: Failures, links: Links) -> list[Any]:
@@ -41,7 +41,7 @@ def _rates(failures: Failures) -> list[Any]:
 
 
 def _causes(failures: Failures, links: Links) -> Any:
-    shown, rest = failures.causes[:_MOST_CAUSES], failures.causes[_MOST_CAUSES:]
+    shown, rest = failures.causes[:_MAX_CAUSES], failures.causes[_MAX_CAUSES:]
     if not shown:
         return html.Div("No attempt failed.", className="nothing")
     if rest:
@@ -57,12 +57,12 @@ def _causes(failures: Failures, links: Links) -> Any:
 
 
 def _incidents(failures: Failures, links: Links) -> list[Any]:
-    rest = len(failures.incidents) - _MOST_INCIDENTS
+    rest = len(failures.incidents) - _MAX_INCIDENTS
     note = f"{words.searched(failures)} {f'The exports have {rest:,} more.' * (rest > 0)}".strip()
     records = [
         {"title": one.title, "since": one.since, "failed": one.failed if one.kind != "silence" else None, "of": one}
         | {"error": one.errors[0].pattern if one.errors else None}
-        for one in failures.incidents[:_MOST_INCIDENTS]
+        for one in failures.incidents[:_MAX_INCIDENTS]
     ]
     columns = [Column("title", "Incident", 160, 3), Column("since", "When (UTC)", 120, 2)]
     columns += [Column("failed", "Failed", is_number=True), Column("error", "Commonest error", 160, 4)]

@@ -9,8 +9,8 @@ from dash import html
 
 from components.page import WINDOW, View
 from components.tables import Column, plain
-from data import clock, units
-from data.clock import INSTANT, Window
+from data.core import clock, units
+from data.core.clock import INSTANT, Window
 from data.reports import words
 from data.reports.figures import Figures
 from data.reports.lines import ENDS, Row, attempts, dimension
@@ -19,7 +19,7 @@ from data.reports.query import SPLITS
 
 METRICS = {"efficiency": "Success rate", "bytes": "Volume", "throughput": "Throughput", "failed": "Failures"}
 OWN = ("step", "split", "show")  # the page's parameters that mean nothing to other pages
-_MOST_NAMES, _MOST_TRENDS = 400, 30
+_MAX_NAMES, _MAX_TRENDS = 400, 30
 _NOTABLE_FALL = 0.02
 _LEFT, _RIGHT = partial(Column, width=90, grow=1), partial(Column, is_number=True)
 _BOTH_WAYS = {"efficiency": "Success", "efficiency_change": "± points", "bytes": "Volume", "throughput": "Throughput"}
@@ -102,7 +102,7 @@ def by_label(figures: Figures, section: str, title: str, links: Links) -> list[A
         *(_RIGHT("bytes_change", "± volume"), _RIGHT("throughput", "Throughput"), _RIGHT("coverage", "Coverage")),
     ]
     lines = _busiest(figures.section(section))
-    records = [line | {"attempts": None if line["bytes"] is None else attempts(line)} for line in lines[:_MOST_NAMES]]
+    records = [line | {"attempts": None if line["bytes"] is None else attempts(line)} for line in lines[:_MAX_NAMES]]
     addresses = dict.fromkeys(("efficiency", "attempts", "bytes", "throughput"), links.rows)
     addresses |= {"name": links.report, "failed": partial(links.to, "/errors")}
     return _cut(plain(records, columns, addresses, cells=_cells(links.view.bits)), len(records), len(lines))
@@ -115,7 +115,7 @@ def by_place(figures: Figures, section: str, title: str, links: Links) -> list[A
         record = records.setdefault(line["name"], {name: line[name] for name in ("name", "tier", "target")})
         record |= {line["direction"]: line, f"{line['direction']} link": links.rows(line)}
         record |= {f"{line['direction']} {field}": line[field] for field in _BOTH_WAYS}
-    shown = list(records.values())[:_MOST_NAMES]
+    shown = list(records.values())[:_MAX_NAMES]
     if section != "country":
         shown.sort(key=lambda record: record["tier"] or record["name"])
     columns = [_LEFT("name", title), *[Column("tier", "Tier")] * (section == "site"), _RIGHT("target", "Target")]
@@ -169,7 +169,7 @@ def trend(figures: Figures, metric: str, links: Links) -> list[Any]:
     def table(times: list[Any]) -> Any:
         records = [
             {"name": name} | {str(time): lines.get((name, time), {}).get(metric) for time in times}
-            for name in [None] * (len(names) > 1) + names[:_MOST_TRENDS]
+            for name in [None] * (len(names) > 1) + names[:_MAX_TRENDS]
         ]
         columns = [_LEFT("name", ""), *(_RIGHT(str(time), label(time, figures.step)) for time in times)]
         cells: dict[str, Any] = {str(time): partial(cell, time) for time in times}
@@ -181,7 +181,7 @@ def trend(figures: Figures, metric: str, links: Links) -> list[Any]:
     count = -(-len(times) // (16 if metric == "efficiency" else 12))
     size = -(-len(times) // max(count, 1))
     tables = [table(times[first : first + size]) for first in range(0, len(times), size or 1)]
-    return _cut(html.Div(tables, className="trend"), min(len(names), _MOST_TRENDS), len(names))
+    return _cut(html.Div(tables, className="trend"), min(len(names), _MAX_TRENDS), len(names))
 
 
 def pipelines(lines: Sequence[Row], links: Links) -> Any:

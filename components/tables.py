@@ -9,9 +9,9 @@ import dash_ag_grid as dag
 from dash import html
 
 from components.page import View, data
-from data import units
-from data.asking.answer import Answer
-from data.asking.query import ListQuery
+from data.core import units
+from data.query.query import ListQuery
+from data.query.result import Result
 
 REST_OF_SCREEN = "max(360px, 100vh / var(--zoom) - 230px)"
 Row = dict[str, Any]
@@ -124,16 +124,16 @@ def plain(
     return html.Div(grid, className="plain", tabIndex=0)
 
 
-def pager(view: View, query: ListQuery, answer: Answer, parameter: str = "offset") -> list[Any]:
+def pager(view: View, query: ListQuery, result: Result, parameter: str = "offset") -> list[Any]:
     """Says which rows are shown, and leads to the rest."""
-    first, count = query.offset, answer.rows.num_rows
+    first, count = query.offset, result.rows.num_rows
     parts: list[Any] = [
-        html.Span(f"Rows {first + 1:,} to {first + count:,}" if first or answer.next else units.counted(count, "row"))
+        html.Span(f"Rows {first + 1:,} to {first + count:,}" if first or result.next else units.counted(count, "row"))
     ]
     if first:
         parts.append(
             html.A("Previous", href=view.link(**{parameter: str(max(first - query.limit, 0))}), className="button")
         )
-    if answer.next:
+    if result.next:
         parts.append(html.A("Next", href=view.link(**{parameter: str(first + query.limit)}), className="button"))
     return parts

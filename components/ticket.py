@@ -5,8 +5,8 @@ from typing import Any
 from dash import html
 
 from components.page import icon
-from data import units
-from data.clock import Window
+from data.core import units
+from data.core.clock import Window
 from data.incidents.verdicts import Verdict
 
 _PEERS, _ERRORS = 12, 3

@@ -7,8 +7,8 @@ from urllib.parse import quote
 from dash import html
 
 from components import colours, timelines
-from data import units
-from data.transfers.timeline import TimeAxis
+from data.core import units
+from data.transfers.read.timeline import TimeAxis
 
 _TITLES = {
     "efficiency": "Efficiency",

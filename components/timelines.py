@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from components import colours
 from components.figures import Figure, figure, text
 from components.page import View
-from data import clock, units
-from data.clock import BINS, INSTANT, Bin, Window, iso
-from data.transfers.selection import DIMENSIONS
-from data.transfers.timeline import TimeAxis
+from data.core import clock, units
+from data.core.clock import BINS, INSTANT, Bin, Window, iso
+from data.transfers.read.filter import DIMENSIONS
+from data.transfers.read.timeline import TimeAxis
 
 Rows = Sequence[dict[str, Any]]
 STACKS = {name: title for name, title in DIMENSIONS.items() if not name.endswith("_endpoint")}

@@ -7,7 +7,7 @@ from dash import html
 
 from components import incidents, matrix
 from components.page import icon
-from data import units
+from data.core import units
 from data.incidents.incident import Incident
 
 _SHOWN = 4

@@ -4,7 +4,7 @@ from dash import html
 
 from components.controls import csv_link, search, select, transfer_filter_bar
 from components.page import Page, frame, panel
-from data.transfers.causes import SIDES
+from data.transfers.error_classes import SIDES
 
 
 def layout() -> html.Div:

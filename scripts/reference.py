@@ -10,14 +10,14 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
-from data.asking.query import ListQuery, Query
-from data.resources import RESOURCES
-from data.settings import Settings
-from data.transfers.selection import Selection
+from data.core.settings import Settings
+from data.query.query import ListQuery, Query
+from data.registry import RESOURCES
+from data.transfers.read.filter import TransferFilter
 
 DOCS = Path(__file__).parent.parent / "docs"
 _GENERATED = re.compile(r"(?<=<!-- python -m scripts.reference -->\n).*(?=<!-- end -->)", re.DOTALL)
-_FAMILIES = {"list": ListQuery, "transfer filters": Selection}
+_FAMILIES = {"list": ListQuery, "transfer filters": TransferFilter}
 
 
 def settings(model: type[BaseModel] = Settings, prefix: str = "") -> Iterator[tuple[str, FieldInfo, bool]]:

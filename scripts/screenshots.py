@@ -5,8 +5,8 @@ import sys
 import httpx
 from playwright.sync_api import sync_playwright
 
-from data.clock import DAY, WEEK, now
-from tests.programs import ROOT, program
+from data.core.clock import DAY, WEEK, now
+from tests.support.programs import ROOT, program
 
 
 def pictures(url: str) -> dict[str, tuple[str, str, int]]:

@@ -10,12 +10,12 @@ from playwright.sync_api import expect, sync_playwright
 from werkzeug.serving import make_server
 
 from app import create_app
-from data.asking.source import LocalSource
-from data.loading.load import Options, load_files, loading
-from data.resources import RESOURCES
+from data.ingest.load import Options, load_files, loading
+from data.query.source import LocalSource
+from data.registry import RESOURCES
 from data.store import Store
-from tests.messages import json_lines
-from tests.programs import program
+from tests.support.messages import json_lines
+from tests.support.programs import program
 
 # A figure that followed the machine's zone would pass unnoticed in UTC.
 os.environ["TZ"] = "Europe/Zurich"
@@ -63,9 +63,9 @@ def ingest(store, tmp_path):
 
 
 @pytest.fixture
-def ask(source):
+def query_rows(source):
     """The rows of a resource for a query string."""
-    return lambda resource, query="": source.ask(RESOURCES[resource].parse(parse_qsl(query))).records()
+    return lambda resource, query="": source.query(RESOURCES[resource].parse(parse_qsl(query))).records()
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@ import re
 import typer
 
 from cli.main import app
-from data.resources import RESOURCES
+from data.registry import RESOURCES
 from scripts import reference
-from tests.programs import ROOT
+from tests.support.programs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

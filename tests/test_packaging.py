@@ -3,9 +3,14 @@ import re
 
 import pytest
 
-from tests.installed import install, installed, repository, run  # noqa: F401
-from tests.messages import json_lines, message
-from tests.servers import running
+from tests.support.installed import (
+    install,
+    installed,  # noqa: F401
+    repository,
+    run,
+)
+from tests.support.messages import json_lines, message
+from tests.support.servers import running
 
 TOKEN = "0123456789abcdef"
 

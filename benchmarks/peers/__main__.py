@@ -26,11 +26,11 @@ from benchmarks.harness import Timing, report, report_timing, time_calls
 from benchmarks.peers import clickhouse, gridboard, influxdb, opensearch
 from benchmarks.peers.system import Loaded, Sums, differences
 from benchmarks.peers.workload import Workload, once
-from data.clock import DAY, Window
+from data.core.clock import DAY, Window
 
 _DAY, _WEEK, _YEAR = "the last 24 hours", "the last 7 days", "a year"
 _ROLLUPS = {"hourly": "hourly rollup", "daily": "daily rollup", "links": "sums by link"}
-_WARM_SECONDS, _TIMED_SECONDS, _MOST_REPEATS = 4, 4, 50
+_WARM_SECONDS, _TIMED_SECONDS, _MAX_REPEATS = 4, 4, 50
 _SAMPLE_HOURS = 2  # of messages, to find how small OpenSearch can make them
 
 
@@ -96,7 +96,7 @@ def measure(system: Any, rollup: str, window: Window) -> tuple[Timing, Sums]:
     while time.perf_counter() - began < _WARM_SECONDS:
         reply, calls = ask(), calls + 1
     repeats = round(_TIMED_SECONDS * calls / (time.perf_counter() - began))
-    return time_calls(ask, min(max(repeats, 3), _MOST_REPEATS), warm_up=0), system.sums(reply)
+    return time_calls(ask, min(max(repeats, 3), _MAX_REPEATS), warm_up=0), system.sums(reply)
 
 
 class Comparison:

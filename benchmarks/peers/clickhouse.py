@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from benchmarks.peers.system import Loaded, Sums, runs
 from benchmarks.peers.workload import MEASURES
-from data.clock import Window
+from data.core.clock import Window
 
 INSTALL = """ClickHouse was not found:
     pip install -r benchmarks/requirements.txt

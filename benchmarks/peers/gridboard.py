@@ -11,7 +11,7 @@ import orjson
 from benchmarks.harness import run_gridboard, serving
 from benchmarks.peers.system import Loaded, Sums, checked, client
 from benchmarks.peers.workload import MEASURES
-from data.clock import Window, iso
+from data.core.clock import Window, iso
 
 
 class Gridboard:

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 
 from benchmarks.peers.system import Sums, checked, runs, server
 from benchmarks.peers.workload import LABELS, MEASURES
-from data.clock import Window, iso
-from tests.programs import free_port
+from data.core.clock import Window, iso
+from tests.support.programs import free_port
 
 INSTALL = """InfluxDB 1 was not found. On Debian, `apt install influxdb`; or, with no service installed:
     apt-get download influxdb && dpkg -x influxdb_*.deb DIR

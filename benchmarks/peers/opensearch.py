@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 
 from benchmarks.peers.system import Loaded, Sums, checked, runs, server
 from benchmarks.peers.workload import LABELS, MEASURES
-from data.clock import Window, iso
-from tests.programs import free_port
+from data.core.clock import Window, iso
+from tests.support.programs import free_port
 
 INSTALL = """OpenSearch was not found. With Java 21 to be had from conda-forge:
     micromamba create -p DIR -c conda-forge opensearch

@@ -10,8 +10,8 @@ from typing import Any
 
 import httpx
 
-from data.clock import DAY, HOUR, MONTH, Bin, Window
-from data.transfers.plan import pieces
+from data.core.clock import DAY, HOUR, MONTH, Bin, Window
+from data.transfers.read.plan import pieces
 
 Sums = dict[tuple[str, ...], tuple[float, ...]]  # succeeded, failed and bytes, by link or by VO
 _TIERS = {"hourly": [HOUR], "daily": [DAY], "links": [HOUR, DAY, MONTH]}

@@ -10,8 +10,8 @@ import duckdb
 
 from benchmarks import grid
 from data import simulation
-from data.clock import DAY, HOUR, Window
-from data.loading.load import load_files, loading
+from data.core.clock import DAY, HOUR, Window
+from data.ingest.load import load_files, loading
 from data.simulation.files import WRITERS
 from data.store import Store
 

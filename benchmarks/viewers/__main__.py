@@ -22,9 +22,9 @@ from benchmarks.harness import Timing, report, report_timing, serving
 from benchmarks.peers.workload import Workload
 from benchmarks.viewers import audience, checking, feeding
 from benchmarks.viewers.browser import REFRESH_SECONDS, Log
-from data import clock
-from data.clock import HOUR, Window
-from data.settings import Settings
+from data.core import clock
+from data.core.clock import HOUR, Window
+from data.core.settings import Settings
 
 _P95_MS, _WORKER_MB = 300, 500
 _STEPS = 10  # in which memory is shown

@@ -17,7 +17,7 @@ import orjson
 from benchmarks.viewers.browser import Shown, components
 from benchmarks.viewers.feeding import Drop
 from data import simulation
-from data.clock import Window, iso
+from data.core.clock import Window, iso
 
 OLDEST_SECONDS = 30  # a page that lacks a file dropped this long before it was asked for is wrong
 _STATES = {"succeeded": "Ok", "failed": "Error"}

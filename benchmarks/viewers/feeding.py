@@ -14,12 +14,13 @@ from pathlib import Path
 import psutil
 
 from benchmarks.peers.workload import Workload, once
-from data import clock, simulation
-from data.clock import HOUR, TEN_MINUTES, Window
-from data.loading.load import loading
+from data import simulation
+from data.core import clock
+from data.core.clock import HOUR, TEN_MINUTES, Window
+from data.ingest.load import loading
 from data.store import Store
-from data.transfers.extent import extent
-from tests.programs import GRIDBOARD
+from data.transfers.read.extent import extent
+from tests.support.programs import GRIDBOARD
 
 _FILE_EVERY = timedelta(seconds=3)
 

@@ -7,11 +7,11 @@ from typing import Any
 from components import colours, timelines
 from components.figures import Figure, figure, text
 from components.page import View
-from data import clock, units
-from data.clock import Window
+from data.core import clock, units
+from data.core.clock import Window
 from data.pipelines.layout import SINGLE_RUN
-from data.topology import UNKNOWN
-from data.transfers.timeline import TimeAxis
+from data.topology.sites import UNKNOWN
+from data.transfers.read.timeline import TimeAxis
 
 Rows = Sequence[dict[str, Any]]
 STATUS_COLOURS = {
@@ -24,8 +24,8 @@ STATUS_COLOURS = {
     "SUSPENDED": colours.GREEN,
     "SUCCEEDED": colours.SLATE,
 }
-_MOST_SLICES = 8
-_MOST_LINKED = 60  # names in one address
+_MAX_SLICES = 8
+_MAX_LINKED = 60  # names in one address
 
 
 def status_pie(counts: Mapping[str, int], view: View) -> Figure:
@@ -41,12 +41,12 @@ def status_pie(counts: Mapping[str, int], view: View) -> Figure:
 def label_pie(name: str, counts: Mapping[str, int], view: View) -> Figure:
     """The largest, and the rest as one slice."""
     ranked = sorted(counts, key=lambda label: (-counts[label], label))
-    shown = ranked if len(ranked) <= _MOST_SLICES else ranked[: _MOST_SLICES - 1]
+    shown = ranked if len(ranked) <= _MAX_SLICES else ranked[: _MAX_SLICES - 1]
     rest, quiet = ranked[len(shown) :], {SINGLE_RUN: colours.SLATE, UNKNOWN: colours.GREY}
     palette = colours.of_series(label for label in shown if label not in quiet)
     slices = [(label, counts[label], quiet.get(label) or palette[label], view.link(**{name: label})) for label in shown]
     if rest:
-        link = view.link(**{name: rest[:_MOST_LINKED]})
+        link = view.link(**{name: rest[:_MAX_LINKED]})
         slices.append((f"{len(rest):,} others", sum(counts[label] for label in rest), "#5f6b7c", link))
     return _pie(slices)
 

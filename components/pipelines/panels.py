@@ -11,8 +11,8 @@ from components.pipelines.figures import length
 from components.pipelines.tables import duration_text, pipeline_link, run_link, status_text
 from components.tables import Row
 from components.tiles import tile
-from data import clock, units
-from data.clock import Window
+from data.core import clock, units
+from data.core.clock import Window
 from data.pipelines.states import EXECUTING
 
 TROUBLE_TITLES = {"failing": "Failing now", "stuck": "Stuck", "slow": "Unusually slow"}

@@ -10,9 +10,9 @@ from urllib.parse import urlencode
 import httpx
 import orjson
 
-from data.errors import GridboardError
+from ..core.errors import GridboardError
 
-MOST_BYTES = 256 * 10**6
+MAX_BYTES = 256 * 10**6
 
 
 class RemoteError(GridboardError):
@@ -30,7 +30,7 @@ class RemoteTimeoutError(RemoteError):
 class Client:
     """Safe to share between threads. `timeout` is in seconds, for a whole reply."""
 
-    def __init__(self, url: str, token: str | None = None, timeout: float = 30, most_bytes: int = MOST_BYTES) -> None:
+    def __init__(self, url: str, token: str | None = None, timeout: float = 30, most_bytes: int = MAX_BYTES) -> None:
         self.url, self.timeout, self._most_bytes = base_url(url), timeout, most_bytes
         if token and not (token.isascii() and token.isprintable() and token == token.strip()):
             raise GridboardError(f"The token for {self.url} must be printable ASCII with no blanks around it.")
@@ -51,9 +51,9 @@ class Client:
 
     def pages(self, resource: str, parameters: Iterable[tuple[str, str]] = ()) -> Iterator[dict[str, Any]]:
         """The answers that make up a whole list."""
-        yield (answer := self.get(resource, parameters))
-        while answer.get("next"):
-            yield (answer := self._answer(f"{resource}?{str(answer['next']).removeprefix('?')}"))
+        yield (result := self.get(resource, parameters))
+        while result.get("next"):
+            yield (result := self._answer(f"{resource}?{str(result['next']).removeprefix('?')}"))
 
     def fetch(self, path: str, body: bytes | None = None) -> bytes:
         """The reply to a GET of `/api/v1/PATH` or, given a JSON body, to a POST that changes nothing."""
@@ -74,10 +74,10 @@ class Client:
         return RemoteTimeoutError(self.url, f"no answer within {self.timeout:g} s")
 
     def _answer(self, path: str) -> dict[str, Any]:
-        answer = _object(self.fetch(path))
-        if not isinstance(answer.get("rows"), list):
+        result = _object(self.fetch(path))
+        if not isinstance(result.get("rows"), list):
             raise RemoteError(self.url, "its reply is not a Gridboard's answer")
-        return answer
+        return result
 
     def _fetch(self, path: str, body: bytes | None, deadline: float) -> bytes:
         method, headers = ("GET", {}) if body is None else ("POST", {"Content-Type": "application/json"})

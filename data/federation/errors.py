@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from data.errors import GridboardError
+from ..core.errors import GridboardError
 
 
 class CountedTwiceError(GridboardError):

@@ -7,16 +7,16 @@ from collections.abc import Hashable, Mapping, MutableMapping
 
 import cachetools
 
-from data.asking.answer import Answer
-from data.asking.query import Query
-from data.asking.source import Share, Source
-from data.clock import TEN_MINUTES, Window
-from data.federation.client import Client
-from data.federation.errors import CountedTwiceError
-from data.federation.member import Member
-from data.federation.overlaps import Overlaps
-from data.federation.round import Round
-from data.federation.visit import Question, Visit
+from ..core.clock import TEN_MINUTES, Window
+from ..query.query import Query
+from ..query.result import Result
+from ..query.source import Partial, Source
+from .client import Client
+from .errors import CountedTwiceError
+from .fanout import Fanout
+from .member import Member
+from .overlaps import Overlaps
+from .visit import Question, Visit
 
 
 class Federation(Source):
@@ -30,7 +30,7 @@ class Federation(Source):
         self._members = [Member(name, client) for name, client in clients.items()]
         # The same in each of a server's processes, since a loop may come back to any of them.
         self._id = hashlib.sha256(" ".join([socket.gethostname(), *sorted(names)]).encode()).hexdigest()[:16]
-        self._lookups: dict[str, Answer] = {}
+        self._lookups: dict[str, Result] = {}
         self._overlaps = Overlaps(self._start)
         self._lock = threading.Lock()
         # Windows that end now move on every 10 minutes, and older questions are then of no use.
@@ -38,21 +38,21 @@ class Federation(Source):
             1000, TEN_MINUTES.width.total_seconds()
         )
 
-    def ask(self, query: Query) -> Answer:
-        return self.visit(query).ask(query)
+    def query(self, query: Query) -> Result:
+        return self.visit(query).query(query)
 
-    def gather(self, query: Query, window: Window) -> Answer:
-        return self.visit((query, window)).gather(query, window)
+    def read(self, query: Query, window: Window) -> Result:
+        return self.visit((query, window)).read(query, window)
 
-    def share(self, query: Query, window: Window, via: tuple[str, ...] = ()) -> Share:
+    def read_partial(self, query: Query, window: Window, via: tuple[str, ...] = ()) -> Partial:
         if self._id in via:
             raise CountedTwiceError(
                 "This federation is among its own members. Remove the upstream that makes the loop."
             )
         return self._start(query, window, via).share()
 
-    def _start(self, query: Query, window: Window, via: tuple[str, ...] = ()) -> Round:
-        return Round(self._members, query, window, (*via, self._id))
+    def _start(self, query: Query, window: Window, via: tuple[str, ...] = ()) -> Fanout:
+        return Fanout(self._members, query, window, (*via, self._id))
 
     def visit(self, key: Hashable) -> Source:
         trail: list[Question] = []

@@ -5,10 +5,10 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
-from data.asking.source import Share
-from data.clock import Window
-from data.federation import wire
-from data.federation.client import Client, RemoteError, RemoteTimeoutError
+from ..core.clock import Window
+from ..query.source import Partial
+from . import wire
+from .client import Client, RemoteError, RemoteTimeoutError
 
 _TRIAL_SECONDS = 0.5
 _ANYTHING = "*"
@@ -16,7 +16,7 @@ _ANYTHING = "*"
 
 @dataclass(frozen=True)
 class Reply:
-    share: Share
+    share: Partial
     seconds: float
 
 

@@ -4,17 +4,17 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from data.asking.answer import Answer
-from data.asking.query import Query
-from data.clock import Window
-from data.errors import GridboardError
-from data.federation.round import Round
-from data.notes import noting
-from data.pipelines import joining
-from data.pipelines.selection import RunSelection
-from data.replicas import completeness
-from data.transfers import spans
-from data.transfers.query import Transfers
+from ..core.clock import Window
+from ..core.errors import GridboardError
+from ..pipelines import joining
+from ..pipelines.selection import RunSelection
+from ..query.notes import noting
+from ..query.query import Query
+from ..query.result import Result
+from ..replicas import completeness
+from ..transfers import spans
+from ..transfers.read.transfers import Transfers
+from .fanout import Fanout
 
 _RECHECK_SECONDS = 60
 
@@ -22,18 +22,18 @@ _RECHECK_SECONDS = 60
 class Overlaps:
     """`start` sends a question to the members."""
 
-    def __init__(self, start: Callable[[Query, Window], Round]) -> None:
+    def __init__(self, start: Callable[[Query, Window], Fanout]) -> None:
         self._start = start
         self._found: list[spans.Overlap] = []
         self._checked = float("-inf")
 
-    def gather(self, query: Query, window: Window, ask: Callable[[Query, Window], Answer]) -> Answer:
+    def read(self, query: Query, window: Window, ask: Callable[[Query, Window], Result]) -> Result:
         """`ask` gives the members' shares of any query, merged."""
         match query:
             case RunSelection():
-                return joining.gather(query, window, ask)
+                return joining.read(query, window, ask)
             case completeness.Completeness():
-                return completeness.gather(query, window, ask)
+                return completeness.read(query, window, ask)
             case Transfers():
                 self._recheck(window)
                 warning = spans.warning(self._found, window, query.filters())
@@ -44,5 +44,5 @@ class Overlaps:
         """Only a warning depends on it, and most questions should not pay for that."""
         if time.monotonic() - self._checked > _RECHECK_SECONDS:
             with suppress(GridboardError):  # the question itself meets the same fault
-                self._found = spans.overlaps(self._start(spans.FeedSpans(), window).share().answer)
+                self._found = spans.overlaps(self._start(spans.FeedSpans(), window).share().result)
                 self._checked = time.monotonic()

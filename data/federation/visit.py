@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
-from data.asking.answer import Answer
-from data.asking.query import Query
-from data.asking.source import Source
-from data.clock import Window
-from data.errors import GridboardError
-from data.federation.overlaps import Overlaps
-from data.federation.round import EMPTY_STORE, Round
+from ..core.clock import Window
+from ..core.errors import GridboardError
+from ..query.query import Query
+from ..query.result import Result
+from ..query.source import Source
+from .fanout import EMPTY_STORE, Fanout
+from .overlaps import Overlaps
 
 Question = tuple[Query, Window]
 
@@ -24,10 +24,10 @@ class Visit(Source):
 
     def __init__(
         self,
-        start: Callable[[Query, Window], Round],
+        start: Callable[[Query, Window], Fanout],
         likely: Iterable[Question],
         trail: list[Question],
-        lookups: dict[str, Answer],
+        lookups: dict[str, Result],
         overlaps: Overlaps,
     ) -> None:
         self._start, self._trail, self._lookups, self._overlaps = start, trail, lookups, overlaps
@@ -35,30 +35,30 @@ class Visit(Source):
         self._missing: set[str] = set()
         self._lock = threading.Lock()
 
-    def ask(self, query: Query) -> Answer:
+    def query(self, query: Query) -> Result:
         self.expect(query)
-        answer = query.answer(self)
+        result = query.execute(self)
         with self._lock:  # a query that is worked out from others lacks whoever they lack
-            return replace(answer, missing=tuple(sorted(self._missing)))
+            return replace(result, missing=tuple(sorted(self._missing)))
 
-    def gather(self, query: Query, window: Window) -> Answer:
+    def read(self, query: Query, window: Window) -> Result:
         self._round(query, window)  # members seldom overlap, so it need not wait until that is known
-        return self._overlaps.gather(query, window, self._merged)
+        return self._overlaps.read(query, window, self._merged)
 
-    def _merged(self, query: Query, window: Window) -> Answer:
-        answer = self._round(query, window).share().answer
+    def _merged(self, query: Query, window: Window) -> Result:
+        result = self._round(query, window).share().result
         with self._lock:
-            self._missing.update(answer.missing)
+            self._missing.update(result.missing)
             if (query, window) not in self._trail:
                 self._trail.append((query, window))
         if _is_lookup(query):
-            self._lookups[query.resource] = answer
-        return answer
+            self._lookups[query.resource] = result
+        return result
 
     def expect(self, *queries: Query) -> None:
         _Rehearsal(self._round, self._lookups).expect(*queries)
 
-    def _round(self, query: Query, window: Window) -> Round:
+    def _round(self, query: Query, window: Window) -> Fanout:
         with self._lock:
             if (query, window) not in self._rounds:
                 self._rounds[query, window] = self._start(query, window)
@@ -68,10 +68,10 @@ class Visit(Source):
 class _Rehearsal(Source):
     """Runs a query on old lookups, sending each question that it comes to, until it needs a real answer."""
 
-    def __init__(self, send: Callable[[Query, Window], Round], lookups: dict[str, Answer]) -> None:
+    def __init__(self, send: Callable[[Query, Window], Fanout], lookups: dict[str, Result]) -> None:
         self._send, self._lookups = send, lookups
 
-    def gather(self, query: Query, window: Window) -> Answer:
+    def read(self, query: Query, window: Window) -> Result:
         self._send(query, window)
         if not _is_lookup(query):
             raise GridboardError("only the members know")
@@ -80,7 +80,7 @@ class _Rehearsal(Source):
     def expect(self, *queries: Query) -> None:
         for query in queries:
             with suppress(GridboardError):  # whoever really asks it meets any real error
-                query.answer(self)
+                query.execute(self)
 
 
 def _is_lookup(query: Query) -> bool:

@@ -7,11 +7,11 @@ import orjson
 import pyarrow as pa
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError, model_validator
 
-from data.asking.answer import Answer
-from data.asking.query import Query
-from data.asking.source import Share
-from data.clock import Window
-from data.errors import QueryError
+from ..core.clock import Window
+from ..core.errors import QueryError
+from ..query.query import Query
+from ..query.result import Result
+from ..query.source import Partial
 
 MEDIA_TYPE = "application/vnd.gridboard.share"
 _SIGNATURE = b"Gridboard share 1\n"
@@ -33,7 +33,7 @@ class _Question(BaseModel):
 
 
 class _Envelope(BaseModel):
-    facts: dict[str, Any]
+    metadata: dict[str, Any]
     missing: tuple[str, ...]
     stores: tuple[str, ...]
 
@@ -56,9 +56,9 @@ def read_question(kind: type[Query], body: bytes) -> tuple[Query, Window, tuple[
     return query, Window(question.start, question.end), question.via
 
 
-def write_share(share: Share) -> bytes:
-    envelope = {"facts": share.answer.facts, "missing": share.answer.missing, "stores": share.stores}
-    rows = share.answer.rows.replace_schema_metadata({"gridboard": orjson.dumps(envelope)})
+def write_share(share: Partial) -> bytes:
+    envelope = {"metadata": share.result.metadata, "missing": share.result.missing, "stores": share.stores}
+    rows = share.result.rows.replace_schema_metadata({"gridboard": orjson.dumps(envelope)})
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, rows.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
         writer.write_table(rows)
@@ -66,7 +66,7 @@ def write_share(share: Share) -> bytes:
     return _heading(stream) + stream
 
 
-def read_share(content: bytes, window: Window) -> Share:
+def read_share(content: bytes, window: Window) -> Partial:
     """Raises ValueError for anything but a whole share."""
     stream = content[len(_heading(b"")) :]
     if not content.startswith(_heading(stream)):
@@ -74,8 +74,8 @@ def read_share(content: bytes, window: Window) -> Share:
     rows = pa.ipc.open_stream(stream).read_all()
     rows.validate(full=True)
     envelope = _Envelope.model_validate_json((rows.schema.metadata or {}).get(b"gridboard", b""))
-    answer = Answer(window, rows.replace_schema_metadata(), envelope.facts, missing=envelope.missing)
-    return Share(answer, envelope.stores)
+    result = Result(window, rows.replace_schema_metadata(), envelope.metadata, missing=envelope.missing)
+    return Partial(result, envelope.stores)
 
 
 def _heading(stream: bytes) -> bytes:

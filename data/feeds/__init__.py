@@ -1,7 +1,7 @@
 """One module for each input format. Listing its feed here is all that `ingest` needs."""
 
-from data.feeds import aggregated, downtimes, fts, pipelines, replicas, sites, storage
-from data.feeds.feed import Feed
+from . import aggregated, downtimes, fts, pipelines, replicas, sites, storage
+from .feed import Feed
 
 FEEDS: tuple[Feed, ...] = (
     fts.FEED,

@@ -1,10 +1,10 @@
 """The table of transfers that were aggregated elsewhere."""
 
-from data.feeds import labels
-from data.feeds.feed import LOAD, TableFeed
-from data.tables import Column, TableSpec
-from data.transfers import imported, raw
-from data.transfers.layout import COUNTS, LABELS
+from ..transfers.schema import COUNTS, LABELS
+from ..transfers.write import aggregated, records
+from . import labels
+from .feed import LOAD, TableFeed
+from .table_spec import Column, TableSpec
 
 _SPEC = TableSpec(
     "aggregated transfers",
@@ -24,7 +24,7 @@ _SQL = f"""
         CASE
             WHEN epoch_ms("end") <= epoch_ms(start)
                 THEN 'end is not after start: a row covers the time from start up to end, so a day ends on the next'
-            WHEN NOT {raw.plausible_time("epoch_ms(start)")} THEN 'start is not between the year 2000 and tomorrow'
+            WHEN NOT {records.plausible_time("epoch_ms(start)")} THEN 'start is not between the year 2000 and tomorrow'
             WHEN "end" > start + INTERVAL 30 YEAR THEN 'end is over 30 years after start'
             ELSE '{LOAD}'
         END AS verdict,
@@ -40,4 +40,4 @@ _SQL = f"""
         bytes
     FROM rows"""
 
-FEED = TableFeed("aggregated", imported.TARGET, _SPEC, _SQL)
+FEED = TableFeed("aggregated", aggregated.TARGET, _SPEC, _SQL)

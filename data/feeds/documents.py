@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import orjson
 
-from data.errors import InputError
+from ..core.errors import InputError
 
 LARGEST_FILE = 200 * 10**6
 # How a pattern for a file's opening bytes begins: editors add a BOM, and people add blank lines.

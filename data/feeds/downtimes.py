@@ -9,12 +9,12 @@ from xml.etree.ElementTree import Element
 
 import pyarrow as pa
 
-from data.feeds.documents import OPENING, read_xml
-from data.feeds.feed import LOAD, FileFeed, TableFeed
-from data.feeds.privacy import scrub
-from data.incidents.downtimes import TARGET
-from data.store import db
-from data.tables import Column, TableSpec
+from ..store import db
+from ..topology.downtimes import TARGET
+from .documents import OPENING, read_xml
+from .feed import LOAD, FileFeed, TableFeed
+from .privacy import scrub
+from .table_spec import Column, TableSpec
 
 _BACKWARDS = "end is not after start"
 # An outage of a site's computing excuses no transfer.

@@ -7,8 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from data.store.staged import Target
-from data.tables import TableSpec
+from ..store.staged import Target
+from .table_spec import TableSpec
 
 # Besides its target's columns, a feed's SQL gives every row `n` (passed through) and a `verdict`: one of
 # these two, or else the reason why the row is set aside. From a message feed, NULL means "not mine".

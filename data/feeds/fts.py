@@ -1,9 +1,9 @@
 """FTS completion messages, of every version: one for each attempt to copy a file."""
 
-from data.feeds import labels
-from data.feeds.feed import LOAD, SKIP, MessageFeed
-from data.feeds.privacy import scrub
-from data.transfers import raw
+from ..transfers.write import records
+from . import labels
+from .feed import LOAD, SKIP, MessageFeed
+from .privacy import scrub
 
 # Read as text: versions before 3.5 quote their numbers, and MONIT turns some into floats.
 _FIELDS = [
@@ -59,15 +59,15 @@ _SQL = f"""
                 THEN '{SKIP}' END
             WHEN coalesce(state, '') NOT IN ('ok', 'error', 'abort')
                 THEN 't_final_transfer_state is not Ok, Error or Abort'
-            WHEN NOT {raw.plausible_time("end_ms")}
+            WHEN NOT {records.plausible_time("end_ms")}
                 THEN 'tr_timestamp_complete is not a time in milliseconds between the year 2000 and tomorrow'
-            WHEN state = 'ok' AND coalesce(size > {raw.LARGEST_SIZE}, true)
+            WHEN state = 'ok' AND coalesce(size > {records.LARGEST_SIZE}, true)
                 THEN 'file_size is not a number of bytes up to 1 PB'
             ELSE '{LOAD}'
         END AS verdict,
         md5_number_lower(concat_ws('|', 'fts', coalesce(server, ''), job, file, coalesce(start_ms, 0), end_ms,
                                    CASE WHEN file = '' THEN dst_url END)) AS id,
-        {raw.span_columns("start_ms", "end_ms")},
+        {records.span_columns("start_ms", "end_ms")},
         'fts' AS technology,
         if(server != '', server, {labels.label(labels.instance("$instance"))}) AS instance,
         {labels.label("plain_vo", labels.vo("$vo"))} AS vo,
@@ -93,4 +93,4 @@ _TYPED = {
     "job_metadata": {"simulated": "VARCHAR"},
 }
 
-FEED = MessageFeed("fts", raw.TARGET, {**dict.fromkeys(_FIELDS, "VARCHAR"), **_TYPED}, _SQL, signs=('"tr_id"',))
+FEED = MessageFeed("fts", records.TARGET, {**dict.fromkeys(_FIELDS, "VARCHAR"), **_TYPED}, _SQL, signs=('"tr_id"',))

@@ -1,7 +1,7 @@
 """SQL that spells labels one way, whichever feed they come from."""
 
-from data.feeds.privacy import scrub
-from data.topology import UNKNOWN
+from ..topology.sites import UNKNOWN
+from .privacy import scrub
 
 
 def label(*candidates: str) -> str:

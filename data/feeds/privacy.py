@@ -1,6 +1,6 @@
 """SQL that takes people's certificate names (DNs) and credentials out of text before it is stored."""
 
-from data.sql import replace_sql
+from ..core.sql import replace_sql
 
 _IS = r"(?: ?= ?|%3D|\\u003d)"
 _BEFORE = r"(?:\\?/|%2F|\b)"

@@ -2,22 +2,22 @@
 
 from datetime import timedelta
 
-from data import clock
-from data.asking.source import Source
-from data.clock import DAY, HOUR, TEN_MINUTES, Bin, Window
-from data.incidents.resolution import fine_part
-from data.incidents.silence import Activity
-from data.store.frames import Frame
-from data.transfers.layout import COUNTS
-from data.transfers.query import Transfers
-from data.transfers.selection import Selection
+from ..core import clock
+from ..core.clock import DAY, HOUR, TEN_MINUTES, Bin, Window
+from ..query.source import Source
+from ..store.columns import Columns
+from ..transfers.read.filter import TransferFilter
+from ..transfers.read.transfers import Transfers
+from ..transfers.schema import COUNTS
+from .resolution import fine_part
+from .silence import Activity
 
 # Ten-minute bins notice a silence soon; hours remember what was usual before a long one.
 _RECENT, _HISTORY = timedelta(hours=4), timedelta(days=4)
 _LONGEST, _BEFORE = timedelta(days=7), timedelta(days=1)
 
 
-def activity(source: Source, grid: Selection, window: Window, finest: Bin) -> list[Activity]:
+def activity(source: Source, grid: TransferFilter, window: Window, finest: Bin) -> list[Activity]:
     end = min(window.end, clock.now())
     if finest >= DAY or end <= window.start:
         return []
@@ -30,20 +30,20 @@ def activity(source: Source, grid: Selection, window: Window, finest: Bin) -> li
     return [_read(source, grid, span, bin) for bin, span in spans.items() if span.length]
 
 
-def _read(source: Source, grid: Selection, window: Window, bin: Bin) -> Activity:
+def _read(source: Source, grid: TransferFilter, window: Window, bin: Bin) -> Activity:
     whole = grid.within(TEN_MINUTES.widen(window))
     groups = {"labels": ("technology", "instance"), "sources": ("src",), "destinations": ("dst",)}
-    queries = {name: whole.turned_into(Transfers, by=by, bin=bin.name) for name, by in groups.items()}
+    queries = {name: whole.convert_to(Transfers, by=by, bin=bin.name) for name, by in groups.items()}
     source.expect(*queries.values())
     # Not `ask`, which leaves out a feed whose records another repeats: that feed is not silent.
     sums = {
-        name: Frame.of(source.gather(query, whole.window(source)).rows.select(["time", *query.by, *COUNTS]))
+        name: Columns.of(source.read(query, whole.window(source)).rows.select(["time", *query.by, *COUNTS]))
         for name, query in queries.items()
     }
 
-    def counts(group: str, dimension: str) -> Frame:
+    def counts(group: str, dimension: str) -> Columns:
         rows = sums[group]
-        return Frame(name=rows[dimension], time=rows["time"], count=sum(rows[count] for count in COUNTS))
+        return Columns(name=rows[dimension], time=rows["time"], count=sum(rows[count] for count in COUNTS))
 
     rows = {subject: [counts("labels", subject)] for subject in groups["labels"]}
     rows["site"] = [counts("sources", "src"), counts("destinations", "dst")]

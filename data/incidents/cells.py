@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from data.clock import HOUR, Window
-from data.store.frames import Coded, Frame, groups, joined
-from data.topology import UNKNOWN
-from data.transfers.causes import USER
+from ..core.clock import HOUR, Window
+from ..store.columns import Columns, DictionaryColumn, groups, joined
+from ..topology.sites import UNKNOWN
+from ..transfers.error_classes import USER
 
 ANY = -1
 SOURCE, DESTINATION, BOTH = "source", "destination", "both"
@@ -31,7 +31,7 @@ class Cells:
     """Each row lies in one bin and on one route: a source, a destination and an instance."""
 
     def __init__(self, sums: pa.Table, cuts: list[Window]) -> None:
-        rows = Frame.of(sums.select(["time", "src", "dst", "instance", "pattern", "side", "count"]))
+        rows = Columns.of(sums.select(["time", "src", "dst", "instance", "pattern", "side", "count"]))
         # Users' own errors say nothing about anyone's health.
         rows = rows.rows(np.flatnonzero(rows["side"].each(lambda side: side != USER)))
         ends, instances = joined([rows["src"], rows["dst"]]), joined([rows["instance"]])
@@ -100,6 +100,6 @@ class Cells:
         return suspect.kind == "site" and self.sites[suspect.site] == UNKNOWN
 
 
-def bin_numbers(times: Coded, cuts: list[Window]) -> np.ndarray:
+def bin_numbers(times: DictionaryColumn, cuts: list[Window]) -> np.ndarray:
     """A time is the start of a bin, and so lies before the start of one that is clipped."""
     return times.each(partial(bisect_right, [cut.end for cut in cuts]), np.int32)

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data.incidents.cells import ANY, BOTH, DESTINATION, SOURCE, Cells, Suspect
-from data.incidents.likelihood import Rates, best_spans, evidence, most_evidence, shows_recovery
+from .cells import ANY, BOTH, DESTINATION, SOURCE, Cells, Suspect
+from .likelihood import Rates, best_spans, evidence, most_evidence, shows_recovery
 
 SIGNIFICANT = 13.0  # a log likelihood ratio; thousands of links and spans are tried
-LEAST_FAILURES = 8
-MOST_FAULTS = 60
+MIN_FAILURES = 8
+MAX_FAULTS = 60
 _LINK_BLIP, _SITE_BLIP = 30, 15  # fewer failures than this within a single bin are one unlucky job
 _SUPPORT = 2.5  # the evidence that must remain without a suspect's worst peer
 _MANY_LINKS = 4  # so many failing links of one site are its fault, whatever its others do
@@ -42,7 +42,7 @@ class Fault:
 class Detector:
     def __init__(self, cells: Cells) -> None:
         self.cells = cells
-        self._suspects, self._members = cells.suspects(LEAST_FAILURES)
+        self._suspects, self._members = cells.suspects(MIN_FAILURES)
         self.unexplained = np.ones(len(cells.route), bool)
         self._tally = np.zeros((2, len(self._suspects) + 1, cells.bins), np.int64)
         self._counts = self._tally[:, 1:]  # successes and failures, by suspect and bin
@@ -60,7 +60,7 @@ class Detector:
 
     def faults(self) -> list[Fault]:
         found: list[Fault] = []
-        while len(found) < MOST_FAULTS and (fault := self._likeliest()):
+        while len(found) < MAX_FAULTS and (fault := self._likeliest()):
             found.append(fault)
             # The bins in which it began and ended hold some of its failures too.
             explained = self.rows(fault.suspect, fault.first - 1, fault.end + 1)
@@ -106,7 +106,7 @@ class Detector:
         bins = np.arange(self.cells.bins)
         count = (failed * ((first[:, None] <= bins) & (bins < end[:, None]))).sum(axis=1)
         order = np.argsort(self._handicap[places] - scores, kind="stable")
-        enough = (scores >= SIGNIFICANT) & (count >= np.where(end - first > 1, LEAST_FAILURES, self._blips[places]))
+        enough = (scores >= SIGNIFICANT) & (count >= np.where(end - first > 1, MIN_FAILURES, self._blips[places]))
         return [
             Lead(self._suspects[places[n]], int(first[n]), int(end[n]), int(count[n])) for n in order[enough[order]]
         ]

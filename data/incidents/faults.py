@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from data import clock, units
-from data.clock import Window
-from data.incidents.cells import ANY, DESTINATION, SOURCE, Cells, Suspect
-from data.incidents.detector import Detector, Fault
-from data.incidents.incident import Incident, TopError
-from data.incidents.likelihood import Rates
-from data.store.frames import Frame, added
+from ..core import clock, units
+from ..core.clock import Window
+from ..store.columns import Columns, added
+from .cells import ANY, DESTINATION, SOURCE, Cells, Suspect
+from .detector import Detector, Fault
+from .incident import Incident, TopError
+from .likelihood import Rates
 
 _TOP_ERRORS = 3
 _PEERS = {SOURCE: "destinations", DESTINATION: "sources"}
@@ -81,7 +81,7 @@ def _peers(links: Counter[tuple[str, str]], own: list[str]) -> list[str]:
 
 def _top_errors(cells: Cells, rows: np.ndarray) -> list[TopError]:
     failures = rows[cells.failed[rows] > 0]
-    sums = added([Frame(pattern=cells.patterns[failures], count=cells.failed[failures])], ["pattern"], ["count"])
+    sums = added([Columns(pattern=cells.patterns[failures], count=cells.failed[failures])], ["pattern"], ["count"])
     top = sums.rows(np.argsort(-sums["count"], kind="stable")[:_TOP_ERRORS])
     return [TopError(**row) for row in top.table().to_pylist()]
 

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from data.asking.private import PRIVATE
-from data.topology import UNKNOWN
+from ..query.private import PRIVATE
+from ..topology.sites import UNKNOWN
 
 _FEEDS = {"fts": "FTS", "xrootd": "XRootD", "eos": "EOS", "alice": "ALICE", UNKNOWN: "The unnamed"}
 _ROLES = {"source": "as a source", "destination": "as a destination", "both": "in both directions"}

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
-from data.asking.answer import Answer
-from data.clock import BINS, BinName, Window
-from data.store.frames import Coded, Frame, added
-from data.store.reader import Reader, Results
-from data.transfers import error_sums, sums
-from data.transfers.causes import causes_of
-from data.transfers.selection import Selection
+from ..core.clock import BINS, BinName, Window
+from ..query.result import Result
+from ..store.columns import Columns, DictionaryColumn, added
+from ..store.reader import Reader, Results
+from ..transfers.error_classes import causes_of
+from ..transfers.read import error_sums, sums
+from ..transfers.read.filter import TransferFilter
 
 _LINK = ("src", "dst", "instance")
 _KEYS = ("time", *_LINK, "pattern")
@@ -30,7 +30,7 @@ class Sum(BaseModel):
     side: str | None
 
 
-class LinkSums(Selection):
+class LinkSums(TransferFilter):
     """Successes, and failures of each pattern and class, by link, instance and bin. Rows are in no order."""
 
     resource = "link_sums"
@@ -38,22 +38,22 @@ class LinkSums(Selection):
 
     bin: BinName = "10m"
 
-    def read(self, reader: Reader, window: Window) -> Answer:
+    def read(self, reader: Reader, window: Window) -> Result:
         # These are large, and it is the incidents found in them that are kept.
         bin, reader = BINS[self.bin], replace(reader, results=Results(0))
         totals = sums.read(reader, self, window, _LINK, bin, measures=("succeeded",))
         totals = totals.rows(np.flatnonzero(totals["succeeded"]))
-        no_pattern = Coded.constant(None, totals.size)
-        successes = Frame({name: totals[name] for name in _KEYS[:-1]}, pattern=no_pattern, count=totals["succeeded"])
+        no_pattern = DictionaryColumn.constant(None, totals.size)
+        successes = Columns({name: totals[name] for name in _KEYS[:-1]}, pattern=no_pattern, count=totals["succeeded"])
         failures = error_sums.counts(reader, self, window, bin, _LINK)
-        return Answer(window, pa.concat_tables([rows.table(coded=True) for rows in (successes, failures)]))
+        return Result(window, pa.concat_tables([rows.table(coded=True) for rows in (successes, failures)]))
 
-    def merge(self, shares: Answer) -> Answer:
-        return replace(shares, rows=added([Frame.of(shares.rows)], _KEYS, ["count"]).table(coded=True))
+    def merge(self, partials: Result) -> Result:
+        return replace(partials, rows=added([Columns.of(partials.rows)], _KEYS, ["count"]).table(coded=True))
 
-    def finish(self, answer: Answer) -> Answer:
-        rows, patterns = answer.rows, Coded.of(answer.rows["pattern"])
+    def finish(self, result: Result) -> Result:
+        rows, patterns = result.rows, DictionaryColumn.of(result.rows["pattern"])
         causes = causes_of(patterns.values)
         for name in ("cause", "side"):
             rows = rows.append_column(name, causes[name].dictionary_encode().take(patterns.codes))
-        return replace(answer, rows=rows)
+        return replace(result, rows=rows)

@@ -5,19 +5,19 @@ from typing import Any
 
 import pyarrow as pa
 
-from data import clock
-from data.asking.answer import Answer
-from data.asking.query import ListQuery
-from data.asking.source import Source
-from data.clock import DAY, INSTANT, Window
-from data.incidents import faults
-from data.incidents.detector import LEAST_FAILURES
-from data.incidents.downtimes import Downtimes
-from data.incidents.incident import Incident
-from data.incidents.survey import survey
-from data.transfers.layout import LABELS
-from data.transfers.query import Transfers
-from data.transfers.selection import Selection
+from ..core import clock
+from ..core.clock import DAY, INSTANT, Window
+from ..query.query import ListQuery
+from ..query.result import Result
+from ..query.source import Source
+from ..topology.downtimes import Downtimes
+from ..transfers.read.filter import TransferFilter
+from ..transfers.read.transfers import Transfers
+from ..transfers.schema import LABELS
+from . import faults
+from .detector import MIN_FAILURES
+from .incident import Incident
+from .survey import survey
 
 LONGEST_WINDOW = timedelta(days=400)
 
@@ -31,7 +31,7 @@ _TYPES = {
 _SCHEMA = pa.schema({name: _TYPES.get(name, pa.string()) for name in Incident.model_fields})
 
 
-class Incidents(Selection, ListQuery):
+class Incidents(TransferFilter, ListQuery):
     """The fewest causes that explain the window's failures and silences, worst first.
 
     The whole grid is examined, and filters on places then keep the incidents that touch those places.
@@ -41,21 +41,21 @@ class Incidents(Selection, ListQuery):
     resource = "incidents"
     Row = Incident
 
-    def answer(self, source: Source) -> Answer:
+    def execute(self, source: Source) -> Result:
         window = self.window(source)
         window = Window(max(window.start, min(window.end, DAY.floor(clock.now())) - LONGEST_WINDOW), window.end)
-        grid = Selection(**{name: getattr(self, name) for name in (*LABELS, "names")}).within(window)
+        grid = TransferFilter(**{name: getattr(self, name) for name in (*LABELS, "names")}).within(window)
         downtimes = Downtimes(names=self.names).within(Window(window.start - 14 * DAY.width, window.end))
         source.expect(downtimes)
         parts, found, silences = source.kept(grid, lambda: survey(source, grid, window))
         everything = [one.model_copy(update={"failed_here": n}) for one, n in self._touching(source, found, window)]
         everything += [one.model_copy() for one in silences if self._concerns(one)]
-        declared = source.ask(downtimes).records()
+        declared = source.query(downtimes).records()
         for incident in everything:
             incident.in_downtime = _in_downtime(incident, declared)
             incident.title = f"{incident.name} {incident.trouble}"
         examined = [run.iso() for run in clock.merged([part.window for part in parts])]
-        return self.finish(Answer(window, as_rows(everything), {"examined": examined}))
+        return self.finish(Result(window, as_rows(everything), {"examined": examined}))
 
     def _places(self) -> dict[str, tuple[str, ...]]:
         return {name: values for name, values in self.filters().items() if name not in LABELS}
@@ -64,11 +64,11 @@ class Incidents(Selection, ListQuery):
         """Each with its failures at the selected places."""
         if not (found and self._places()):
             return [(one.incident, one.incident.failed) for one in found]
-        rows = source.ask(self.turned_into(Transfers, by=("src", "dst")).within(window)).rows
+        rows = source.query(self.convert_to(Transfers, by=("src", "dst")).within(window)).rows
         links = set(zip(rows["src"].to_pylist(), rows["dst"].to_pylist(), strict=True))
         shares = [sum(failed for link, failed in one.links.items() if link in links) for one in found]
         # A few failures could be background; but on one quiet link they are all that there is.
-        least = min(LEAST_FAILURES, max(sum(rows["failed"].to_pylist()) // 2, 1))
+        least = min(MIN_FAILURES, max(sum(rows["failed"].to_pylist()) // 2, 1))
         return [(one.incident, share) for one, share in zip(found, shares, strict=True) if share >= least]
 
     def _concerns(self, incident: Incident) -> bool:
@@ -76,8 +76,8 @@ class Incidents(Selection, ListQuery):
         return not (incident.site and self._places()) or any(map(incident.involves, sites))
 
 
-def incidents(answer: Answer) -> list[Incident]:
-    return [Incident(**row) for row in answer.records()]
+def incidents(result: Result) -> list[Incident]:
+    return [Incident(**row) for row in result.records()]
 
 
 def as_rows(found: list[Incident]) -> pa.Table:

@@ -6,14 +6,14 @@ from datetime import datetime
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
-from data.asking.answer import Answer
-from data.asking.query import Query
-from data.asking.source import Source
-from data.clock import BINS, Bin, BinName, Window
-from data.store import db
-from data.store.reader import Reader
-from data.transfers import coverage
-from data.transfers.layout import PERIODS
+from ..core.clock import BINS, Bin, BinName, Window
+from ..query.query import Query
+from ..query.result import Result
+from ..query.source import Source
+from ..store import db
+from ..store.reader import Reader
+from ..transfers import coverage
+from ..transfers.schema import PERIODS
 
 
 class Since(BaseModel):
@@ -28,16 +28,16 @@ class Resolution(Query):
 
     bin: BinName = "10m"
 
-    def read(self, reader: Reader, window: Window) -> Answer:
+    def read(self, reader: Reader, window: Window) -> Result:
         runs = [run for periods in reader.snapshot.paths(PERIODS) for run in coverage.counted_runs(periods)]
         coarse = [run.clip(window).end for bin, run in runs if bin > BINS[self.bin] and run.overlaps(window)]
-        return Answer(window, pa.table({"since": pa.array([max([window.start, *coarse])], pa.timestamp("us"))}))
+        return Result(window, pa.table({"since": pa.array([max([window.start, *coarse])], pa.timestamp("us"))}))
 
-    def merge(self, shares: Answer) -> Answer:
-        return replace(shares, rows=db.table("SELECT max(since) AS since FROM shares", shares=shares.rows))
+    def merge(self, partials: Result) -> Result:
+        return replace(partials, rows=db.table("SELECT max(since) AS since FROM partials", partials=partials.rows))
 
 
 def fine_part(source: Source, window: Window, bin: Bin) -> Window:
     """Cutting a day's row into hours is slow, and puts all of its counts into the last one."""
-    [row] = source.ask(Resolution(bin=bin.name).within(window)).records()
+    [row] = source.query(Resolution(bin=bin.name).within(window)).records()
     return Window(min(bin.ceil(row["since"]), window.end), window.end)

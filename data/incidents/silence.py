@@ -6,16 +6,16 @@ from datetime import timedelta
 
 import numpy as np
 
-from data import units
-from data.clock import Window
-from data.incidents.cells import bin_numbers
-from data.incidents.incident import Incident
-from data.store.frames import Frame, added
-from data.topology import UNKNOWN
+from ..core import units
+from ..core.clock import Window
+from ..store.columns import Columns, added
+from ..topology.sites import UNKNOWN
+from .cells import bin_numbers
+from .incident import Incident
 
 SHORTEST = timedelta(minutes=30)
-LEAST_EXPECTED = 60  # attempts
-_LEAST_HISTORY = timedelta(hours=1)
+MIN_EXPECTED = 60  # attempts
+_MIN_HISTORY = timedelta(hours=1)
 _REGULAR = 0.75  # the share of earlier hours with traffic, without which a burst that ends is no silence
 _QUIET_SPELL = 10  # the percentile of earlier bins that stands for one; so 9 in 10 must have had traffic
 _SAME_CAUSE = timedelta(hours=1)
@@ -26,7 +26,7 @@ SUBJECTS = ("technology", "instance", "site")  # a silence of one explains those
 class Activity:
     """Attempts that ended."""
 
-    rows: dict[str, list[Frame]]  # for each of the `SUBJECTS`, with `name`, `time` and `count`
+    rows: dict[str, list[Columns]]  # for each of the `SUBJECTS`, with `name`, `time` and `count`
     bins: list[Window]  # up to the present
 
 
@@ -98,9 +98,9 @@ def _gaps(counts: np.ndarray, bins: list[Window]) -> Iterator[tuple[int, int, in
     is_usual = np.cumsum(counts) > 0  # from its first traffic on
     for first, end in zip(edges[::2], edges[1::2], strict=True):
         before, length = counts[:first][is_usual[:first]], bins[end - 1].end - bins[first].start
-        if len(before) * bins[first - 1].length >= _LEAST_HISTORY and length >= SHORTEST:
+        if len(before) * bins[first - 1].length >= _MIN_HISTORY and length >= SHORTEST:
             quiet = np.sort(before)[len(before) * _QUIET_SPELL // 100]
             expected = int(quiet * (length / bins[first - 1].length))
-            if expected >= LEAST_EXPECTED:
+            if expected >= MIN_EXPECTED:
                 is_usual[first:end] = False  # or one silence would excuse the next
                 yield first, end, expected

@@ -5,17 +5,17 @@ from datetime import timedelta
 from statistics import median
 from typing import Any
 
-from data import clock
-from data.asking.source import Source
-from data.clock import BINS, HOUR, TEN_MINUTES, Bin, Window
-from data.transfers.query import Transfers
-from data.transfers.selection import Selection
+from ..core import clock
+from ..core.clock import BINS, HOUR, TEN_MINUTES, Bin, Window
+from ..query.source import Source
+from ..transfers.read.filter import TransferFilter
+from ..transfers.read.transfers import Transfers
 
 RECENT = timedelta(hours=4)
 _FINE_ATTEMPTS, _FINE_LENGTH = 700_000, timedelta(days=7)  # up to these, earlier time is examined as finely
-_MOST_ATTEMPTS, _LEAST_BINS, _MOST_BINS = 4_500_000, 6, 1000
-_MOST_STRETCHES = 8
-_MOST_TIME = timedelta(days=45)  # thin traffic has nearly a row for each attempt, and a year of it takes seconds
+_MAX_ATTEMPTS, _MIN_BINS, _MAX_BINS = 4_500_000, 6, 1000
+_MAX_STRETCHES = 8
+_MAX_TIME = timedelta(days=45)  # thin traffic has nearly a row for each attempt, and a year of it takes seconds
 
 
 @dataclass(frozen=True)
@@ -24,30 +24,30 @@ class Stretch:
     bin: Bin
 
 
-def stretches(source: Source, grid: Selection, window: Window) -> list[Stretch]:
+def stretches(source: Source, grid: TransferFilter, window: Window) -> list[Stretch]:
     """The last hours always. Before them everything or, if that is too much, the hours with most excess failures."""
     end = min(window.end, TEN_MINUTES.ceil(clock.now()))
     if end <= window.start:
         return []
     recent = Window(max(window.start, HOUR.floor(end - RECENT)), end)
-    finest = BINS[source.ask(grid.turned_into(Transfers).within(recent)).facts["finest_bin"]]
+    finest = BINS[source.query(grid.convert_to(Transfers).within(recent)).metadata["finest_bin"]]
     recent = Window(max(window.start, finest.floor(recent.start)), end)
     if recent.start == window.start:
         return [Stretch(recent, finest)]
     return [*_earlier(source, grid, Window(window.start, recent.start)), Stretch(recent, finest)]
 
 
-def _earlier(source: Source, grid: Selection, window: Window) -> list[Stretch]:
-    totals = source.ask(grid.turned_into(Transfers).within(window))
-    [sums], finest = totals.records(), BINS[totals.facts["finest_bin"]]
+def _earlier(source: Source, grid: TransferFilter, window: Window) -> list[Stretch]:
+    totals = source.query(grid.convert_to(Transfers).within(window))
+    [sums], finest = totals.records(), BINS[totals.metadata["finest_bin"]]
     if _attempts(sums) <= _FINE_ATTEMPTS and window.length <= _FINE_LENGTH:
         return [Stretch(window, finest)]
     bin = max(HOUR, finest)
-    most = _MOST_ATTEMPTS if window.length <= _MOST_TIME else _FINE_ATTEMPTS
-    if _attempts(sums) <= most and window.length / bin.width <= _MOST_BINS:
+    most = _MAX_ATTEMPTS if window.length <= _MAX_TIME else _FINE_ATTEMPTS
+    if _attempts(sums) <= most and window.length / bin.width <= _MAX_BINS:
         return [Stretch(window, bin)]
     rows = [
-        row for row in source.ask(grid.turned_into(Transfers, bin=bin.name).within(window)).records() if _attempts(row)
+        row for row in source.query(grid.convert_to(Transfers, bin=bin.name).within(window)).records() if _attempts(row)
     ]
     return [Stretch(run.clip(window), bin) for run in _worst(rows, bin)]
 
@@ -56,8 +56,8 @@ def _worst(rows: list[dict[str, Any]], bin: Bin) -> list[Window]:
     if not rows:
         return []
     usual = median(row["failed"] / _attempts(row) for row in rows)
-    affordable = min(_MOST_ATTEMPTS * len(rows) // sum(map(_attempts, rows)), _MOST_TIME // bin.width, _MOST_BINS)
-    bins = max(affordable, _LEAST_BINS)
+    affordable = min(_MAX_ATTEMPTS * len(rows) // sum(map(_attempts, rows)), _MAX_TIME // bin.width, _MAX_BINS)
+    bins = max(affordable, _MIN_BINS)
     runs: list[Window] = []
     for row in sorted(rows, key=lambda row: usual * _attempts(row) - row["failed"]):
         # The bins on either side show where a fault began and ended.
@@ -65,7 +65,7 @@ def _worst(rows: list[dict[str, Any]], bin: Bin) -> list[Window]:
         more = clock.merged(sorted([*runs, around]))
         if sum(run.length / bin.width for run in more) > bins:
             break
-        runs = more if len(more) <= _MOST_STRETCHES else runs
+        runs = more if len(more) <= _MAX_STRETCHES else runs
     return runs
 
 

@@ -5,39 +5,40 @@ from functools import partial
 
 import pyarrow as pa
 
-from data import clock, topology
-from data.asking.source import Source
-from data.clock import DAY, Window
-from data.incidents import faults, silence, tracing
-from data.incidents.activity import activity
-from data.incidents.faults import Found
-from data.incidents.incident import Incident
-from data.incidents.link_sums import LinkSums
-from data.incidents.stretches import Stretch, stretches
-from data.transfers.layout import FULL, PERIODS, RAW, rollup
-from data.transfers.selection import Selection
+from ..core import clock
+from ..core.clock import DAY, Window
+from ..query.source import Source
+from ..topology import sites
+from ..transfers.read.filter import TransferFilter
+from ..transfers.schema import FULL, PERIODS, RAW, rollup
+from . import faults, silence, tracing
+from .activity import activity
+from .faults import Found
+from .incident import Incident
+from .link_sums import LinkSums
+from .stretches import Stretch, stretches
 
-_MOST_TRACED = 10
+_MAX_TRACED = 10
 # Whatever changes the sums of a time replaces a file of one of these.
-_TABLES = (rollup(RAW, FULL, DAY), PERIODS, topology.TABLE)
+_TABLES = (rollup(RAW, FULL, DAY), PERIODS, sites.TABLE)
 
 
-def survey(source: Source, grid: Selection, window: Window) -> tuple[list[Stretch], list[Found], list[Incident]]:
+def survey(source: Source, grid: TransferFilter, window: Window) -> tuple[list[Stretch], list[Found], list[Incident]]:
     parts = stretches(source, grid, window)
     if not parts:
         return [], [], []
     found = sorted(_faults(source, grid, parts), key=lambda one: one.incident.rank())
-    for one in [one for one in found if one.may_be_older][:_MOST_TRACED]:
+    for one in [one for one in found if one.may_be_older][:_MAX_TRACED]:
         one.incident.since = tracing.onset(source, grid, one)
     return parts, _without_repeats(found), silence.find(activity(source, grid, window, parts[-1].bin), window)
 
 
-def _faults(source: Source, grid: Selection, parts: list[Stretch]) -> Iterator[Found]:
-    queries = {part: grid.turned_into(LinkSums, bin=part.bin.name).within(part.window) for part in parts}
+def _faults(source: Source, grid: TransferFilter, parts: list[Stretch]) -> Iterator[Found]:
+    queries = {part: grid.convert_to(LinkSums, bin=part.bin.name).within(part.window) for part in parts}
     source.expect(*queries.values())
 
     def found(own: Sequence[Stretch]) -> list[Found]:
-        sums = pa.concat_tables(source.ask(queries[part]).rows for part in own)
+        sums = pa.concat_tables(source.query(queries[part]).rows for part in own)
         return list(faults.find(sums, [cut for part in own for cut in part.bin.cut(part.window)]))
 
     runs = clock.merged([part.window for part in parts])

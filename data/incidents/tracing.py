@@ -4,14 +4,14 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from data.asking.source import Source
-from data.clock import DAY, HOUR, TEN_MINUTES, Bin, Window
-from data.incidents.faults import Found
-from data.incidents.incident import Incident
-from data.incidents.likelihood import RECOVERY, log_ratio
-from data.incidents.resolution import fine_part
-from data.transfers.query import Transfers
-from data.transfers.selection import Selection
+from ..core.clock import DAY, HOUR, TEN_MINUTES, Bin, Window
+from ..query.source import Source
+from ..transfers.read.filter import TransferFilter
+from ..transfers.read.transfers import Transfers
+from .faults import Found
+from .incident import Incident
+from .likelihood import RECOVERY, log_ratio
+from .resolution import fine_part
 
 # Each is tried only if the one before shows no healthy time.
 _REACHES = (
@@ -24,7 +24,7 @@ _REACHES = (
 _SOON = timedelta(days=3)  # most faults end within it, and the rest of a year takes long to read
 
 
-def onset(source: Source, grid: Selection, found: Found) -> datetime:
+def onset(source: Source, grid: TransferFilter, found: Found) -> datetime:
     since, own = found.incident.since, _own_traffic(grid, found.incident)
     for bin, reach in _REACHES:
         before = fine_part(source, Window(bin.floor(since - reach), since), bin)
@@ -37,7 +37,7 @@ def onset(source: Source, grid: Selection, found: Found) -> datetime:
     return since
 
 
-def ending(source: Source, grid: Selection, found: Found, after: Window) -> datetime | None:
+def ending(source: Source, grid: TransferFilter, found: Found, after: Window) -> datetime | None:
     """None if nothing later shows a recovery."""
     own = _own_traffic(grid, found.incident)
     for window in (Window(after.start, min(after.start + _SOON, after.end)), after):
@@ -57,17 +57,17 @@ def _faulty_bins(counts: np.ndarray, found: Found) -> tuple[int, bool]:
     return int(total[~is_beyond].argmax()), bool(is_beyond[-1])
 
 
-def _own_traffic(grid: Selection, incident: Incident) -> Selection:
+def _own_traffic(grid: TransferFilter, incident: Incident) -> TransferFilter:
     site = {"source": "src", "destination": "dst"}.get(incident.role or "", "site")
     names = {site: incident.site, "instance": incident.instance} | (
         {} if incident.site else {"src": incident.src, "dst": incident.dst}
     )
-    return grid.turned_into(Selection, **{name: (value,) for name, value in names.items() if value})
+    return grid.convert_to(TransferFilter, **{name: (value,) for name, value in names.items() if value})
 
 
-def _counts(source: Source, own: Selection, window: Window, bin: Bin) -> tuple[list[Window], np.ndarray]:
+def _counts(source: Source, own: TransferFilter, window: Window, bin: Bin) -> tuple[list[Window], np.ndarray]:
     """The window's bins, and their successes and failures."""
     cuts = list(bin.cut(window))
-    rows = {row["time"]: row for row in source.ask(own.turned_into(Transfers, bin=bin.name).within(window)).records()}
+    rows = {row["time"]: row for row in source.query(own.convert_to(Transfers, bin=bin.name).within(window)).records()}
     counts = [[rows.get(bin.floor(cut.start), {}).get(name, 0) for cut in cuts] for name in ("succeeded", "failed")]
     return cuts, np.array(counts)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from data.incidents.incident import Incident
+from .incident import Incident
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from data.asking.answer import Answer
-from data.clock import Window
-from data.pipelines.layout import KEY, LATEST, OPEN, RUNS, partition_paths, scan
-from data.pipelines.standing import inventory
-from data.pipelines.states import STATUSES
-from data.store.reader import Reader
-from data.transfers.choices import Choices
+from ..core.clock import Window
+from ..query.result import Result
+from ..store.reader import Reader
+from ..transfers.read.choices import Choices
+from .layout import KEY, LATEST, OPEN, RUNS, partition_paths, scan
+from .standing import inventory
+from .states import STATUSES
 
 
 class RunChoices(Choices):
@@ -16,7 +16,7 @@ class RunChoices(Choices):
 
     resource = "run_choices"
 
-    def read(self, reader: Reader, window: Window) -> Answer:
+    def read(self, reader: Reader, window: Window) -> Result:
         snapshot = reader.snapshot
         going = partition_paths(snapshot, RUNS, OPEN)
         values: dict[str, Any] = {"latest": snapshot.paths(LATEST), "going": going}
@@ -31,4 +31,4 @@ class RunChoices(Choices):
             )
             SELECT dimension, value, CASE WHEN dimension = 'instance' THEN 'pipelines' END AS kind
             FROM choices ORDER BY dimension, lower(value), value"""
-        return Answer(window, reader.table(sql, **values))
+        return Result(window, reader.table(sql, **values))

@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from data.asking.answer import Answer
-from data.asking.query import CommaList
-from data.clock import BINS, DAY, INSTANT, BinName, Window
-from data.pipelines.selection import RunSelection
-from data.pipelines.states import EXECUTING, FINAL
-from data.store import db
-from data.store.reader import Reader
+from ..core.clock import BINS, DAY, INSTANT, BinName, Window
+from ..query.query import CommaList
+from ..query.result import Result
+from ..store import db
+from ..store.reader import Reader
+from .selection import RunSelection
+from .states import EXECUTING, FINAL
 
 Dimension = Literal["project", "instance", "namespace", "pipeline", "cluster", "status"]
 _COUNTS = {
@@ -55,25 +55,25 @@ class RunCounts(RunSelection):
         None, description="A run counts in the bin in which it ended, or in the last if it went on past the window."
     )
 
-    def read(self, reader: Reader, window: Window) -> Answer:
+    def read(self, reader: Reader, window: Window) -> Result:
         values: dict[str, Any] = {"last": window.end - INSTANT}
         groups = [f"{'cluster_group' if name == 'cluster' else name} AS {name}" for name in dict.fromkeys(self.by)]
         if self.bin:
             groups.insert(0, f"{BINS[self.bin].floor_sql('least(until, $last)')} AS time")
         sums = self.sums(reader.snapshot, window, values, by_day=not self.bin or BINS[self.bin] >= DAY)
-        return Answer(window, reader.table(self._grouped(groups, counted(*_COUNTS), sums), **values))
+        return Result(window, reader.table(self._grouped(groups, counted(*_COUNTS), sums), **values))
 
-    def merge(self, shares: Answer) -> Answer:
+    def merge(self, partials: Result) -> Result:
         groups = ["time"] * bool(self.bin) + list(dict.fromkeys(self.by))
         counts = ", ".join(f"sum({name})::BIGINT AS {name}" for name in _COUNTS)
-        return replace(shares, rows=db.table(self._grouped(groups, counts, "FROM shares"), shares=shares.rows))
+        return replace(partials, rows=db.table(self._grouped(groups, counts, "FROM partials"), partials=partials.rows))
 
-    def finish(self, answer: Answer) -> Answer:
+    def finish(self, result: Result) -> Result:
         sql = """
             SELECT * EXCLUDE (timed, milliseconds, longest), succeeded / nullif(succeeded + failed, 0) AS success_rate,
                    round(milliseconds / nullif(timed, 0)) / 1000 AS mean_duration, longest
             FROM sums"""
-        return replace(answer, rows=db.table(sql, sums=answer.rows))
+        return replace(result, rows=db.table(sql, sums=result.rows))
 
     def _grouped(self, groups: list[str], counts: str, rows: str) -> str:
         return f"""

@@ -16,21 +16,21 @@ import cachetools
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
 
-from data.asking.answer import Answer
-from data.asking.private import PRIVATE
-from data.asking.query import Query
-from data.asking.source import LocalSource
-from data.clock import DAY, Window
-from data.notes import noting
-from data.pipelines import latest, merging, partitions
-from data.pipelines.layout import FRAGMENTS, LATEST, OPEN, RUN_COLUMNS, RUNS, UNPLACED, partition_paths, scan
-from data.pipelines.selection import Keys, RunSelection, among, key_of
-from data.store import Snapshot, Store, db
-from data.store.reader import Reader
+from ..core.clock import DAY, Window
+from ..query.notes import noting
+from ..query.private import PRIVATE
+from ..query.query import Query
+from ..query.result import Result
+from ..query.source import LocalSource
+from ..store import Snapshot, Store, db
+from ..store.reader import Reader
+from . import latest, merging, partitions
+from .layout import FRAGMENTS, LATEST, OPEN, RUN_COLUMNS, RUNS, UNPLACED, partition_paths, scan
+from .selection import Keys, RunSelection, among, key_of
 
-MOST_RUNS = 20_000
+MAX_RUNS = 20_000
 TOO_MANY = (
-    f"Runs may count twice: members share over {MOST_RUNS:,} of them, which is too many to match. "
+    f"Runs may count twice: members share over {MAX_RUNS:,} of them, which is too many to match. "
     "Ask for a shorter window, or have each pipeline's logs go to one member."
 )
 _ALIKE = " AND ".join(
@@ -43,21 +43,21 @@ _SHARED = f"""
 # The other piece of an unfinished run may be of any age.
 _DOUBTFUL = f"""
     SELECT {key_of("id")} FROM keys GROUP BY id HAVING count(*) > 1 OR bool_or(unfinished)
-    ORDER BY id LIMIT {MOST_RUNS + 1}"""
+    ORDER BY id LIMIT {MAX_RUNS + 1}"""
 _JOINED = f"""
     SELECT {RUN_COLUMNS} FROM ({merging.described("pieces")}) JOIN (
         SELECT id, arg_min(instance, (own_instance IS NULL, instance IN {UNPLACED}, instance)) AS instance
         FROM pieces GROUP BY id HAVING count(*) > 1
     ) USING (id) ORDER BY id"""
 
-Ask = Callable[[Query, Window], Answer]
+Ask = Callable[[Query, Window], Result]
 
 
 class _Unmerged(Query):
     """Its rows are wanted store by store."""
 
-    def merge(self, shares: Answer) -> Answer:
-        return shares
+    def merge(self, partials: Result) -> Result:
+        return partials
 
 
 class Holder(BaseModel):
@@ -75,7 +75,7 @@ class RunHolders(_Unmerged):
     resource = "run_holders"
     Row = Holder
 
-    def read(self, reader: Reader, window: Window) -> Answer:
+    def read(self, reader: Reader, window: Window) -> Result:
         snapshot, span = reader.snapshot, reader.snapshot.span(RUNS)
         paths = {"latest": snapshot.paths(LATEST), "unfinished": _unfinished(snapshot)}
         sql = f"""
@@ -84,7 +84,7 @@ class RunHolders(_Unmerged):
                 UNION SELECT project, instance, pipeline FROM {scan(RUNS, "unfinished", paths["unfinished"])}
             )"""
         times = {"start": span and span.start, "end": span and span.end}
-        return Answer(window, reader.table(sql, store=snapshot.id, **paths, **times))
+        return Result(window, reader.table(sql, store=snapshot.id, **paths, **times))
 
 
 class RunKey(BaseModel):
@@ -100,13 +100,13 @@ class RunKeys(_Unmerged):
 
     pipeline: tuple[str, ...] = ()
 
-    def read(self, reader: Reader, window: Window) -> Answer:
+    def read(self, reader: Reader, window: Window) -> Result:
         paths = sorted({*reader.snapshot.paths(RUNS, window), *_unfinished(reader.snapshot)})
         sql = f"""
             SELECT id, until IS NULL AS unfinished FROM {scan(RUNS, "paths", paths)}
             WHERE pipeline IN (SELECT unnest($pipelines::VARCHAR[]))
               AND (until IS NULL OR (start < $end AND until >= $start))"""
-        return Answer(
+        return Result(
             window, reader.table(sql, paths=paths, pipelines=self.pipeline, start=window.start, end=window.end)
         )
 
@@ -128,26 +128,26 @@ class RunPieces(_Unmerged):
 
     keys: Keys = ""
 
-    def read(self, reader: Reader, window: Window) -> Answer:
+    def read(self, reader: Reader, window: Window) -> Result:
         paths = reader.snapshot.paths(RUNS) + reader.snapshot.paths(FRAGMENTS) if self.keys else []
         sql = f"SELECT {RUN_COLUMNS} FROM {scan(RUNS, 'paths', paths)} WHERE {among('id', 'keys')}"
-        return Answer(window, reader.table(sql, paths=paths, keys=self.keys))
+        return Result(window, reader.table(sql, paths=paths, keys=self.keys))
 
 
 def _unfinished(snapshot: Snapshot) -> list[str]:
     return partition_paths(snapshot, RUNS, OPEN) + snapshot.paths(FRAGMENTS)
 
 
-def gather(query: RunSelection, window: Window, ask: Ask) -> Answer:
+def read(query: RunSelection, window: Window, ask: Ask) -> Result:
     keys = _doubtful(window, ask)
-    if len(keys) > MOST_RUNS:
+    if len(keys) > MAX_RUNS:
         return noting(ask(query, window), [TOO_MANY])
     runs = keys and db.table(_JOINED, pieces=ask(RunPieces(keys=",".join(keys)), window).rows)
     if not runs:
         return ask(query, window)
     joined = _store_of(runs)
     rest = ask(query.model_copy(update={"without_runs": joined.keys}), window)
-    rows = pa.concat_tables([rest.rows, joined.source.gather(query, window).rows], promote_options="permissive")
+    rows = pa.concat_tables([rest.rows, joined.source.read(query, window).rows], promote_options="permissive")
     return query.merge(replace(rest, rows=rows))
 
 

@@ -2,8 +2,8 @@
 
 import pyarrow as pa
 
-from data.pipelines.layout import CAUSE, KEY, LATEST, RUNS, scan
-from data.store import Transaction, db
+from ..store import Transaction, db
+from .layout import CAUSE, KEY, LATEST, RUNS, scan
 
 KEPT = 20
 _ENOUGH_SUCCESSES = 5

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from data.store import Snapshot, db
-from data.topology import UNKNOWN
+from ..store import Snapshot, db
+from ..topology.sites import UNKNOWN
 
 RUNS = "runs"  # one row a run: a partition for each day on which runs ended, and OPEN
 OPEN = "open"

@@ -9,12 +9,12 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from data.clock import INSTANT, Window
-from data.pipelines import latest, partitions, registry, states
-from data.pipelines.layout import FRAGMENTS, RUN_COLUMNS, RUNS, SINGLE_RUN, UUID, scan
-from data.store import Transaction, db
-from data.store.staged import Outcome, Staged, Target
-from data.topology import UNKNOWN
+from ..core.clock import INSTANT, Window
+from ..store import Transaction, db
+from ..store.staged import Outcome, Staged, Target
+from ..topology.sites import UNKNOWN
+from . import latest, partitions, registry, states
+from .layout import FRAGMENTS, RUN_COLUMNS, RUNS, SINGLE_RUN, UUID, scan
 
 _STEP_REPORTS = 600_000
 _LABELS = ("project", "namespace")

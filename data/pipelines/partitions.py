@@ -6,9 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from data.pipelines import latest
-from data.pipelines.layout import DAYS, FRAGMENTS, KEY, OPEN, RUN_COLUMNS, RUNS, partition_paths, scan
-from data.store import Transaction, db
+from ..store import Transaction, db
+from . import latest
+from .layout import DAYS, FRAGMENTS, KEY, OPEN, RUN_COLUMNS, RUNS, partition_paths, scan
 
 _ALL = "all"
 _HOME = f"CASE WHEN status IS NULL THEN '{_ALL}' ELSE coalesce(until::DATE::VARCHAR, '{OPEN}') END"

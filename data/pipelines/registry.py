@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from data.pipelines import latest, partitions
-from data.pipelines.layout import AMBIGUOUS, REGISTRY, RUN_COLUMNS, RUNS, scan
-from data.store import Snapshot, Transaction, db
-from data.store.staged import Outcome, Staged, Target
-from data.topology import UNKNOWN
+from ..store import Snapshot, Transaction, db
+from ..store.staged import Outcome, Staged, Target
+from ..topology.sites import UNKNOWN
+from . import latest, partitions
+from .layout import AMBIGUOUS, REGISTRY, RUN_COLUMNS, RUNS, scan
 
 _NAME = "project, namespace, pipeline"
 _BEGINNING = "TIMESTAMP '1970-01-01'"

@@ -6,16 +6,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from data import clock
-from data.asking.answer import Answer
-from data.asking.private import PRIVATE
-from data.asking.query import ListQuery
-from data.clock import Window
-from data.pipelines.layout import CAUSE
-from data.pipelines.selection import RunSelection, key_of, one_of, overlapping_days
-from data.pipelines.states import EXECUTING, Status
-from data.store import db
-from data.store.reader import Reader
+from ..core import clock
+from ..core.clock import Window
+from ..query.private import PRIVATE
+from ..query.query import ListQuery
+from ..query.result import Result
+from ..store import db
+from ..store.reader import Reader
+from .layout import CAUSE
+from .selection import RunSelection, key_of, one_of, overlapping_days
+from .states import EXECUTING, Status
 
 
 class Run(BaseModel):
@@ -65,7 +65,7 @@ class Runs(RunSelection, ListQuery):
     run_id: tuple[str, ...] = ()
     key: str | None = Field(None, pattern="^[0-9a-f]{16}$", description="One run's `key`.")
 
-    def read(self, reader: Reader, window: Window) -> Answer:
+    def read(self, reader: Reader, window: Window) -> Result:
         # DuckDB passes over the files that cannot beat the rows that it already has, so the best come first.
         days = [] if self.stuck else overlapping_days(reader.snapshot, window)[:: -1 if self.sort == "oldest" else 1]
         values: dict[str, Any] = {"stuck": self.stuck, "id": self.key and int(self.key, 16)}
@@ -84,7 +84,7 @@ class Runs(RunSelection, ListQuery):
             f"(SELECT {_SELECTED} FROM ({runs} ORDER BY {self._order}, id LIMIT {self.needed}) AS run)"
             for runs in (going, finished)
         )
-        return Answer(window, reader.table(self._first(" UNION ALL ".join(parts)), **values))
+        return Result(window, reader.table(self._first(" UNION ALL ".join(parts)), **values))
 
     def _cut_off(self, reader: Reader, runs: str, values: dict[str, Any]) -> str:
         """A condition that the wanted runs meet. Finding it reads one column, and spares most of the others."""
@@ -98,11 +98,11 @@ class Runs(RunSelection, ListQuery):
             return f" AND {column} {'>=' if direction == 'DESC' else '<='} $last"
         return ""
 
-    def merge(self, shares: Answer) -> Answer:
-        return replace(shares, rows=db.table(self._first("FROM shares"), shares=shares.rows))
+    def merge(self, partials: Result) -> Result:
+        return replace(partials, rows=db.table(self._first("FROM partials"), partials=partials.rows))
 
-    def finish(self, answer: Answer) -> Answer:
-        page = super().finish(answer)
+    def finish(self, result: Result) -> Result:
+        page = super().finish(result)
         sql = f"""
             SELECT *, CASE WHEN status IN {EXECUTING} THEN greatest(round(epoch($now - start)), 0) END AS elapsed
             FROM page"""

@@ -7,20 +7,20 @@ from typing import Annotated, Any, ClassVar
 import pyarrow as pa
 from pydantic import BaseModel, BeforeValidator, Field
 
-from data import clock
-from data.asking.answer import Answer
-from data.asking.query import CommaList, Query, recent
-from data.asking.source import Source
-from data.clock import DAY, Window
-from data.pipelines.layout import DAYS, KEY, LABELS, LATEST, OPEN, RUNS, partition_paths, scan
-from data.pipelines.partitions import TIMED
-from data.pipelines.states import Status
-from data.store import Snapshot, db
-from data.store.reader import Reader
+from ..core import clock
+from ..core.clock import DAY, Window
+from ..query.query import CommaList, Query, recent
+from ..query.result import Result
+from ..query.source import Source
+from ..store import Snapshot, db
+from ..store.reader import Reader
+from .layout import DAYS, KEY, LABELS, LATEST, OPEN, RUNS, partition_paths, scan
+from .partitions import TIMED
+from .states import Status
 
 DEFAULT_LENGTH = timedelta(days=30)
 # Silence is suspect after three times the pipeline's usual run and at least an hour, or else after six hours.
-_PATIENCE = "if(usual IS NULL, 6 * 3600, greatest(3 * usual, 3600))"
+_TIMEOUT = "if(usual IS NULL, 6 * 3600, greatest(3 * usual, 3600))"
 _CAPITALS = BeforeValidator(lambda values: [value.upper() for value in values])
 
 # Runs' keys with commas. One text binds far faster than a long list.
@@ -47,14 +47,14 @@ class RunExtent(Query):
     resource = "run_extent"
     Row = Span
 
-    def read(self, reader: Reader, window: Window) -> Answer:
+    def read(self, reader: Reader, window: Window) -> Result:
         span = reader.snapshot.span(RUNS)
         times = {name: pa.array([span and getattr(span, name)], pa.timestamp("us")) for name in Span.model_fields}
-        return Answer(window, pa.table(times))
+        return Result(window, pa.table(times))
 
-    def merge(self, shares: Answer) -> Answer:
-        sql = 'SELECT min(start) AS start, max("end") AS "end" FROM shares'
-        return replace(shares, rows=db.table(sql, shares=shares.rows))
+    def merge(self, partials: Result) -> Result:
+        sql = 'SELECT min(start) AS start, max("end") AS "end" FROM partials'
+        return replace(partials, rows=db.table(sql, partials=partials.rows))
 
 
 class RunSelection(Query):
@@ -78,7 +78,7 @@ class RunSelection(Query):
 
     def default_window(self, source: Source) -> Window:
         """The last 30 days, or the last 30 of a store that holds only older runs."""
-        window, [span] = recent(DEFAULT_LENGTH), source.ask(RunExtent()).records()
+        window, [span] = recent(DEFAULT_LENGTH), source.query(RunExtent()).records()
         if span["end"] is None or span["end"] > window.start:
             return window
         return Window(DAY.ceil(span["end"]) - DEFAULT_LENGTH, DAY.ceil(span["end"]))
@@ -98,7 +98,7 @@ class RunSelection(Query):
         values["latest"] = snapshot.paths(LATEST)
         values["without"] = self.without_runs
         return f"""
-            SELECT *, NOT streaming AND status != 'SUSPENDED' AND epoch($now - last_seen) > {_PATIENCE} AS stuck
+            SELECT *, NOT streaming AND status != 'SUSPENDED' AND epoch($now - last_seen) > {_TIMEOUT} AS stuck
             FROM {scan(RUNS, "open", values["open"])}
             LEFT JOIN (SELECT {KEY}, usual FROM {scan(LATEST, "latest", values["latest"])}) USING ({KEY})
             WHERE {self.where(values, LABELS)} AND {self._is_kept}"""

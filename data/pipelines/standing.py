@@ -7,17 +7,17 @@ from typing import Annotated, Any, Literal
 import pyarrow.compute as pc
 from pydantic import BaseModel, Field
 
-from data.asking.answer import Answer
-from data.asking.private import PRIVATE
-from data.asking.query import ListQuery, recent
-from data.clock import Window
-from data.pipelines import latest, registry
-from data.pipelines.counts import counted
-from data.pipelines.layout import DISCOVERED, KEY, LABELS, LATEST, REGISTRY, UNPLACED, scan
-from data.pipelines.selection import DEFAULT_LENGTH, RunSelection, among, key_of
-from data.pipelines.states import Status
-from data.store import Snapshot, db
-from data.store.reader import Reader
+from ..core.clock import Window
+from ..query.private import PRIVATE
+from ..query.query import ListQuery, recent
+from ..query.result import Result
+from ..store import Snapshot, db
+from ..store.reader import Reader
+from . import latest, registry
+from .counts import counted
+from .layout import DISCOVERED, KEY, LABELS, LATEST, REGISTRY, UNPLACED, scan
+from .selection import DEFAULT_LENGTH, RunSelection, among, key_of
+from .states import Status
 
 TROUBLES = ("failing", "stuck", "slow")
 _COUNTS = ("runs", "succeeded", "failed")
@@ -80,7 +80,7 @@ class Pipelines(RunSelection, ListQuery):
     )
     order: Literal["trouble", "failed", "runs", "duration", "name"] = "trouble"
 
-    def read(self, reader: Reader, window: Window) -> Answer:
+    def read(self, reader: Reader, window: Window) -> Result:
         snapshot = reader.snapshot
         # A pipeline that last ran long ago has been retired, and is not failing for ever.
         values: dict[str, Any] = {"horizon": min(window.start, recent(DEFAULT_LENGTH).start)}
@@ -120,7 +120,7 @@ class Pipelines(RunSelection, ListQuery):
                 coalesce(going_seconds, CASE WHEN was_slow THEN newest.duration END) AS slow_seconds,
                 coalesce(recent, []) AS recent
             FROM judged WHERE {"runs > 0" if self.status or self.cluster else "true"}"""
-        return Answer(window, reader.table(sql, **values))
+        return Result(window, reader.table(sql, **values))
 
     def _latest(self, values: dict[str, Any]) -> str:
         chosen = f"FROM {scan(LATEST, 'latest', values['latest'])} WHERE {self.where(values, LABELS)}"
@@ -133,13 +133,13 @@ class Pipelines(RunSelection, ListQuery):
             FROM (SELECT *, unnest(recent) AS run, recent[1].id AS newest {chosen})
             WHERE NOT {among("run.id", "without")} GROUP BY {KEY}, streaming, usual"""
 
-    def merge(self, shares: Answer) -> Answer:
+    def merge(self, partials: Result) -> Result:
         """Each member judges its own runs as stuck or slow. Only the latest of all finished runs still matters."""
         sql = f"""
             WITH compared AS (
                 SELECT *, slow_key = {key_of("recent[1].id")}
                           AND recent[1] < max(recent[1]) OVER (PARTITION BY {KEY}) AS is_past
-                FROM shares
+                FROM partials
             ), present AS (
                 SELECT * REPLACE (slow AND is_past IS NOT true AS slow, if(is_past, NULL, slow_key) AS slow_key,
                                   if(is_past, NULL, slow_seconds) AS slow_seconds)
@@ -161,22 +161,22 @@ class Pipelines(RunSelection, ListQuery):
                 ) FROM together
             )
             SELECT * REPLACE ({latest.USUAL} AS usual) FROM each_once"""
-        return replace(shares, rows=db.table(sql, shares=shares.rows))
+        return replace(partials, rows=db.table(sql, partials=partials.rows))
 
-    def finish(self, answer: Answer) -> Answer:
-        page = super().finish(self.chosen(answer))
+    def finish(self, result: Result) -> Result:
+        page = super().finish(self.chosen(result))
         sql = f"SELECT * REPLACE ([{_PRINTABLE_RUN} FOR run IN recent] AS recent) FROM page"
         return replace(page, rows=db.table(sql, page=page.rows))
 
-    def chosen(self, answer: Answer) -> Answer:
+    def chosen(self, result: Result) -> Result:
         """The pipelines in `state`, in order. The facts count all of them, and those in each kind of trouble."""
-        rows = answer.rows
-        facts = {"pipelines": rows.num_rows} | {name: pc.sum(rows[name], min_count=0).as_py() for name in TROUBLES}
+        rows = result.rows
+        metadata = {"pipelines": rows.num_rows} | {name: pc.sum(rows[name], min_count=0).as_py() for name in TROUBLES}
         if self.state:
             rows = rows.filter(pc.field("runs") == 0 if self.state == "idle" else pc.field(self.state))
         order = [(name, "descending") for name in _ORDERS[self.order]]
         rows = rows.sort_by(order + [(name, "ascending") for name in reversed(LABELS)])
-        return replace(answer, rows=rows, facts=answer.facts | facts)
+        return replace(result, rows=rows, metadata=result.metadata | metadata)
 
 
 def inventory(snapshot: Snapshot, values: dict[str, Any]) -> str:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from data import clock, units
-from data.asking.source import Source
-from data.errors import QueryError
-from data.replicas import names
-from data.replicas.splitting import Sites
-from data.storage.sites import Sites as KnownSites
+from ..core import clock, units
+from ..core.errors import QueryError
+from ..query.source import Source
+from ..topology.query import Sites as KnownSites
+from . import names
+from .splitting import Sites
 
 Naming = Callable[[str], str]
 _INCIDENT_WINDOW = "4h"  # the Overview's, so that the two agree
@@ -32,7 +32,7 @@ def naming(resources: Iterable[tuple[str, str | None]]) -> Naming:
 
 
 def naming_of(source: Source) -> Naming:
-    return naming((row["site"], row["resource"]) for row in source.ask(KnownSites()).records())
+    return naming((row["site"], row["resource"]) for row in source.query(KnownSites()).records())
 
 
 def as_resources(name: Naming, known: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
@@ -64,14 +64,14 @@ def _renamed(sites: Iterable[str], name: Naming) -> Sites:
 
 def _troubles(source: Source) -> dict[str, str]:
     # Imported here, since finding incidents needs libraries that would slow every `replicas index`.
-    from data.incidents.downtimes import Downtimes
-    from data.incidents.query import Incidents
+    from ..incidents.query import Incidents
+    from ..topology.downtimes import Downtimes
 
     incidents, downtimes = Incidents(last=_INCIDENT_WINDOW), Downtimes(last="10m")
     found = {
         row["site"]: "an ongoing incident"
-        for row in source.ask(incidents).records()
+        for row in source.query(incidents).records()
         if row["ongoing"] and row["kind"] == "site"
     }
-    declared = source.ask(downtimes).records()
+    declared = source.query(downtimes).records()
     return found | {row["site"]: "a downtime" for row in declared if row["start"] <= clock.now() < row["end"]}

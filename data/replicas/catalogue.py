@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Any
 
-from data import clock
-from data.replicas.tables import COLLECTIONS, HOLDINGS, LOCATIONS, REPLICAS, published_state
-from data.store import Snapshot, db
+from ..core import clock
+from ..store import Snapshot, db
+from .tables import COLLECTIONS, HOLDINGS, LOCATIONS, REPLICAS, published_state
 
 _TABLES = (COLLECTIONS, REPLICAS, LOCATIONS, HOLDINGS)
 

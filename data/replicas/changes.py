@@ -5,14 +5,14 @@ from typing import Any, ClassVar
 
 from pydantic import Field, create_model
 
-from data.asking.answer import Answer
-from data.asking.query import Query
-from data.clock import Window
-from data.errors import QueryError
-from data.replicas.tables import COLLECTIONS, COPY, METADATA, REPLICAS, last_change
-from data.store.reader import Reader
+from ..core.clock import Window
+from ..core.errors import QueryError
+from ..query.query import Query
+from ..query.result import Result
+from ..store.reader import Reader
+from .tables import COLLECTIONS, COPY, METADATA, REPLICAS, last_change
 
-MOST_ROWS = 10_000
+MAX_ROWS = 10_000
 COLUMNS = {"change": "BIGINT", "removed": "BOOLEAN", "collection": "VARCHAR", "site": "VARCHAR", **METADATA, **COPY}
 _TYPES = {"BIGINT": int | None, "BOOLEAN": bool, "VARCHAR": str | None}
 _FIELDS: dict[str, Any] = {name: (_TYPES[kind], ...) for name, kind in COLUMNS.items()}
@@ -32,9 +32,9 @@ class Changes(Query):
 
     after: int = Field(0, ge=0, le=2**62, description="The `change` of the last row that you have.")
     site: str | None = Field(None, description="Only this site's replicas.")
-    limit: int = Field(1000, ge=1, le=MOST_ROWS, description="The most rows to return.")
+    limit: int = Field(1000, ge=1, le=MAX_ROWS, description="The most rows to return.")
 
-    def read(self, reader: Reader, window: Window) -> Answer:
+    def read(self, reader: Reader, window: Window) -> Result:
         snapshot = reader.snapshot
         rows, at_site = REPLICAS.rows(snapshot), "lower(site) = lower($site)" if self.site else "true"
         if not self.site:
@@ -46,17 +46,17 @@ class Changes(Query):
         last = reader.table(f"SELECT coalesce(max(change), 0) FROM ({numbers})", **values)[0][0].as_py()
         page = f"{changed} AND change <= $last UNION ALL BY NAME {COLLECTIONS.no_rows()}"
         sql = f"SELECT {', '.join(COLUMNS)} FROM ({page}) ORDER BY change"
-        facts = {"catalogues": [snapshot.id] if last_change(snapshot) else [], "latest": last_change(snapshot)}
-        return Answer(window, reader.table(sql, last=last, **values), facts)
+        metadata = {"catalogues": [snapshot.id] if last_change(snapshot) else [], "latest": last_change(snapshot)}
+        return Result(window, reader.table(sql, last=last, **values), metadata)
 
-    def merge(self, shares: Answer) -> Answer:
-        if len(shares.facts["catalogues"]) > 1:
+    def merge(self, partials: Result) -> Result:
+        if len(partials.metadata["catalogues"]) > 1:
             raise QueryError("after: each member of a federation numbers its own changes. Ask the member itself.")
-        return shares
+        return partials
 
-    def finish(self, answer: Answer) -> Answer:
-        rows = answer.rows.slice(0, self.limit)
-        if rows.num_rows == answer.rows.num_rows:
-            return answer
+    def finish(self, result: Result) -> Result:
+        rows = result.rows.slice(0, self.limit)
+        if rows.num_rows == result.rows.num_rows:
+            return result
         rest = self.model_copy(update={"after": rows["change"][-1].as_py()})
-        return replace(answer, rows=rows, next=rest.query_string())
+        return replace(result, rows=rows, next=rest.query_string())

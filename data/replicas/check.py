@@ -7,11 +7,11 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from data.errors import GridboardError
-from data.replicas.catalogue import Catalogue
-from data.replicas.jobsets import read_text
-from data.replicas.tables import ON_DISK
-from data.store import Snapshot
+from ..core.errors import GridboardError
+from ..store import Snapshot
+from .catalogue import Catalogue
+from .jobsets import read_text
+from .tables import ON_DISK
 
 
 @dataclass(frozen=True)

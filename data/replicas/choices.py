@@ -6,14 +6,14 @@ from datetime import datetime
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
-from data.asking.answer import Answer
-from data.asking.query import Query
-from data.clock import Window
-from data.replicas.catalogue import Catalogue, indexed_sites, is_expired
-from data.replicas.matching import LABELS
-from data.store import db
-from data.store.reader import Reader
-from data.transfers.choices import Choices
+from ..core.clock import Window
+from ..query.query import Query
+from ..query.result import Result
+from ..store import db
+from ..store.reader import Reader
+from ..transfers.read.choices import Choices
+from .catalogue import Catalogue, indexed_sites, is_expired
+from .matching import LABELS
 
 _TIME = pa.timestamp("ms")
 _SCHEMA = pa.schema([("site", pa.string()), ("heard", _TIME), ("expires", _TIME), ("expired", pa.bool_())])
@@ -24,7 +24,7 @@ class ReplicaChoices(Choices):
 
     resource = "replica_choices"
 
-    def read(self, reader: Reader, window: Window) -> Answer:
+    def read(self, reader: Reader, window: Window) -> Result:
         catalogue = Catalogue(reader.snapshot)
         tables = {**dict.fromkeys(LABELS, "collections"), "site": "copies"}
         labels = [f"SELECT DISTINCT '{name}' AS dimension, {name} AS value FROM {tables[name]}" for name in tables]
@@ -32,7 +32,7 @@ class ReplicaChoices(Choices):
         sql = f"""
             SELECT DISTINCT *, NULL::VARCHAR AS kind FROM ({" UNION ALL ".join(labels)})
             WHERE value IS NOT NULL ORDER BY dimension, lower(value), value"""
-        return Answer(window, reader.table(catalogue.sql(sql), **catalogue.values))
+        return Result(window, reader.table(catalogue.sql(sql), **catalogue.values))
 
 
 class IndexedSite(BaseModel):
@@ -48,14 +48,14 @@ class IndexedSites(Query):
     resource = "replica_sites"
     Row = IndexedSite
 
-    def read(self, reader: Reader, window: Window) -> Answer:
+    def read(self, reader: Reader, window: Window) -> Result:
         rows = [
             {"site": name, "expired": is_expired(site)}
             | {t: datetime.fromisoformat(site[t]) for t in ("heard", "expires")}
             for name, site in sorted(indexed_sites(reader.snapshot).items())
         ]
-        return Answer(window, pa.Table.from_pylist(rows, _SCHEMA))
+        return Result(window, pa.Table.from_pylist(rows, _SCHEMA))
 
-    def merge(self, shares: Answer) -> Answer:
-        sql = "SELECT DISTINCT ON (site) * FROM shares ORDER BY site, expires DESC"
-        return replace(shares, rows=db.table(sql, shares=shares.rows))
+    def merge(self, partials: Result) -> Result:
+        sql = "SELECT DISTINCT ON (site) * FROM partials ORDER BY site, expires DESC"
+        return replace(partials, rows=db.table(sql, partials=partials.rows))

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from pydantic import BaseModel, Field
 
-from data.asking.answer import Answer
-from data.asking.query import Query
-from data.clock import Window
-from data.replicas.matching import Matching
-from data.store import db
-from data.store.reader import Reader
-from data.topology import UNKNOWN
+from ..core.clock import Window
+from ..query.query import Query
+from ..query.result import Result
+from ..store import db
+from ..store.reader import Reader
+from ..topology.sites import UNKNOWN
+from .matching import Matching
 
 _SUMS = ("collections", "events", "bytes", "one_copy", "no_copy")
 _SUMMED = ", ".join(f"coalesce(sum({name}), 0) AS {name}" for name in _SUMS)
@@ -42,7 +42,7 @@ def _sums(groups: str) -> str:
 # A collection is held wherever any store says. The sites are tidied after grouping, when the rows are few.
 _EACH_ONCE = """
     SELECT max(stream) AS stream, max(events) AS events, max(bytes) AS bytes, string_agg(sites, ',') AS sites
-    FROM shares GROUP BY id"""
+    FROM partials GROUP BY id"""
 _DISTINCT = f"""
     SELECT * REPLACE (coalesce(array_to_string(list_distinct(regexp_extract_all(sites, '[^,]+')), ','), '') AS sites)
     FROM ({_groups(_EACH_ONCE)})"""
@@ -67,32 +67,32 @@ class Completeness(Matching):
 
     itemised: bool = Field(False, description="For a federation's own use: stores send each collection.")
 
-    def read(self, reader: Reader, window: Window) -> Answer:
+    def read(self, reader: Reader, window: Window) -> Result:
         if self.itemised:
             # Where a collection is, and how often, is known only once all stores have spoken.
             anywhere = self.model_copy(update={"copies": (), "site": self.site if self.filesystem else ()})
             sql = f"SELECT md5_number_lower(collection) AS id, stream, events, bytes, sites FROM ({anywhere.matches()})"
         else:
             sql = f"SELECT *, 1 AS stores FROM ({_sums(_groups(self.matches()))}) {_ORDER}"
-        return Answer(window, self.ask(reader, sql))
+        return Result(window, self.query(reader, sql))
 
-    def merge(self, shares: Answer) -> Answer:
+    def merge(self, partials: Result) -> Result:
         if self.itemised:
-            return shares
-        sql = f"SELECT stream, site, {_SUMMED}, sum(stores)::INTEGER AS stores FROM shares GROUP BY ALL {_ORDER}"
-        return replace(shares, rows=db.table(sql, shares=shares.rows))
+            return partials
+        sql = f"SELECT stream, site, {_SUMMED}, sum(stores)::INTEGER AS stores FROM partials GROUP BY ALL {_ORDER}"
+        return replace(partials, rows=db.table(sql, partials=partials.rows))
 
-    def finish(self, answer: Answer) -> Answer:
-        is_itemised = "id" in answer.rows.column_names  # a federation may have asked for that
-        sums = _sums(f"FROM ({_DISTINCT}) WHERE {self.held()}") if is_itemised else "FROM shares"
+    def finish(self, result: Result) -> Result:
+        is_itemised = "id" in result.rows.column_names  # a federation may have asked for that
+        sums = _sums(f"FROM ({_DISTINCT}) WHERE {self.held()}") if is_itemised else "FROM partials"
         sql = f"""
             SELECT stream, site, {", ".join(_SUMS)},
                    (collections - no_copy) / max(collections) OVER (PARTITION BY stream) AS completeness
             FROM ({sums}) {_ORDER}"""
-        return replace(answer, rows=db.table(sql, shares=answer.rows, **self.values()))
+        return replace(result, rows=db.table(sql, partials=result.rows, **self.values()))
 
 
-def gather(query: Completeness, window: Window, ask: Callable[[Query, Window], Answer]) -> Answer:
+def read(query: Completeness, window: Window, ask: Callable[[Query, Window], Result]) -> Result:
     """In a federation. Sums add up only if no two members know one collection, as a catalogue and its mirror do."""
     streams = ask(query.model_copy(update={"copies": (), "site": (), "itemised": False}), window).records()
     # A member that has only the replicas of a collection does not know its stream.

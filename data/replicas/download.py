@@ -4,14 +4,14 @@ from typing import Literal
 
 from pydantic import field_validator
 
-from data import units
-from data.asking.source import Source
-from data.errors import GridboardError, QueryError
-from data.replicas import brokers, inputs, jobs, jobsets, splitting
-from data.replicas.completeness import Completeness
-from data.replicas.selection import EventCount, Selection
+from ..core import units
+from ..core.errors import GridboardError, QueryError
+from ..query.source import Source
+from . import brokers, inputs, jobs, jobsets, splitting
+from .completeness import Completeness
+from .selection import EventCount, Selection
 
-MOST_COLLECTIONS, MOST_JOBS = 50_000, 10_000
+MAX_COLLECTIONS, MAX_JOBS = 50_000, 10_000
 _NAME = "jobs"
 
 
@@ -30,17 +30,17 @@ class JobSet(Selection):
 
     def outline(self, source: Source, matching: int) -> str:
         """What the zip would hold, given how many collections match the filters. Quick enough for each redraw."""
-        if matching > MOST_COLLECTIONS:
+        if matching > MAX_COLLECTIONS:
             raise QueryError(
-                f"Narrow the selection to {MOST_COLLECTIONS:,} collections, or use `gridboard replicas select`."
+                f"Narrow the selection to {MAX_COLLECTIONS:,} collections, or use `gridboard replicas select`."
             )
-        rows = source.ask(self.turned_into(Selection)).rows.select(["selected_events", "sites"])
+        rows = source.query(self.convert_to(Selection)).rows.select(["selected_events", "sites"])
         selected = list(zip(*(column.to_pylist() for column in rows.columns), strict=True))
         held = [events or 0 for events, sites in selected if sites]
         if not held:
             raise QueryError("No site has any of these on disk.")
-        if self.events_per_file and sum(held) > self.events_per_file * MOST_JOBS:
-            raise QueryError(f"That makes over {MOST_JOBS:,} jobs. Allow more events in each.")
+        if self.events_per_file and sum(held) > self.events_per_file * MAX_JOBS:
+            raise QueryError(f"That makes over {MAX_JOBS:,} jobs. Allow more events in each.")
         words = f"{units.counted(len(held), 'collection')} with {sum(held):,} events, in one version of each run."
         if nowhere := len(selected) - len(held):
             words += f" It leaves out {nowhere:,} that no site has on disk."
@@ -49,12 +49,12 @@ class JobSet(Selection):
         return words
 
     def zipped(self, source: Source) -> bytes:
-        whole = source.ask(self.turned_into(Completeness))
+        whole = source.query(self.convert_to(Completeness))
         outline = self.outline(source, sum(row["collections"] for row in whole.records() if row["site"] is None))
-        answer = source.ask(self.turned_into(Selection))
-        if answer.missing:
-            raise GridboardError(f"{', '.join(answer.missing)} did not answer, so the job set would be incomplete.")
-        known = {row["collection"]: row for row in answer.rows.to_pylist()}
+        result = source.query(self.convert_to(Selection))
+        if result.missing:
+            raise GridboardError(f"{', '.join(result.missing)} did not answer, so the job set would be incomplete.")
+        known = {row["collection"]: row for row in result.rows.to_pylist()}
         entries = [inputs.of_row(row) for row in known.values()]
         plan = splitting.plan(entries, brokers.as_resources(brokers.naming_of(source), known), self.events_per_file)
         named = {f"{_NAME}-{job.number}": job.sites for job in plan.jobs}

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import SecretStr
 
-from data.federation.client import Client, RemoteError, base_url
-from data.replicas.changes import COLUMNS, MOST_ROWS, Changes
+from ..federation.client import Client, RemoteError, base_url
+from .changes import COLUMNS, MAX_ROWS, Changes
 
 _TYPES = {"BIGINT": pa.int64(), "BOOLEAN": pa.bool_(), "VARCHAR": pa.string()}
 SCHEMA = pa.schema([(name, _TYPES[kind]) for name, kind in COLUMNS.items()])
@@ -31,16 +31,16 @@ def connect(url: str, token: SecretStr | None, token_url: str | None, timeout: f
 
 
 def changes(
-    client: Client, place: Place, site: str | None = None, page_rows: int = MOST_ROWS
+    client: Client, place: Place, site: str | None = None, page_rows: int = MAX_ROWS
 ) -> Iterator[tuple[pa.Table, Place]]:
     """Pages of changes, one at least, each with the place that follows it."""
     while True:
-        answer = client.get(Changes.resource, Changes(after=place.after, site=site, limit=page_rows).pairs())
-        if answer.get("missing"):
+        result = client.get(Changes.resource, Changes(after=place.after, site=site, limit=page_rows).pairs())
+        if result.get("missing"):
             raise RemoteError(client.url, "it is a federation, and a member did not answer")
         try:
-            rows, catalogue = pa.Table.from_pylist(answer["rows"], SCHEMA), "".join(answer["catalogues"])
-            latest, more = int(answer["latest"]), bool(answer["next"])
+            rows, catalogue = pa.Table.from_pylist(result["rows"], SCHEMA), "".join(result["catalogues"])
+            latest, more = int(result["latest"]), bool(result["next"])
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
             raise RemoteError(client.url, "its reply is not a catalogue's list of changes") from error
         if place.after and (catalogue != place.catalogue or latest < place.after):

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from data.replicas.splitting import Job, Sites
+from .splitting import Job, Sites
 
 NAME = "index.txt"
 _NUMBER = re.compile(r"[0-9]{4,}")

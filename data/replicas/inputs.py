@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from data.replicas import spans, tcl
-from data.replicas.names import SUFFIX
-from data.replicas.spans import Spans
-from data.replicas.tcl import Command, Computed, TclError
+from . import spans, tcl
+from .names import SUFFIX
+from .spans import Spans
+from .tcl import Command, Computed, TclError
 
 CONDITIONS = "condAlias"  # the variable that names a block's conditions
 _COUNTS = re.compile(r"#\s*([0-9]{1,19})(?:\s*/\s*([0-9]{1,19}))?\s+events\b")
@@ -124,9 +124,9 @@ def _entry(name: str) -> Entry:
 
 def of_row(row: Mapping[str, Any]) -> Entry:
     """From a row of a selection."""
-    facts = (f"{name} {row[name]}" for name in ("run", "period", "release", "tag") if row[name] is not None)
+    metadata = (f"{name} {row[name]}" for name in ("run", "period", "release", "tag") if row[name] is not None)
     entry = Entry(row["collection"], spans.EVERYTHING, "", row["events"], row["input_events"], row["condalias"])
-    entry.about = ", ".join(facts)
+    entry.about = ", ".join(metadata)
     if row["selected_events"] != row["events"]:
         entry.picked = [(1, row["selected_events"])]
     return entry

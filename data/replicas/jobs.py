@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from data.errors import QueryError
-from data.replicas.splitting import Sites
+from ..core.errors import QueryError
+from .splitting import Sites
 
 MARK = "Written by Gridboard"
 EXECUTABLE = "run.sh"

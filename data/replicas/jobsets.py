@@ -8,26 +8,26 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from data.asking.source import Source
-from data.errors import GridboardError, InputError
-from data.replicas import index, inputs
-from data.replicas.inputs import Entry, Inputs
-from data.replicas.jobs import LANGUAGES, MARK
-from data.replicas.listings import Located
-from data.replicas.splitting import Job, Sites
+from ..core.errors import GridboardError, InputError
+from ..query.source import Source
+from . import index, inputs
+from .inputs import Entry, Inputs
+from .jobs import LANGUAGES, MARK
+from .listings import Located
+from .splitting import Job, Sites
 
-_MOST_BYTES = 500_000_000
+_MAX_BYTES = 500_000_000
 _TCL = re.compile(r".*-[0-9]{4,}\.tcl", re.DOTALL)
 
 
 def read_text(path: Path) -> str:
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(_MOST_BYTES + 1)
+            text = file.read(_MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from error
-    if len(text) > _MOST_BYTES:
-        raise InputError(f"{path}: is over {_MOST_BYTES // 10**6} MB. Split it.")
+    if len(text) > _MAX_BYTES:
+        raise InputError(f"{path}: is over {_MAX_BYTES // 10**6} MB. Split it.")
     if "\x00" in text[:4096]:
         raise InputError(f"{path}: is not UTF-8 text. Save it as that.")
     return text
@@ -44,7 +44,7 @@ def read_inputs(path: Path) -> Inputs:
 
 
 def look_up(source: Source, entries: Iterable[Entry]) -> dict[str, dict[str, Any]]:
-    rows = source.ask(Located(collection=tuple(entry.collection for entry in entries))).rows
+    rows = source.query(Located(collection=tuple(entry.collection for entry in entries))).rows
     return {row["collection"]: row for row in rows.to_pylist()}
 
 

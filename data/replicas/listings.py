@@ -5,15 +5,15 @@ from typing import Annotated, ClassVar
 
 from pydantic import BaseModel, Field, field_validator
 
-from data.asking.answer import Answer
-from data.asking.private import PRIVATE
-from data.asking.query import ListQuery
-from data.clock import Window
-from data.replicas import names
-from data.replicas.matching import Matching, Names
-from data.replicas.tables import COPY, METADATA
-from data.store import db
-from data.store.reader import Reader
+from ..core.clock import Window
+from ..query.private import PRIVATE
+from ..query.query import ListQuery
+from ..query.result import Result
+from ..store import db
+from ..store.reader import Reader
+from . import names
+from .matching import Matching, Names
+from .tables import COPY, METADATA
 
 COLLECTION_COLUMNS = f"""
     collection, {", ".join(METADATA)},
@@ -22,7 +22,7 @@ COLLECTION_COLUMNS = f"""
 MERGED_COLLECTIONS = f"""
     SELECT collection, {", ".join(f"max({name}) AS {name}" for name in METADATA)},
            list_sort(list_distinct(flatten(list(sites)))) AS sites
-    FROM shares GROUP BY collection"""
+    FROM partials GROUP BY collection"""
 
 
 class Collection(BaseModel):
@@ -49,22 +49,22 @@ class Collections(Matching, ListQuery):
     resource = "collections"
     Row = Collection
 
-    def read(self, reader: Reader, window: Window) -> Answer:
+    def read(self, reader: Reader, window: Window) -> Result:
         first = f"FROM ({self.matches()}) ORDER BY collection LIMIT {self.needed}"
-        return Answer(window, self.ask(reader, f"SELECT {COLLECTION_COLUMNS} FROM ({first}) ORDER BY collection"))
+        return Result(window, self.query(reader, f"SELECT {COLLECTION_COLUMNS} FROM ({first}) ORDER BY collection"))
 
-    def merge(self, shares: Answer) -> Answer:
+    def merge(self, partials: Result) -> Result:
         sql = f"{MERGED_COLLECTIONS} ORDER BY collection LIMIT {self.needed}"
-        return replace(shares, rows=db.table(sql, shares=shares.rows))
+        return replace(partials, rows=db.table(sql, partials=partials.rows))
 
 
 class Located(Matching):
     """What splitting needs to know of any number of named collections. Too long for a URL, so not a resource."""
 
-    def read(self, reader: Reader, window: Window) -> Answer:
+    def read(self, reader: Reader, window: Window) -> Result:
         rows = f"SELECT {COLLECTION_COLUMNS} FROM ({self.matches()})"
-        return Answer(
-            window, self.ask(reader, f"SELECT collection, events, input_events, condalias, sites FROM ({rows})")
+        return Result(
+            window, self.query(reader, f"SELECT collection, events, input_events, condalias, sites FROM ({rows})")
         )
 
 
@@ -93,7 +93,7 @@ class Replicas(Matching, ListQuery):
     def _read_statuses(cls, values: Names) -> Names:
         return tuple(names.status(part) for value in values for part in value.split(","))
 
-    def read(self, reader: Reader, window: Window) -> Answer:
+    def read(self, reader: Reader, window: Window) -> Result:
         conditions = [self.named(), self.placed(), *["status IN $status"] * bool(self.status)]
         if self.described() != "true":
             conditions.append(
@@ -102,8 +102,8 @@ class Replicas(Matching, ListQuery):
         sql = f"""
             SELECT collection, site, {", ".join(COPY)} FROM copies WHERE {" AND ".join(conditions)}
             ORDER BY collection, site LIMIT {self.needed}"""
-        return Answer(window, self.ask(reader, sql, status=list(self.status)))
+        return Result(window, self.query(reader, sql, status=list(self.status)))
 
-    def merge(self, shares: Answer) -> Answer:
-        sql = f"SELECT DISTINCT ON (collection, site) * FROM shares ORDER BY ALL LIMIT {self.needed}"
-        return replace(shares, rows=db.table(sql, shares=shares.rows))
+    def merge(self, partials: Result) -> Result:
+        sql = f"SELECT DISTINCT ON (collection, site) * FROM partials ORDER BY ALL LIMIT {self.needed}"
+        return replace(partials, rows=db.table(sql, partials=partials.rows))

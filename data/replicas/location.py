@@ -13,17 +13,18 @@ from urllib.parse import quote
 
 import pyarrow.parquet as pq
 
-from data import clock, health
-from data.errors import GridboardError
-from data.federation.client import Client, RemoteError, base_url
-from data.replicas.catalogue import Catalogue, indexed_sites
-from data.replicas.following import OtherCatalogueError, Place, changes, connect
-from data.replicas.listings import Replicas
-from data.replicas.settings import ReplicasSettings
-from data.replicas.statuses import erase
-from data.replicas.tables import BACKED_UP, IMPORTED, LOCATIONS, REPLICAS, state
-from data.replicas.updates import updating
-from data.store import Snapshot, Store, db
+from ..admin import health
+from ..core import clock
+from ..core.errors import GridboardError
+from ..core.settings.replicas import ReplicasSettings
+from ..federation.client import Client, RemoteError, base_url
+from ..store import Snapshot, Store, db
+from .catalogue import Catalogue, indexed_sites
+from .following import OtherCatalogueError, Place, changes, connect
+from .listings import Replicas
+from .statuses import erase
+from .tables import BACKED_UP, IMPORTED, LOCATIONS, REPLICAS, state
+from .updates import updating
 
 T = TypeVar("T")
 _AT_ONCE, _CONFIRM_SECONDS, _URL_CHARACTERS = 16, 10, 3000

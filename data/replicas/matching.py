@@ -6,12 +6,12 @@ from typing import Annotated, Any, ClassVar
 import pyarrow as pa
 from pydantic import Field, field_validator
 
-from data.asking.private import PRIVATE
-from data.asking.query import Query
-from data.replicas import names
-from data.replicas.catalogue import Catalogue
-from data.replicas.tables import ON_DISK
-from data.store.reader import Reader
+from ..query.private import PRIVATE
+from ..query.query import Query
+from ..store.reader import Reader
+from . import names
+from .catalogue import Catalogue
+from .tables import ON_DISK
 
 LABELS = {
     "stream": "Stream",
@@ -68,7 +68,7 @@ class Matching(Query):
         _run_ranges(values)
         return values
 
-    def ask(self, reader: Reader, sql: str, /, **values: Any) -> pa.Table:
+    def query(self, reader: Reader, sql: str, /, **values: Any) -> pa.Table:
         """Runs SQL that reads the catalogue's tables and uses this query's conditions."""
         catalogue = Catalogue(reader.snapshot)
         return reader.table(catalogue.sql(sql), **catalogue.values, **self.values(), **values)

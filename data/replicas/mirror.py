@@ -7,15 +7,15 @@ from dataclasses import asdict
 
 import pyarrow as pa
 
-from data import health
-from data.errors import GridboardError
-from data.federation.client import Client
-from data.replicas.changes import MOST_ROWS
-from data.replicas.following import OtherCatalogueError, Place, changes, newest
-from data.replicas.statuses import erase
-from data.replicas.tables import COLLECTIONS, COPY, METADATA, REPLICAS, published_state, state
-from data.replicas.updates import updating
-from data.store import Snapshot, Store
+from ..admin import health
+from ..core.errors import GridboardError
+from ..federation.client import Client
+from ..store import Snapshot, Store
+from .changes import MAX_ROWS
+from .following import OtherCatalogueError, Place, changes, newest
+from .statuses import erase
+from .tables import COLLECTIONS, COPY, METADATA, REPLICAS, published_state, state
+from .updates import updating
 
 # Each step is published with the place that it reached, so a mirror that is killed loses no more than one.
 _STEP_ROWS, _STEP_SECONDS = 1_000_000, 30
@@ -38,7 +38,7 @@ class Mirror:
         self._published = self._reached = _place(store.snapshot())
         self._pages: list[pa.Table] = []
 
-    def run(self, progress: Callable[[int], None] = lambda received: None, page_rows: int = MOST_ROWS) -> None:
+    def run(self, progress: Callable[[int], None] = lambda received: None, page_rows: int = MAX_ROWS) -> None:
         began = time.monotonic()
         try:
             for page, place in changes(self._client, Place() if self._restart else self._published, None, page_rows):

@@ -2,8 +2,8 @@
 
 import re
 
-from data.replicas.tables import STATUSES
-from data.spelling import parse_count
+from ..core.parsing import parse_count
+from .tables import STATUSES
 
 SUFFIX = "%(select|reject)(Run|EventSequence|ConfigKey|CondAlias|EventId)="
 # An index must be able to tell a site from the next one, from a comment and from a file's number.

@@ -5,14 +5,14 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from data.asking.answer import Answer
-from data.clock import Window
-from data.errors import QueryError
-from data.replicas import names
-from data.replicas.listings import COLLECTION_COLUMNS, MERGED_COLLECTIONS, Collection
-from data.replicas.matching import Matching, Names
-from data.store import db
-from data.store.reader import Reader
+from ..core.clock import Window
+from ..core.errors import QueryError
+from ..query.result import Result
+from ..store import db
+from ..store.reader import Reader
+from . import names
+from .listings import COLLECTION_COLUMNS, MERGED_COLLECTIONS, Collection
+from .matching import Matching, Names
 
 EventCount = Annotated[int, BeforeValidator(lambda value: names.event_count(str(value)))]
 _ORDER = "condalias NULLS FIRST, stream, run, collection"
@@ -63,18 +63,18 @@ class Selection(Matching):
     def _preferred(self) -> list[str]:
         return [part.strip().lower() for value in self.prefer for part in value.split(",") if part.strip()]
 
-    def read(self, reader: Reader, window: Window) -> Answer:
+    def read(self, reader: Reader, window: Window) -> Result:
         sql = f"SELECT {COLLECTION_COLUMNS} FROM ({_winners(self.matches())}) ORDER BY {_ORDER}"
-        return Answer(window, self.ask(reader, sql, prefer=self._preferred()))
+        return Result(window, self.query(reader, sql, prefer=self._preferred()))
 
-    def merge(self, shares: Answer) -> Answer:
+    def merge(self, partials: Result) -> Result:
         sql = f"FROM ({_winners(MERGED_COLLECTIONS)}) ORDER BY {_ORDER}"
-        return replace(shares, rows=db.table(sql, shares=shares.rows, prefer=self._preferred()))
+        return replace(partials, rows=db.table(sql, partials=partials.rows, prefer=self._preferred()))
 
-    def finish(self, answer: Answer) -> Answer:
-        rows = answer.rows
+    def finish(self, result: Result) -> Result:
+        rows = result.rows
         if self.events is None:
-            return replace(answer, rows=rows.append_column("selected_events", rows["events"]))
+            return replace(result, rows=rows.append_column("selected_events", rows["events"]))
         sql = f"""
             SELECT * EXCLUDE (before), least(events, $wanted - before)::BIGINT AS selected_events
             FROM (
@@ -85,4 +85,4 @@ class Selection(Matching):
         if rows["events"].null_count:
             name = rows.filter(rows["events"].is_null())["collection"][0]
             raise QueryError(f"events: the catalogue does not say how many events {name} has. Load its row first.")
-        return replace(answer, rows=rows)
+        return replace(result, rows=rows)

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from data.errors import QueryError
-from data.replicas import spans
-from data.replicas.inputs import Entry
+from ..core.errors import QueryError
+from . import spans
+from .inputs import Entry
 
-MOST_JOBS = 100_000
+MAX_JOBS = 100_000
 Sites = tuple[str, ...]
 
 
@@ -57,8 +57,8 @@ def plan(
         for block in blocks.values():
             for share in _shares(block, most, keep_whole) if most else [block]:
                 result.jobs.append(Job(f"{len(result.jobs) + 1:04}", sites, share))
-                if len(result.jobs) > MOST_JOBS:
-                    raise QueryError(f"That makes over {MOST_JOBS:,} files. Allow more events in each.")
+                if len(result.jobs) > MAX_JOBS:
+                    raise QueryError(f"That makes over {MAX_JOBS:,} files. Allow more events in each.")
     return result
 
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from data.errors import GridboardError
-from data.replicas.matching import Matching
-from data.replicas.tables import BACKED_UP, COLLECTIONS, DELETED, IMPORTED, REPLICAS, SELECTED, STATUSES, Keyed
-from data.replicas.updates import Update
+from ..core.errors import GridboardError
+from .matching import Matching
+from .tables import BACKED_UP, COLLECTIONS, DELETED, IMPORTED, REPLICAS, SELECTED, STATUSES, Keyed
+from .updates import Update
 
 ABSENT = "absent"
 # What a replica must be to take a status. So a wide selection cannot claim data that a site never fetched,

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from data import clock
-from data.store import Snapshot, Store, Transaction, db
+from ..core import clock
+from ..store import Snapshot, Store, Transaction, db
 
 SELECTED, IMPORTED, BACKED_UP, DELETED = STATUSES = ("selected", "imported", "backed up", "deleted")
 ON_DISK = f"status IN ('{IMPORTED}', '{BACKED_UP}')"
@@ -34,7 +34,7 @@ METADATA = {
 COPY = dict.fromkeys(("status", "pfn", "filesystem", "backup_tcl"), _TEXT)
 # A look-up unpacks one row group, so these are an eighth of DuckDB's usual size.
 _WRITING = "ROW_GROUP_SIZE 16384"
-_MOST_RECENT_ROWS = 100_000
+_MAX_RECENT_ROWS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +98,7 @@ class Keyed:
             SELECT * EXCLUDE (file_row_number), ($before + 1 + file_row_number)::BIGINT AS change
             FROM read_parquet($changed, hive_partitioning = false, file_row_number = true)"""
         base, recent = (transaction.partition(self.name, part) for part in ("base", "recent"))
-        is_small = base and count + sum(file.rows for file in recent) <= min(_MOST_RECENT_ROWS, base[0].rows)
+        is_small = base and count + sum(file.rows for file in recent) <= min(_MAX_RECENT_ROWS, base[0].rows)
         if recent if is_small else base:
             older = f"FROM {db.parquet(f'{self.name}_recent')}" if is_small else self.rows(transaction)
             rows = f"FROM ({self._overlaid(older, rows)}) ORDER BY {self.keys}"
@@ -124,12 +124,12 @@ HOLDINGS = Keyed("holdings", ("collection",), {**METADATA, "sites": _TEXT})
 
 def state(transaction: Transaction) -> dict[str, Any]:
     """What the catalogue keeps in the manifest: its last change, and how far it has followed other stores."""
-    return transaction.facts.setdefault("catalogue", {})
+    return transaction.metadata.setdefault("catalogue", {})
 
 
 def published_state(snapshot: Snapshot) -> Mapping[str, Any]:
     """`state`, for reading."""
-    return snapshot.facts.get("catalogue", {})
+    return snapshot.metadata.get("catalogue", {})
 
 
 def last_change(snapshot: Snapshot) -> int:

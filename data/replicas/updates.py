@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from data.replicas.catalogue import Catalogue
-from data.replicas.tables import COLLECTIONS, HOLDINGS, LOCATIONS, METADATA, ON_DISK, REPLICAS, Keyed, last_change
-from data.store import Transaction
+from ..store import Transaction
+from .catalogue import Catalogue
+from .tables import COLLECTIONS, HOLDINGS, LOCATIONS, METADATA, ON_DISK, REPLICAS, Keyed, last_change
 
 
 class Update:

@@ -6,13 +6,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from data import clock
-from data.asking.source import Source
-from data.clock import DAY, HOUR, Bin, Window
-from data.store import db
-from data.transfers.layout import COUNTS
-from data.transfers.query import Transfers
-from data.transfers.selection import Selection
+from ..core import clock
+from ..core.clock import DAY, HOUR, Bin, Window
+from ..query.source import Source
+from ..store import db
+from ..transfers.read.filter import TransferFilter
+from ..transfers.read.transfers import Transfers
+from ..transfers.schema import COUNTS
 
 FEED = ("technology", "instance", "vo")
 _LONGEST_BY_HOUR = timedelta(days=400)
@@ -51,14 +51,14 @@ class Coverage:
         return {key: timedelta(microseconds=length) for key, length in rows}
 
 
-def coverage(source: Source, selection: Selection, window: Window, finest: Bin) -> Coverage:
+def coverage(source: Source, selection: TransferFilter, window: Window, finest: Bin) -> Coverage:
     """Filters on places are passed over: a quiet link is not a silent feed."""
     bin = HOUR if finest <= HOUR and window.length <= _LONGEST_BY_HOUR else DAY
     feeds = Transfers(by=FEED, bin=bin.name, **{name: getattr(selection, name) for name in FEED})
     # A transfer that merely ran through an hour does not show that its feed was heard then.
     # An aggregated row, which is never active, speaks for all of its period.
     sql = f"SELECT time, {', '.join(FEED)} FROM sums WHERE {' + '.join(COUNTS)} > 0 OR active = 0"
-    heard = db.table(sql, sums=source.ask(feeds.within(window)).rows)
+    heard = db.table(sql, sums=source.query(feeds.within(window)).rows)
     # The bin that is still filling counts only once it has data.
     now = clock.now()
     filling = bin.floor(now)

@@ -9,19 +9,19 @@ from typing import Annotated, Any
 import pyarrow as pa
 from pydantic import AfterValidator, BaseModel, Field
 
-from data.asking.answer import Answer
-from data.asking.source import Source
-from data.clock import DAY, HOUR, TEN_MINUTES, Bin, Window, merged
-from data.incidents.downtimes import Downtimes
-from data.spelling import parse_time
-from data.store import db
-from data.store.reader import Reader
-from data.transfers import error_rollups
-from data.transfers.causes import USER, with_causes
-from data.transfers.layout import FULL, IMPORTED, LABELS, RAW, rollup
-from data.transfers.places import JOIN, places
-from data.transfers.plan import pieces
-from data.transfers.selection import Selection
+from ..core.clock import DAY, HOUR, TEN_MINUTES, Bin, Window, merged
+from ..core.parsing import parse_time
+from ..query.result import Result
+from ..query.source import Source
+from ..store import db
+from ..store.reader import Reader
+from ..topology.downtimes import Downtimes
+from ..transfers.endpoints import JOIN, places
+from ..transfers.error_classes import USER, with_causes
+from ..transfers.read.filter import TransferFilter
+from ..transfers.read.plan import pieces
+from ..transfers.schema import FULL, IMPORTED, LABELS, RAW, rollup
+from ..transfers.write import error_rollups
 
 _TIERS = (TEN_MINUTES, HOUR, DAY)
 _SCHEMA = pa.schema({"pattern": pa.string(), "succeeded": pa.int64(), "failed": pa.int64()})
@@ -47,7 +47,7 @@ class Excused(BaseModel):
     user_failed: int = Field(description="Those of the failed that were their user's own errors.")
 
 
-class DowntimeSums(Selection):
+class DowntimeSums(TransferFilter):
     """Attempts that ended during a declared downtime of either end, in one row.
 
     A downtime is widened to 10-minute boundaries. An aggregated row counts only if its whole hour or day is in one.
@@ -61,32 +61,32 @@ class DowntimeSums(Selection):
         Field(max_length=100_000, description="FROM/TO/SITE, to use in place of the declared downtimes."),
     ] = ()
 
-    def answer(self, source: Source) -> Answer:
+    def execute(self, source: Source) -> Result:
         # One member of a federation may hold the downtimes and another the transfers, so they are sent along.
         window = self.window(source)
-        declared = () if self.outage else source.ask(Downtimes().within(window)).records()
+        declared = () if self.outage else source.query(Downtimes().within(window)).records()
         outages = tuple(f"{Window(row['start'], row['end']).clip(window).iso()}/{row['site']}" for row in declared)
-        return Selection.answer(self.within(window).model_copy(update={"outage": self.outage or outages}), source)
+        return TransferFilter.execute(self.within(window).model_copy(update={"outage": self.outage or outages}), source)
 
-    def read(self, reader: Reader, window: Window) -> Answer:
+    def read(self, reader: Reader, window: Window) -> Result:
         """A row with no pattern has the attempts. The others divide the failures of raw records."""
         outages = self._outages(window)
         values: dict[str, Any] = {"places": places(reader.snapshot, names=self.names)}
         selects = [select for tier in _TIERS for select in self._selects(reader, tier, outages, values)]
         if not selects:
-            return Answer(window, _SCHEMA.empty_table())
-        return Answer(window, reader.table(_added(f"({' UNION ALL '.join(selects)})"), **values))
+            return Result(window, _SCHEMA.empty_table())
+        return Result(window, reader.table(_added(f"({' UNION ALL '.join(selects)})"), **values))
 
-    def merge(self, shares: Answer) -> Answer:
-        return replace(shares, rows=db.table(_added("shares"), shares=shares.rows))
+    def merge(self, partials: Result) -> Result:
+        return replace(partials, rows=db.table(_added("partials"), partials=partials.rows))
 
-    def finish(self, answer: Answer) -> Answer:
+    def finish(self, result: Result) -> Result:
         sql = f"""
             SELECT $downtimes::BIGINT AS downtimes, coalesce(sum(succeeded), 0)::BIGINT AS succeeded,
                    coalesce(sum(failed) FILTER (pattern IS NULL), 0)::BIGINT AS failed,
                    coalesce(sum(failed) FILTER (side = '{USER}'), 0)::BIGINT AS user_failed
             FROM ({with_causes("FROM sums")})"""
-        return replace(answer, rows=db.table(sql, sums=answer.rows, downtimes=len(self.outage)))
+        return replace(result, rows=db.table(sql, sums=result.rows, downtimes=len(self.outage)))
 
     def _outages(self, window: Window) -> _Outages:
         outages: _Outages = {}

@@ -9,14 +9,14 @@ from typing import Any
 import pyarrow as pa
 import xlsxwriter
 
-from data import clock, units
-from data.asking import formats
-from data.asking.answer import Answer
-from data.clock import Window
-from data.reports import lines, words
-from data.reports.failures import Failures
-from data.reports.figures import Figures
-from data.reports.lines import Row
+from ..core import clock, units
+from ..core.clock import Window
+from ..query import formats
+from ..query.result import Result
+from . import lines, words
+from .failures import Failures
+from .figures import Figures
+from .lines import Row
 
 SHEETS = {
     "total": "Total",
@@ -85,7 +85,7 @@ def as_csv(rows: list[Row], figures: Figures) -> bytes:
     table = pa.Table.from_pylist(rows, _SCHEMA)
     if figures.simulated:
         table = table.append_column("simulated", pa.repeat(True, table.num_rows))
-    return b"".join(formats.as_csv(Answer(figures.period.window, table)))
+    return b"".join(formats.as_csv(Result(figures.period.window, table)))
 
 
 def as_xlsx(found: dict[str, list[Row]], figures: Figures, warnings: Sequence[str]) -> bytes:

@@ -4,18 +4,18 @@ from dataclasses import dataclass
 from datetime import datetime
 from math import sqrt
 
-from data import clock
-from data.asking.source import Source
-from data.clock import BINS, Bin, Window
-from data.freshness import freshness
-from data.reports.lines import Row, attempts
-from data.reports.periods import STEPS, Period
-from data.reports.query import Report
-from data.reports.settings import ReportsSettings
+from ..admin.freshness import freshness
+from ..core import clock
+from ..core.clock import BINS, Bin, Window
+from ..core.settings.reports import ReportsSettings
+from ..query.source import Source
+from .lines import Row, attempts
+from .periods import STEPS, Period
+from .query import Report
 
 _MOVERS = 5
-_LEAST_CHANGE = 0.001
-_LEAST_DEVIATIONS = 3  # so that a quiet site's bad luck is no news
+_MIN_CHANGE = 0.001
+_MIN_DEVIATIONS = 3  # so that a quiet site's bad luck is no news
 
 
 @dataclass(frozen=True)
@@ -70,12 +70,12 @@ class Figures:
             return False
         pooled = (line["succeeded"] + line["previous_succeeded"]) / (now + before)
         noise = sqrt(pooled * (1 - pooled) * (1 / now + 1 / before))
-        return bool(abs(line["efficiency_change"]) >= max(_LEAST_DEVIATIONS * noise, _LEAST_CHANGE))
+        return bool(abs(line["efficiency_change"]) >= max(_MIN_DEVIATIONS * noise, _MIN_CHANGE))
 
 
 def figures(source: Source, query: Report, settings: ReportsSettings) -> Figures:
-    answer = source.ask(query)
-    facts, period, lines = answer.facts, Period(answer.window), answer.records()
+    result = source.query(query)
+    metadata, period, lines = result.metadata, Period(result.window), result.records()
     tiers = {line["name"]: line["tier"] for line in lines if line["tier"]}
     for line in lines:
         section, name = line["section"], line["name"]
@@ -83,15 +83,15 @@ def figures(source: Source, query: Report, settings: ReportsSettings) -> Figures
         line["target"] = settings.target_for([name] if section == "vo" else query.vo, tier)
         line["meets_target"] = None if line["efficiency"] is None else line["efficiency"] >= line["target"]
     return Figures(
-        query=query.within(answer.window),
+        query=query.within(result.window),
         period=period,
-        before=Window(*(datetime.fromisoformat(facts[f"previous_{edge}"]) for edge in ("from", "to"))),
-        step=STEPS[facts["step"]],
-        steps=period.steps(BINS[facts["finest_bin"]]),
-        coverage_by=facts["coverage_by"],
+        before=Window(*(datetime.fromisoformat(metadata[f"previous_{edge}"]) for edge in ("from", "to"))),
+        step=STEPS[metadata["step"]],
+        steps=period.steps(BINS[metadata["finest_bin"]]),
+        coverage_by=metadata["coverage_by"],
         lines=lines,
         least_attempts=settings.least_attempts,
         simulated=freshness(source).simulated,
-        missing=answer.missing,
-        notes=facts.get("notes", []),
+        missing=result.missing,
+        notes=metadata.get("notes", []),
     )

@@ -7,20 +7,20 @@ from typing import Annotated, Any
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
-from data.asking.answer import Answer
-from data.asking.private import PRIVATE
-from data.clock import DAY, Window
-from data.errors import QueryError
-from data.store import db
-from data.store.reader import Reader
-from data.transfers import sums
-from data.transfers.layout import LABELS, RAW
-from data.transfers.places import JOIN_ONE, places
-from data.transfers.selection import Selection
+from ..core.clock import DAY, Window
+from ..core.errors import QueryError
+from ..query.private import PRIVATE
+from ..query.result import Result
+from ..store import db
+from ..store.reader import Reader
+from ..transfers.endpoints import JOIN_ONE, places
+from ..transfers.read import sums
+from ..transfers.read.filter import TransferFilter
+from ..transfers.schema import LABELS, RAW
 
 GRACE = DAY.width  # for a retry after the window's end
-_MOST_FILES = 2_000_000
-_TOO_MANY = f"one_in: more than {_MOST_FILES:,} files. Trace a smaller sample, such as one_in=100."
+_MAX_FILES = 2_000_000
+_TOO_MANY = f"one_in: more than {_MAX_FILES:,} files. Trace a smaller sample, such as one_in=100."
 _TIME = pa.timestamp("us")
 _SCHEMA = pa.schema({"file": pa.uint64(), "first": _TIME, "last": _TIME, "arrived": pa.bool_()})
 
@@ -34,7 +34,7 @@ class Outcomes(BaseModel):
     file: Annotated[int | None, PRIVATE, Field(description="Only a federation's members send it.")] = None
 
 
-class FileOutcomes(Selection):
+class FileOutcomes(TransferFilter):
     """How many files got through in the end, from raw FTS records, in one row. A file is its destination URL."""
 
     resource = "file_outcomes"
@@ -42,14 +42,14 @@ class FileOutcomes(Selection):
 
     one_in: int = Field(1, ge=1, le=10**6, description="Trace a sample of files, the same in every store.")
 
-    def read(self, reader: Reader, window: Window) -> Answer:
+    def read(self, reader: Reader, window: Window) -> Result:
         """A row for each file, since its retry may be in another store. `first` is null if it was not chosen."""
         around = Window(window.start, window.end + GRACE)
         paths = reader.snapshot.paths(RAW, around)
         if not paths:
-            return Answer(window, _SCHEMA.empty_table())
-        successes = sums.read(reader, Selection(technology=("fts",)), around, (), None, [RAW], ("succeeded",))
-        if int(successes["succeeded"][0]) > 2 * _MOST_FILES * self.one_in:  # sooner than by tracing them
+            return Result(window, _SCHEMA.empty_table())
+        successes = sums.read(reader, TransferFilter(technology=("fts",)), around, (), None, [RAW], ("succeeded",))
+        if int(successes["succeeded"][0]) > 2 * _MAX_FILES * self.one_in:  # sooner than by tracing them
             raise QueryError(_TOO_MANY)
         sites = places(reader.snapshot, RAW, names=self.names)
         join = JOIN_ONE.format(places="places") * any(name not in LABELS for name in self.filters())
@@ -65,23 +65,23 @@ class FileOutcomes(Selection):
                 FROM (FROM attempts WHERE file % $one_in = 0) {join}
             )
             SELECT file, min(chosen) AS first, max(chosen) AS last, bool_or(succeeded > 0) AS arrived
-            FROM sample GROUP BY file HAVING arrived OR first IS NOT NULL LIMIT {_MOST_FILES + 1}"""
+            FROM sample GROUP BY file HAVING arrived OR first IS NOT NULL LIMIT {_MAX_FILES + 1}"""
         rows = reader.table(sql, places=sites, until=around.end, **values)
-        if rows.num_rows > _MOST_FILES:
+        if rows.num_rows > _MAX_FILES:
             raise QueryError(_TOO_MANY)
-        return Answer(window, rows)
+        return Result(window, rows)
 
-    def merge(self, shares: Answer) -> Answer:
+    def merge(self, partials: Result) -> Result:
         # A public member hides which file a row is about, and such rows then stand for themselves.
         sql = """
             SELECT file, min(first) AS first, max(last) AS last, bool_or(arrived) AS arrived
-            FROM shares WHERE file IS NOT NULL GROUP BY file
-            UNION ALL SELECT file, first, last, arrived FROM shares WHERE file IS NULL"""
-        return replace(shares, rows=db.table(sql, shares=shares.rows))
+            FROM partials WHERE file IS NOT NULL GROUP BY file
+            UNION ALL SELECT file, first, last, arrived FROM partials WHERE file IS NULL"""
+        return replace(partials, rows=db.table(sql, partials=partials.rows))
 
-    def finish(self, answer: Answer) -> Answer:
+    def finish(self, result: Result) -> Result:
         sql = """
             SELECT count(*) AS files, count(*) FILTER (arrived) AS arrived,
                    (count(*) FILTER (arrived)) / nullif(count(*), 0) AS share, min(first) AS first, max(last) AS last
             FROM (FROM traced WHERE first IS NOT NULL)"""
-        return replace(answer, rows=db.table(sql, traced=answer.rows))
+        return replace(result, rows=db.table(sql, traced=result.rows))

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel, Field
 
-from data import clock
-from data.clock import Bin, Window
-from data.store import db
-from data.transfers.layout import SUMS
-from data.transfers.query import with_rates
+from ..core import clock
+from ..core.clock import Bin, Window
+from ..store import db
+from ..transfers.read.transfers import with_rates
+from ..transfers.schema import SUMS
 
 Row = dict[str, Any]
 ENDS = {"inbound": "dst", "outbound": "src"}

@@ -6,12 +6,12 @@ from datetime import UTC, datetime, timedelta
 
 from dateutil.relativedelta import relativedelta
 
-from data import clock, units
-from data.clock import DAY, HOUR, INSTANT, MONTH, WEEK, Bin, Window
-from data.errors import QueryError
+from ..core import clock, units
+from ..core.clock import DAY, HOUR, INSTANT, MONTH, WEEK, Bin, Window
+from ..core.errors import QueryError
 
 EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)  # that a query may name
-MOST_STEPS = 400
+MAX_STEPS = 400
 
 
 class _Months(Bin):
@@ -90,7 +90,7 @@ class Period:
 
     def steps(self, finest: Bin) -> list[Bin]:
         """Those that are no finer than the data, nor too many."""
-        fitting = (step for step in STEPS.values() if self.window.length / step.width <= MOST_STEPS)
+        fitting = (step for step in STEPS.values() if self.window.length / step.width <= MAX_STEPS)
         return [step for step in fitting if step.width >= finest.width]
 
     def step(self, finest: Bin, wanted: str | None) -> Bin:

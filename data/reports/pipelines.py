@@ -1,16 +1,16 @@
 """The success of pipeline runs by instance, against the period before."""
 
-from data.asking.source import Source
-from data.clock import Window
-from data.pipelines.counts import RunCounts
-from data.pipelines.selection import RunSelection
-from data.reports.lines import Row, compared
-from data.reports.periods import EARLIEST
+from ..core.clock import Window
+from ..pipelines.counts import RunCounts
+from ..pipelines.selection import RunSelection
+from ..query.source import Source
+from .lines import Row, compared
+from .periods import EARLIEST
 
 
 def pipeline_lines(source: Source, runs: RunSelection, window: Window, before: Window) -> list[Row]:
     """A run belongs to the period in which it ended. Killed and rejected runs count as `aborted`."""
-    query = runs.turned_into(RunCounts, by=("instance",), ended=True)
+    query = runs.convert_to(RunCounts, by=("instance",), ended=True)
     current = _by_instance(source, query.within(window))
     previous = _by_instance(source, query.within(before)) if EARLIEST <= before.start < before.end else {}
     nothing = dict.fromkeys(("succeeded", "failed", "aborted", "efficiency", "efficiency_change"))
@@ -28,6 +28,6 @@ def _by_instance(source: Source, query: RunCounts) -> dict[str, Row]:
             "aborted": row["killed"] + row["rejected"],
             "efficiency": row["success_rate"],
         }
-        for row in source.ask(query).records()
+        for row in source.query(query).records()
         if row["runs"] > row["executing"]
     }

@@ -8,18 +8,18 @@ from typing import Literal
 import pyarrow as pa
 from pydantic import Field
 
-from data import clock
-from data.asking.answer import Answer
-from data.asking.source import Source
-from data.clock import BINS, INSTANT, MONTH, Bin, Window
-from data.errors import QueryError
-from data.reports import lines
-from data.reports.coverage import FEED, Coverage, coverage
-from data.reports.lines import ENDS, PLACES, Line, Row
-from data.reports.periods import EARLIEST, Period
-from data.transfers.extent import Extent
-from data.transfers.query import Transfers
-from data.transfers.selection import Selection
+from ..core import clock
+from ..core.clock import BINS, INSTANT, MONTH, Bin, Window
+from ..core.errors import QueryError
+from ..query.result import Result
+from ..query.source import Source
+from ..transfers.read.extent import Extent
+from ..transfers.read.filter import TransferFilter
+from ..transfers.read.transfers import Transfers
+from . import lines
+from .coverage import FEED, Coverage, coverage
+from .lines import ENDS, PLACES, Line, Row
+from .periods import EARLIEST, Period
 
 SPLITS = {
     "vo": ("vo", None),
@@ -27,7 +27,7 @@ SPLITS = {
     "instance": ("instance", None),
     **{f"{section}-{direction}": (section, direction) for section in PLACES for direction in ENDS},
 }
-_MOST_LINES = 200_000
+_MAX_LINES = 200_000
 # Volumes are compared while one period's coverage is at least this share of the other's.
 _ALIKE = 0.9
 # A feed with less than this share of the volume cannot spoil the comparison.
@@ -42,10 +42,10 @@ class _Sums:
 
     measures: dict[_Key, Row]
     heard: Coverage
-    facts: dict[str, object]
+    metadata: dict[str, object]
 
 
-class Report(Selection):
+class Report(TransferFilter):
     """A period against the one before, by VO, technology, instance, tier, country, site and step.
 
     With no window it is the last whole month. An unfinished period is set against as much of the one before.
@@ -61,17 +61,17 @@ class Report(Selection):
 
     def default_window(self, source: Source) -> Window:
         """Last month, unless the data ends before it or begins after it."""
-        [extent] = source.ask(Extent()).records()
+        [extent] = source.query(Extent()).records()
         month = Period.around(clock.now(), MONTH).shifted(-1).window
         if extent["end"] is None or month.overlaps(Window(extent["start"], extent["end"])):
             return month
         return Period.around(extent["end"] - INSTANT, MONTH).window
 
-    def answer(self, source: Source) -> Answer:
+    def execute(self, source: Source) -> Result:
         period = Period(self.window(source))
         source.expect(*self._questions(period.window).values(), Extent())
         current = self._sums(source, period.window)
-        finest = BINS[str(current.facts["finest_bin"])]
+        finest = BINS[str(current.metadata["finest_bin"])]
         reached = _reached(source, finest)
         before, step = period.comparable(reached), period.step(finest, self.step)
         previous = self._sums(source, before).measures if EARLIEST <= before.start < before.end else {}
@@ -81,30 +81,30 @@ class Report(Selection):
             whole["throughput_change"] = None
         rows = [line | whole for line in _compared(current.measures, previous)]
         rows += self._steps(source, period.window, step, current.heard)
-        facts = current.facts | {
+        metadata = current.metadata | {
             "period": period.name,
             "previous_from": clock.iso(before.start),
             "previous_to": clock.iso(before.end),
             "step": step.noun,
             "coverage_by": current.heard.bin.noun,
         }
-        return Answer(period.window, pa.Table.from_pylist(rows, lines.SCHEMA), facts)
+        return Result(period.window, pa.Table.from_pylist(rows, lines.SCHEMA), metadata)
 
     def _questions(self, window: Window) -> dict[str | None, Transfers]:
         groups: dict[str | None, tuple[str, ...]] = {None: FEED}
         groups |= {direction: tuple(lines.dimension(place, direction) for place in PLACES) for direction in ENDS}
-        return {direction: self.turned_into(Transfers, by=by).within(window) for direction, by in groups.items()}
+        return {direction: self.convert_to(Transfers, by=by).within(window) for direction, by in groups.items()}
 
     def _sums(self, source: Source, window: Window) -> _Sums:
         questions = self._questions(window)
         source.expect(*questions.values())
-        answers = {direction: source.ask(question) for direction, question in questions.items()}
-        labels = answers[None]
-        heard = coverage(source, self, window, BINS[labels.facts["finest_bin"]])
+        results = {direction: source.query(question) for direction, question in questions.items()}
+        labels = results[None]
+        heard = coverage(source, self, window, BINS[labels.metadata["finest_bin"]])
         total = lines.by_name(labels.rows, None, window).get(None, {})
         measures: dict[_Key, lines.Row] = {("total", None, None): total | {"coverage": heard.total()}}
         for section, direction in SPLITS.values():
-            sums, column = answers[direction].rows, lines.dimension(section, direction)
+            sums, column = results[direction].rows, lines.dimension(section, direction)
             named = lines.by_name(sums, column, window)
             if direction is None:
                 shares = heard.by_name(section)
@@ -114,14 +114,14 @@ class Report(Selection):
                 for name, tier in zip(sums[column].to_pylist(), tiers, strict=True):
                     named[name]["tier"] = tier
             measures |= {(section, direction, name): row for name, row in named.items()}
-        return _Sums(measures, heard, labels.facts)
+        return _Sums(measures, heard, labels.metadata)
 
     def _steps(self, source: Source, window: Window, step: Bin, heard: Coverage) -> Iterator[lines.Row]:
         section, direction = SPLITS[self.split]
         column, bin = lines.dimension(section, direction), BINS.get(step.name, MONTH)
-        sums = source.ask(self.turned_into(Transfers, by=(column,), bin=bin.name).within(window)).rows
-        if sums.num_rows > _MOST_LINES:
-            raise QueryError(f"split: more than {_MOST_LINES:,} lines. Use a wider step or a shorter period.")
+        sums = source.query(self.convert_to(Transfers, by=(column,), bin=bin.name).within(window)).rows
+        if sums.num_rows > _MAX_LINES:
+            raise QueryError(f"split: more than {_MAX_LINES:,} lines. Use a wider step or a shorter period.")
         totals, shares = {row["start"]: row for row in lines.by_step(sums, None, window, step)}, heard.by_step(step)
         for cut in step.cut(window):
             keys = {"section": "total", "step": step.noun, "start": cut.start, "end": cut.end}
@@ -133,7 +133,7 @@ class Report(Selection):
 def _reached(source: Source, finest: Bin) -> datetime:
     """How far the present period has got. A day's aggregated row comes only once that day is over."""
     now = clock.now()
-    newest = source.ask(Extent()).records()[0]["end"] or now
+    newest = source.query(Extent()).records()[0]["end"] or now
     return finest.ceil(now) if newest > finest.floor(now) else finest.floor(now)
 
 

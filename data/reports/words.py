@@ -2,12 +2,12 @@
 
 import math
 
-from data import units
-from data.clock import DAY
-from data.reports.failures import Failures, Files
-from data.reports.figures import Figures
-from data.reports.lines import Row, attempts
-from data.transfers.layout import LABELS
+from ..core import units
+from ..core.clock import DAY
+from ..transfers.schema import LABELS
+from .failures import Failures, Files
+from .figures import Figures
+from .lines import Row, attempts
 
 COUNTS_ATTEMPTS = (
     "Success rates count attempts, not files: a file that fails twice and then arrives counts three times."

@@ -9,13 +9,13 @@ from datetime import date
 import numpy as np
 import pyarrow as pa
 
-from data.simulation import demand
-from data.simulation.failures import CANCELLED, FAILURES
-from data.simulation.grid import DAY, EPOCH, HOUR, Grid, milliseconds, moment
-from data.simulation.network import links
-from data.simulation.outages import faults, touched
-from data.simulation.records import TIMESTAMP, link_labels
-from data.simulation.text import pick
+from . import demand
+from .failures import CANCELLED, FAILURES
+from .grid import DAY, EPOCH, HOUR, Grid, milliseconds, moment
+from .network import links
+from .outages import faults, touched
+from .records import TIMESTAMP, link_labels
+from .text import pick
 
 # Aggregated rows have no column for cancelled attempts.
 _CANCELLED_SHARE = sum(f.weight for f in FAILURES if f.code == CANCELLED) / sum(f.weight for f in FAILURES)

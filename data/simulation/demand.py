@@ -7,8 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from data.simulation.grid import DAY, HOUR, Grid, choose
-from data.simulation.network import HOSTS_PER_SITE, VOS, links
+from .grid import DAY, HOUR, Grid, choose
+from .network import HOSTS_PER_SITE, VOS, links
 
 # Each activity's share of the files, and their mean size in GB.
 _ACTIVITIES = {

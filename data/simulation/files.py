@@ -6,12 +6,12 @@ from typing import BinaryIO
 
 import pyarrow.parquet as pq
 
-from data.clock import DAY, HOUR, Window
-from data.loading.nested import SIMULATED
-from data.simulation.daily import daily_rows
-from data.simulation.grid import Grid
-from data.simulation.network import topology_rows
-from data.simulation.render import messages
+from ..core.clock import DAY, HOUR, Window
+from ..ingest.nested import SIMULATED
+from .daily import daily_rows
+from .grid import Grid
+from .network import topology_rows
+from .render import messages
 
 
 def _messages(grid: Grid, window: Window, file: BinaryIO) -> Iterator[timedelta]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from data.simulation.grid import Grid
+from .grid import Grid
 
 VOS = ["atlas", "cms", "lhcb", "alice"]
 INSTANCES = [
@@ -40,7 +40,7 @@ _REGIONAL_INSTANCE = {
 @lru_cache(maxsize=8)
 def sites(grid: Grid) -> list[dict[str, str]]:
     """The grid's sites, busiest first: real names while the shipped list lasts."""
-    lines = (Path(__file__).parents[1] / "sites.csv").read_text(encoding="utf-8").splitlines()
+    lines = (Path(__file__).parents[1] / "topology/sites.csv").read_text(encoding="utf-8").splitlines()
     real = list(csv.DictReader(line for line in lines if not line.startswith("#")))[: grid.sites]
     countries = [site["country"] for site in real]
     return real + [

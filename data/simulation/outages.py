@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from data.simulation.failures import fitting
-from data.simulation.grid import DAY, HOUR, Grid, milliseconds, moment
-from data.simulation.network import INSTANCES, links, site_names
+from .failures import fitting
+from .grid import DAY, HOUR, Grid, milliseconds, moment
+from .network import INSTANCES, links, site_names
 
 
 @dataclass(frozen=True)

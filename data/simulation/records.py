@@ -5,12 +5,12 @@ from datetime import datetime
 import numpy as np
 import pyarrow as pa
 
-from data.simulation.demand import ACTIVITIES
-from data.simulation.failures import CANCELLED, FAILURES
-from data.simulation.grid import Grid
-from data.simulation.network import INSTANCES, VOS, host_names, links, site_names
-from data.simulation.slots import batches, no_attempts
-from data.simulation.text import fill_each, hexadecimal, pick
+from .demand import ACTIVITIES
+from .failures import CANCELLED, FAILURES
+from .grid import Grid
+from .network import INSTANCES, VOS, host_names, links, site_names
+from .slots import batches, no_attempts
+from .text import fill_each, hexadecimal, pick
 
 TIMESTAMP = pa.timestamp("ms", "UTC")
 STATES = ["Ok"] + ["Abort" if failure.code == CANCELLED else "Error" for failure in FAILURES[1:]]

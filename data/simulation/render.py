@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from data.simulation.failures import FAILURES
-from data.simulation.grid import Grid
-from data.simulation.records import STATES, describe
-from data.simulation.slots import BEGAN, COPIED, RETRY_MAX, batches
-from data.simulation.text import fill, hexadecimal, pick
+from .failures import FAILURES
+from .grid import Grid
+from .records import STATES, describe
+from .slots import BEGAN, COPIED, RETRY_MAX, batches
+from .text import fill, hexadecimal, pick
 
 # No simulated text holds a quote or a backslash, so nothing needs escaping.
 _MESSAGE = """

@@ -6,11 +6,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from data.simulation import demand
-from data.simulation.failures import FAILURES
-from data.simulation.grid import DAY, HOUR, SLOT, Grid, choose, milliseconds, moment
-from data.simulation.network import links
-from data.simulation.outages import faults, touched
+from . import demand
+from .failures import FAILURES
+from .grid import DAY, HOUR, SLOT, Grid, choose, milliseconds, moment
+from .network import links
+from .outages import faults, touched
 
 _FLOW_FIELDS = ["link", "activity", "src_host", "dst_host"]
 _ATTEMPT = np.dtype(

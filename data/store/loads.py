@@ -6,10 +6,10 @@ one that came from outside `ingest`, or from more loads than are worth listing.
 
 from pathlib import Path
 
-from data.store import db
+from . import db
 
 ID_LENGTH = 8
-MOST_LOADS = 20
+MAX_LOADS = 20
 
 
 def mark(load: str | None) -> str | None:
@@ -24,7 +24,7 @@ def mark_of(staged: list[Path]) -> str | None:
 def with_mark(loads: str) -> str:
     return f"""CASE
         WHEN contains({loads}, $mark::VARCHAR) THEN {loads}
-        WHEN length({loads}) < {MOST_LOADS * (ID_LENGTH + 1)} THEN {loads} || $mark::VARCHAR
+        WHEN length({loads}) < {MAX_LOADS * (ID_LENGTH + 1)} THEN {loads} || $mark::VARCHAR
     END"""
 
 

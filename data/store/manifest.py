@@ -8,8 +8,8 @@ from typing import Any
 
 import orjson
 
-from data.clock import Window
-from data.errors import StoreError
+from ..core.clock import Window
+from ..core.errors import StoreError
 
 FORMAT = 1
 
@@ -29,7 +29,7 @@ class Snapshot:
     id: str
     version: int = 0
     tables: dict[str, dict[str, tuple[File, ...]]] = field(default_factory=dict)
-    facts: dict[str, Any] = field(default_factory=dict)
+    metadata: dict[str, Any] = field(default_factory=dict)
     retired: dict[str, float] = field(default_factory=dict)  # replaced files, and when
 
     def partition(self, table: str, name: str) -> tuple[File, ...]:
@@ -66,7 +66,7 @@ def encode(snapshot: Snapshot) -> bytes:
             "format": FORMAT,
             "id": snapshot.id,
             "version": snapshot.version,
-            "facts": snapshot.facts,
+            "facts": snapshot.metadata,
             "tables": snapshot.tables,
             "retired": snapshot.retired,
         },

@@ -10,9 +10,9 @@ from typing import Any, Protocol, TypeVar, cast
 import cachetools
 import pyarrow as pa
 
-from data.clock import Window
-from data.store import db
-from data.store.manifest import File, Snapshot
+from ..core.clock import Window
+from . import db
+from .manifest import File, Snapshot
 
 T = TypeVar("T")
 

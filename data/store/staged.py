@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from data.clock import Window
-from data.store import db
-from data.store.manifest import File
-from data.store.transaction import Transaction
+from ..core.clock import Window
+from . import db
+from .manifest import File
+from .transaction import Transaction
 
 # Finding one record unpacks the URLs of its whole row group. Smaller groups than this cost more in overheads.
 GROUP_ROWS = 30_720

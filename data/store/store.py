@@ -10,10 +10,10 @@ from pathlib import Path
 import duckdb
 from filelock import FileLock, Timeout
 
-from data.errors import StoreError
-from data.store.manifest import Snapshot, decode
-from data.store.transaction import MANIFEST, TABLES, Transaction
-from data.store.workers import Workers
+from ..core.errors import StoreError
+from .manifest import Snapshot, decode
+from .transaction import MANIFEST, TABLES, Transaction
+from .workers import Workers
 
 _OPENING_BYTES = 100
 
@@ -83,7 +83,7 @@ class Store:
         """A store in an empty folder that starts with this one's data and never changes it."""
         original, copy = self.snapshot(), Store(folder)
         with copy.transaction() as transaction:
-            transaction.facts = original.facts
+            transaction.metadata = original.metadata
             for table, partitions in original.tables.items():
                 for name, files in partitions.items():
                     transaction.put(table, name, (replace(file, path=original.path(file)) for file in files))

@@ -13,10 +13,10 @@ from typing import Any, TypeVar
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from data.clock import INSTANT, Window
-from data.store import db
-from data.store.manifest import File, Snapshot, encode
-from data.store.workers import Job, Workers
+from ..core.clock import INSTANT, Window
+from . import db
+from .manifest import File, Snapshot, encode
+from .workers import Job, Workers
 
 T = TypeVar("T")
 MANIFEST = "manifest.json"
@@ -28,7 +28,7 @@ GRACE_SECONDS = 120
 class Transaction(Snapshot):
     def __init__(self, base: Snapshot, workers: Workers | None = None) -> None:
         tables = {table: dict(partitions) for table, partitions in base.tables.items()}
-        super().__init__(base.root, base.id, base.version + 1, tables, copy.deepcopy(base.facts), dict(base.retired))
+        super().__init__(base.root, base.id, base.version + 1, tables, copy.deepcopy(base.metadata), dict(base.retired))
         self._workers = workers or Workers()
         self._created: set[str] = set()
         self._replaced: set[str] = set()

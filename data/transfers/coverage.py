@@ -10,10 +10,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from data.clock import BINS, MONTH, TEN_MINUTES, Bin, Window, merged
-from data.store import Snapshot, Transaction, db
-from data.store.reader import Reader
-from data.transfers.layout import BY_LABEL, IMPORTED, IS_COPY, LABELS, PERIODS, RAW, SUMS, TIERS, longest, rollup
+from ..core.clock import BINS, MONTH, TEN_MINUTES, Bin, Window, merged
+from ..store import Snapshot, Transaction, db
+from ..store.reader import Reader
+from .schema import BY_LABEL, IMPORTED, IS_COPY, LABELS, PERIODS, RAW, RESOLUTIONS, SUMS, longest, rollup
 
 PERIOD = 'technology, instance, vo, start, "end"'
 SPAN = ("start", '"end" - INTERVAL 1 MILLISECOND')
@@ -48,7 +48,10 @@ def note_periods(transaction: Transaction, days: Collection[str]) -> None:
     """Lists anew the periods that start on these days. `review` must then judge them."""
     old = transaction.paths(PERIODS)
     paths = [
-        transaction.path(file) for tier in TIERS for day in days for file in transaction.partition(table(tier), day)
+        transaction.path(file)
+        for tier in RESOLUTIONS
+        for day in days
+        for file in transaction.partition(table(tier), day)
     ]
     selects = []
     if paths:

@@ -12,13 +12,13 @@ from operator import itemgetter
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
-from data.asking.answer import Answer
-from data.asking.query import Query
-from data.asking.source import Source
-from data.clock import DAY, HOUR, Window
-from data.store import db
-from data.store.reader import Reader
-from data.transfers.layout import BY_LABEL, FULL, RAW, rollup
+from ..core.clock import DAY, HOUR, Window
+from ..query.query import Query
+from ..query.result import Result
+from ..query.source import Source
+from ..store import db
+from ..store.reader import Reader
+from .schema import BY_LABEL, FULL, RAW, rollup
 
 _SCHEMA = pa.schema(
     {"instance": pa.string(), "time": pa.timestamp("us"), "server": pa.string()}
@@ -63,16 +63,16 @@ class EosVolumes(Query):
 
     instance: tuple[str, ...] = ()
 
-    def read(self, reader: Reader, window: Window) -> Answer:
+    def read(self, reader: Reader, window: Window) -> Result:
         whole = DAY.widen(window)
         hours, days = (reader.snapshot.paths(rollup(RAW, *table), whole) for table in ((BY_LABEL, HOUR), (FULL, DAY)))
         if not (hours and days and self.instance):
-            return Answer(window, _SCHEMA.empty_table())
+            return Result(window, _SCHEMA.empty_table())
         values = {"hours": hours, "days": days, "instances": self.instance, "start": whole.start, "end": whole.end}
-        return Answer(window, reader.table(_added(_VOLUMES), **values))
+        return Result(window, reader.table(_added(_VOLUMES), **values))
 
-    def merge(self, shares: Answer) -> Answer:
-        return replace(shares, rows=db.table(_added("FROM shares"), shares=shares.rows))
+    def merge(self, partials: Result) -> Result:
+        return replace(partials, rows=db.table(_added("FROM partials"), partials=partials.rows))
 
 
 def _added(volumes: str) -> str:
@@ -83,7 +83,7 @@ def _added(volumes: str) -> str:
 
 def hours(source: Source, instances: list[str], window: Window) -> Iterator[tuple[str, Window, list[str]]]:
     """The runs of hours in which an instance's XRootD closes repeat its EOS log, and the servers that the log lacks."""
-    volumes = source.gather(EosVolumes(instance=tuple(instances)), window).rows
+    volumes = source.read(EosVolumes(instance=tuple(instances)), window).rows
     for (instance, is_echo, unlogged), run in groupby(db.rows(_VERDICTS, volumes=volumes), key=itemgetter(0, 2, 3)):
         times = [time for _, time, *_ in run]
         if is_echo and (hours := Window(times[0], HOUR.after(times[-1]))).overlaps(window):

@@ -11,13 +11,13 @@ from typing import Any
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
-from data import units
-from data.asking.answer import Answer
-from data.asking.query import Query
-from data.clock import DAY, INSTANT, Window
-from data.store import db
-from data.store.reader import Reader
-from data.transfers.layout import BY_LABEL, PERIODS, RAW, rollup
+from ..core import units
+from ..core.clock import DAY, INSTANT, Window
+from ..query.query import Query
+from ..query.result import Result
+from ..store import db
+from ..store.reader import Reader
+from .schema import BY_LABEL, PERIODS, RAW, rollup
 
 _FEED = ("technology", "instance", "vo")
 _KEYS = ", ".join(_FEED)
@@ -57,11 +57,11 @@ class FeedSpans(Query):
     resource = "feed_spans"
     Row = FeedSpan
 
-    def read(self, reader: Reader, window: Window) -> Answer:
+    def read(self, reader: Reader, window: Window) -> Result:
         snapshot = reader.snapshot
         paths = {"days": snapshot.paths(rollup(RAW, BY_LABEL, DAY)), "periods": snapshot.paths(PERIODS)}
         if not any(paths.values()):
-            return Answer(window, _SCHEMA.empty_table())
+            return Result(window, _SCHEMA.empty_table())
         in_turn = f"PARTITION BY {_KEYS}, row_seconds ORDER BY start"
         sql = f"""
             WITH periods AS (
@@ -72,13 +72,13 @@ class FeedSpans(Query):
             SELECT $store AS store, {_KEYS}, row_seconds, min(start) AS start, max("end") AS "end"
             FROM (SELECT *, count_if(follows_gap) OVER ({in_turn}) AS stretch FROM marked)
             GROUP BY {_KEYS}, row_seconds, stretch ORDER BY ALL"""
-        return Answer(window, reader.table(sql, store=snapshot.id, **paths))
+        return Result(window, reader.table(sql, store=snapshot.id, **paths))
 
-    def merge(self, shares: Answer) -> Answer:
-        return shares
+    def merge(self, partials: Result) -> Result:
+        return partials
 
 
-def overlaps(spans: Answer) -> list[Overlap]:
+def overlaps(spans: Result) -> list[Overlap]:
     return db.records(db.table(_OVERLAPS, spans=spans.rows))
 
 

@@ -1,11 +1,11 @@
 """Data Fusion's entries in Cloud Logging, as gcloud, the API, a Storage sink and BigQuery write them."""
 
-from data.feeds.feed import LOAD, SKIP, MessageFeed
-from data.feeds.pipelines.reports import TOO_LONG, plausible, reports
-from data.feeds.privacy import scrub, without_arguments
-from data.pipelines import merging, states
-from data.pipelines.layout import UUID
-from data.sql import extract_sql
+from ...core.sql import extract_sql
+from ...pipelines import merging, states
+from ...pipelines.layout import UUID
+from ..feed import LOAD, SKIP, MessageFeed
+from ..privacy import scrub, without_arguments
+from .reports import TOO_LONG, plausible, reports
 
 LOG = "datafusion-pipeline-logs"
 RESOURCE = "datafusion.googleapis.com/PipelineV2"

@@ -1,8 +1,8 @@
 """CDAP's run records, as the poller passes them on: with their pipeline's labels, and without their arguments."""
 
-from data.feeds.feed import LOAD, MessageFeed
-from data.feeds.pipelines.reports import TOO_LONG, plausible, reports
-from data.pipelines import merging, states
+from ...pipelines import merging, states
+from ..feed import LOAD, MessageFeed
+from .reports import TOO_LONG, plausible, reports
 
 _TIMES = ("starting", "start", "end", "suspend", "resume", "stopping")
 KEPT = ("runid", "status", *_TIMES)

@@ -1,8 +1,8 @@
 """The one shape in which every feed reports on a run."""
 
-from data.feeds import labels
-from data.pipelines.layout import UUID
-from data.transfers import raw
+from ...pipelines.layout import UUID
+from ...transfers.write import records
+from .. import labels
 
 # Version-1 UUIDs count tenths of a microsecond from the start of the Gregorian calendar.
 _GREGORIAN_MS = 12_219_292_800_000
@@ -38,4 +38,4 @@ def reports(rows: str, scope: str = "NULL") -> str:
 
 
 def plausible(time: str) -> str:
-    return raw.plausible_time(f"epoch_ms({time})")
+    return records.plausible_time(f"epoch_ms({time})")

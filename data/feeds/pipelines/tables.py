@@ -1,11 +1,11 @@
 """The registry of pipelines, and the table of runs that any scheduler can write."""
 
-from data.feeds import labels
-from data.feeds.feed import LOAD, TableFeed
-from data.feeds.pipelines.reports import TOO_LONG, plausible, reports
-from data.feeds.privacy import scrub
-from data.pipelines import merging, registry, states
-from data.tables import Column, TableSpec
+from ...pipelines import merging, registry, states
+from .. import labels
+from ..feed import LOAD, TableFeed
+from ..privacy import scrub
+from ..table_spec import Column, TableSpec
+from .reports import TOO_LONG, plausible, reports
 
 _REGISTRY = TableSpec(
     "pipeline registry",

@@ -8,17 +8,17 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
-from data.errors import InputError
-from data.feeds import labels
-from data.feeds.documents import OPENING, read_json
-from data.feeds.feed import FileFeed
-from data.feeds.replicas.loading import STAGED, blanks, load, verdict
-from data.replicas.tables import COLLECTIONS, IMPORTED, REPLICAS
-from data.replicas.updates import updating
-from data.spelling import MAX_COUNT
-from data.store import Transaction, db
-from data.store.staged import Outcome, Staged, Target
-from data.topology import topology
+from ...core.errors import InputError
+from ...core.parsing import MAX_COUNT
+from ...replicas.tables import COLLECTIONS, IMPORTED, REPLICAS
+from ...replicas.updates import updating
+from ...store import Transaction, db
+from ...store.staged import Outcome, Staged, Target
+from ...topology.sites import topology
+from .. import labels
+from ..documents import OPENING, read_json
+from ..feed import FileFeed
+from .loading import STAGED, blanks, load, verdict
 
 _OPENING = re.compile(OPENING + rb'(\{\s*"[^"]*"\s*:\s*){2}\{\s*"(nevts_total"|files"\s*:\s*\[)')
 _TEXTS = ("text", "stream", "tag", "pfn")

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from data.feeds.feed import LOAD
-from data.replicas.names import SITE_FAULTS, SUFFIX
-from data.replicas.tables import REPLICAS, Keyed
-from data.replicas.updates import Update
-from data.store import db
-from data.store.staged import Staged
+from ...replicas.names import SITE_FAULTS, SUFFIX
+from ...replicas.tables import REPLICAS, Keyed
+from ...replicas.updates import Update
+from ...store import db
+from ...store.staged import Staged
+from ..feed import LOAD
 
 LONGEST_NAME = 2000
 STAGED = db.parquet("staged")  # its rows have `source` and `place`, which say which came last

@@ -8,13 +8,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from data.errors import InputError
-from data.feeds.feed import FileFeed
-from data.feeds.replicas.loading import STAGED, blanks, load, verdict
-from data.replicas.tables import COLLECTIONS, DELETED, IMPORTED, REPLICAS, SELECTED
-from data.replicas.updates import updating
-from data.store import Transaction, db
-from data.store.staged import Outcome, Staged, Target
+from ...core.errors import InputError
+from ...replicas.tables import COLLECTIONS, DELETED, IMPORTED, REPLICAS, SELECTED
+from ...replicas.updates import updating
+from ...store import Transaction, db
+from ...store.staged import Outcome, Staged, Target
+from ..feed import FileFeed
+from .loading import STAGED, blanks, load, verdict
 
 _LINES = 200_000
 _TIME = r" *\d{4}-\d\d-\d\d[ T][^\t\n]*"

@@ -1,13 +1,13 @@
 """The tables of collections and of replicas."""
 
-from data.feeds.feed import TableFeed
-from data.feeds.replicas.loading import STAGED, load, verdict
-from data.replicas.names import SQUEEZED_STATUSES
-from data.replicas.tables import COLLECTIONS, COPY, METADATA, REPLICAS, SELECTED, STATUSES, Keyed
-from data.replicas.updates import updating
-from data.store import Transaction
-from data.store.staged import Outcome, Staged, Target
-from data.tables import Column, TableSpec
+from ...replicas.names import SQUEEZED_STATUSES
+from ...replicas.tables import COLLECTIONS, COPY, METADATA, REPLICAS, SELECTED, STATUSES, Keyed
+from ...replicas.updates import updating
+from ...store import Transaction
+from ...store.staged import Outcome, Staged, Target
+from ..feed import TableFeed
+from ..table_spec import Column, TableSpec
+from .loading import STAGED, load, verdict
 
 
 def _target(table: Keyed) -> Target:

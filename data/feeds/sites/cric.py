@@ -8,11 +8,11 @@ from typing import Any
 import pyarrow as pa
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from data.feeds.documents import OPENING, read_json
-from data.feeds.feed import FileFeed
-from data.feeds.sites import stored
-from data.feeds.sites.registry import Registry
-from data.topology import network
+from ...topology import stored
+from ...topology.sites import network
+from ..documents import OPENING, read_json
+from ..feed import FileFeed
+from .registry import Registry
 
 # An object of objects, but not a message in an envelope, which may name a site too.
 _OPENING = re.compile(OPENING + rb'\{\s*"(?!(?:data|metadata|_source|_shards|hits)")[^"]*"\s*:\s*\{')

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from data.feeds import labels
-from data.feeds.feed import LOAD
-from data.feeds.sites import stored
-from data.store import db
-from data.topology import VO_NAMES, network
+from ...store import db
+from ...topology import stored
+from ...topology.sites import VO_NAMES, network
+from .. import labels
+from ..feed import LOAD
 
 _SCHEMA = pa.schema([("line", pa.int64()), ("text", pa.string()), ("verdict", pa.string()), *stored.SCHEMA])
 

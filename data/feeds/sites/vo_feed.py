@@ -7,10 +7,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from data.feeds.documents import OPENING, read_xml
-from data.feeds.feed import FileFeed
-from data.feeds.sites import stored
-from data.feeds.sites.registry import Registry
+from ...topology import stored
+from ..documents import OPENING, read_xml
+from ..feed import FileFeed
+from .registry import Registry
 
 _OPENING = re.compile(OPENING + b"<")
 

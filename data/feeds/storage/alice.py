@@ -1,15 +1,15 @@
 """ALICE's traffic between sites: MonALISA's rates, in a JSON form of our own, since none is public."""
 
-from data.feeds import labels, record
-from data.feeds.feed import LOAD, SKIP, MessageFeed
-from data.feeds.storage.closes import milliseconds
-from data.transfers import raw
+from ...transfers.write import records
+from .. import labels, record
+from ..feed import LOAD, SKIP, MessageFeed
+from .closes import milliseconds
 
 CLUSTER = "XrdServers_Aggregate"
 INTERVAL_SECONDS = 120
 MIB = 2**20
 _LONGEST_INTERVAL = 3600
-_MOST_CLOSES = 10**9
+_MAX_CLOSES = 10**9
 
 _FIELDS = {
     **dict.fromkeys(("farm", "cluster", "node", "time", "interval", "simulated"), "VARCHAR"),
@@ -40,7 +40,7 @@ _SQL = f"""
                 WHEN node IS NULL THEN 'node is missing: rates between sites have the node site'
                 WHEN node != 'site' THEN '{SKIP}'  -- the other nodes repeat the same traffic
                 WHEN coalesce(trim(farm), '') = '' THEN 'farm does not name the site whose storage is reported'
-                WHEN NOT {raw.plausible_time("time_ms")} THEN 'time is not between the year 2000 and tomorrow'
+                WHEN NOT {records.plausible_time("time_ms")} THEN 'time is not between the year 2000 and tomorrow'
                 WHEN NOT coalesce(seconds BETWEEN 1 AND {_LONGEST_INTERVAL}, false)
                     THEN 'interval is not a number of seconds from 1 to {_LONGEST_INTERVAL:,}'
                 WHEN rates IS NULL THEN 'rates is not an object that has each name once'
@@ -56,7 +56,7 @@ _SQL = f"""
             try_cast(value AS DOUBLE) * seconds * if(is_count, 1, {MIB}) AS amount,
             'rates: ' || left(key, 60) || CASE
                 WHEN way = '' THEN ' does not end in _IN, _OUT, _IN_freq or _OUT_freq'
-                WHEN NOT coalesce(amount BETWEEN 0 AND if(is_count, {_MOST_CLOSES}, {raw.LARGEST_SIZE}), false)
+                WHEN NOT coalesce(amount BETWEEN 0 AND if(is_count, {_MAX_CLOSES}, {records.LARGEST_SIZE}), false)
                     THEN ' is not a credible number, zero or more'
             END AS fault
         FROM named
@@ -82,4 +82,4 @@ _SQL = f"""
     )
     SELECT n, verdict, {_RECORD} FROM records"""
 
-FEED = MessageFeed("alice", raw.TARGET, _FIELDS, _SQL, signs=(CLUSTER,))
+FEED = MessageFeed("alice", records.TARGET, _FIELDS, _SQL, signs=(CLUSTER,))

@@ -1,11 +1,11 @@
 """From a file close on a storage server to the raw record. XRootD and EOS share this half of their mapping."""
 
-from data.feeds import labels, record
-from data.feeds.feed import LOAD
-from data.feeds.storage import machines, people
-from data.sql import extract_sql
-from data.topology import UNKNOWN, VO_NAMES
-from data.transfers import raw
+from ...core.sql import extract_sql
+from ...topology.sites import UNKNOWN, VO_NAMES
+from ...transfers.write import records as raw
+from .. import labels, record
+from ..feed import LOAD
+from . import machines, people
 
 READ, WRITE, THIRD_PARTY = "read", "write", "tpc"
 _VOS = "|".join(VO_NAMES)

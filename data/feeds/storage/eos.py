@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from data.feeds import labels
-from data.feeds.feed import LOAD, REPORT_OPENING, SKIP, MessageFeed
-from data.feeds.storage import closes
-from data.feeds.storage.closes import counter, first
-from data.settings import load_settings
-from data.transfers import raw
+from ...core.settings import load_settings
+from ...transfers.write import records
+from .. import labels
+from ..feed import LOAD, REPORT_OPENING, SKIP, MessageFeed
+from . import closes
+from .closes import counter, first
 
 _KEYS = (
     *("log", "path", "td", "host", "lid", "fsid", "ots", "otms", "cts", "ctms", "rb", "rvb_sum", "wb"),
@@ -97,7 +97,7 @@ _SQL = rf"""
             WHEN ots IS NULL AND cts IS NULL THEN '{SKIP}'  -- deletions and tape records
             WHEN starts_with(ltrim(path, '/'), 'replicate:')
                 OR regexp_replace(lower(sec_app), '^(eos/)+', '') IN $internal_apps THEN '{SKIP}'
-            WHEN NOT {raw.plausible_time("end_ms")}
+            WHEN NOT {records.plausible_time("end_ms")}
                 THEN 'cts is not a time in seconds between the year 2000 and tomorrow'
             WHEN bytes_read + bytes_written IS NULL THEN 'rb, rvb_sum or wb is not a number of bytes up to 1 PB'
             WHEN bytes_read + bytes_written = 0 AND error_scope IS NULL THEN '{SKIP}'
@@ -142,4 +142,4 @@ _FIELDS = {
     "metadata": {"producer": "VARCHAR", "path": "VARCHAR"},
 }
 
-FEED = MessageFeed("eos", raw.TARGET, _FIELDS, closes.records("eos", _SQL), ("&fsid=", 'fsid"'), _settings)
+FEED = MessageFeed("eos", records.TARGET, _FIELDS, closes.records("eos", _SQL), ("&fsid=", 'fsid"'), _settings)

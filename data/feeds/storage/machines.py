@@ -1,7 +1,7 @@
 """SQL for a machine's name, and for the domain or network that stands for a client in the rollups."""
 
-from data.feeds import labels
-from data.topology import NETWORK_BITS, PRIVATE_DOMAINS, UNKNOWN
+from ...topology.sites import NETWORK_BITS, PRIVATE_DOMAINS, UNKNOWN
+from .. import labels
 
 _IPV4 = r"\d+\.\d+\.\d+\.\d+"
 _GROUP = "0*([0-9a-f]+)"

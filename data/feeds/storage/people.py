@@ -1,7 +1,7 @@
 """SQL that takes account names and e-mail addresses out of XRootD's and EOS's paths and records."""
 
-from data.feeds.privacy import scrub, scrub_record
-from data.sql import replace_sql
+from ...core.sql import replace_sql
+from ..privacy import scrub, scrub_record
 
 # Where sites and experiments put an account's name in a path. EOS puts its initial first.
 _HOME = r"""(/(?:users?|home)/(?:rucio/|[a-z]/)?|/home-[a-z][0-9]*/|[/:]user\.)[^/&"\\:.]+"""

@@ -1,11 +1,11 @@
 """XRootD file closes, as GLED and the WLCG and OSG collectors report them."""
 
-from data.feeds import labels
-from data.feeds.feed import ENVELOPES, LOAD, SKIP, MessageFeed
-from data.feeds.storage import closes
-from data.feeds.storage.closes import counter, first, milliseconds
-from data.topology import UNKNOWN
-from data.transfers import raw
+from ...topology.sites import UNKNOWN
+from ...transfers.write import records
+from .. import labels
+from ..feed import ENVELOPES, LOAD, SKIP, MessageFeed
+from . import closes
+from .closes import counter, first, milliseconds
 
 _COUNTERS = (
     *("read_bytes", "read_bytes_at_close", "read_single_bytes", "read_vector_bytes"),
@@ -74,7 +74,7 @@ _SQL = f"""
             WHEN NOT is_close THEN NULL
             WHEN {" + ".join(_COUNTERS)} IS NULL
                 THEN 'a count of bytes read or written is not a number from 0 to 1 PB'
-            WHEN NOT {raw.plausible_time("end_ms")}
+            WHEN NOT {records.plausible_time("end_ms")}
                 THEN 'end_time is not a time in seconds or milliseconds between the year 2000 and tomorrow'
             WHEN bytes_read + bytes_written = 0 THEN '{SKIP}'
             ELSE '{LOAD}'
@@ -103,7 +103,7 @@ _SQL = f"""
 
 FEED = MessageFeed(
     "xrootd",
-    raw.TARGET,
+    records.TARGET,
     {**dict.fromkeys(_FIELDS, "VARCHAR"), "metadata": {"original-destination": "VARCHAR"}},
     closes.records("xrootd", _SQL),
     signs=('"file_lfn"', '"readv"'),

@@ -1,0 +1,73 @@
+"""The jobs that the settings ask for, run until they are told to stop."""
+
+import threading
+import time
+from contextlib import suppress
+from datetime import timedelta
+
+from ..core.errors import GridboardError
+from ..core.settings import Settings
+from ..store import Store
+from ..transfers.write.pruning import prune
+from . import brokers, dirqs, downloads, folders, inserter, status
+from .jobs import Job, log, plain, repeating
+from .pollers import polling
+from .spool import Spool
+
+_STOP_SECONDS = 20  # for the sources, and again for the inserter
+
+
+def jobs(settings: Settings, store: Store, spool: Spool) -> list[Job]:
+    """`plain(name, function)` makes a job of any function that runs until its event is set."""
+    collect = settings.collect
+    return [
+        *(brokers.job(broker, spool) for broker in collect.brokers),
+        *(dirqs.job(dirq, spool) for dirq in collect.dirqs),
+        *(folders.job(folder, store) for folder in collect.folders),
+        *(downloads.job(download, store) for download in collect.downloads),
+        *(plain(f"pipelines {n}", run) for n, run in enumerate(polling.jobs(settings.pipelines, store), 1)),
+        *([_pruner(store, timedelta(days=collect.keep_raw_days))] if collect.keep_raw_days else []),
+    ]
+
+
+def collect(settings: Settings, store: Store, stop: threading.Event) -> bool:
+    """Returns whether every job ended in time. Nothing is lost if one did not."""
+    spool = Spool(store.root, settings.collect.min_free_gb)
+    sources = jobs(settings, store, spool)
+    if not sources:
+        raise GridboardError(
+            "Nothing to collect. Add --broker stomp://HOST:PORT --queue /queue/NAME, "
+            "or name sources in gridboard.toml, which `gridboard init` writes."
+        )
+    if not store.snapshot().id:
+        with store.transaction():
+            log.info("Created the store %s", store.root)
+    spool.create()
+    loader, sources_ended = inserter.job(store, spool, settings.collect.load_seconds), threading.Event()
+    loader.start(sources_ended)
+    for job in sources:
+        job.start(stop)
+    _report(store, [*sources, loader])
+    while not stop.wait(status.SECONDS):
+        _report(store, [*sources, loader])
+    log.info("Stopping")
+    deadline = time.monotonic() + _STOP_SECONDS
+    ended = [job.ends_by(deadline) for job in sources]
+    sources_ended.set()
+    ended.append(loader.ends_by(time.monotonic() + _STOP_SECONDS))
+    _report(store, [*sources, loader])
+    return all(ended)
+
+
+def _pruner(store: Store, age: timedelta) -> Job:
+    def step(job: Job) -> None:
+        if (pruned := prune(store, age)).days:
+            log.info("Pruned %s raw records, up to %s", f"{pruned.records:,}", pruned.days[-1])
+        job.works(f"keeping {age.days} days of raw records")
+
+    return repeating("pruning", 3600, step)
+
+
+def _report(store: Store, running: list[Job]) -> None:
+    with suppress(OSError):  # on a full disk the jobs log it, and the report falls silent
+        status.write(store.root, running)

@@ -1,0 +1,100 @@
+"""Watching a drop folder."""
+
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ..core.errors import InputError, StoreError
+from ..core.settings.collect import Folder
+from ..ingest.load import load_files
+from ..ingest.streams import find_files
+from ..store import Store
+from .inserter import log_set_aside
+from .jobs import Job, log, repeating
+from .rules import options
+
+DONE, FAILED = "done", "failed"
+_UNFINISHED = (".tmp", ".part", ".partial", ".filepart", ".crdownload")
+_POLL_SECONDS = 1
+_MAX_FILES = 500
+
+
+def job(source: Folder, store: Store) -> Job:
+    if not source.path.is_dir():
+        raise InputError(f"{source.path}: no such drop folder.")
+    if source.path.resolve().is_relative_to(store.root) or store.root.is_relative_to(source.path.resolve()):
+        raise InputError(f"{source.path}: a drop folder and the store must not be inside one another.")
+    watcher = Watcher(source, store)
+    return repeating(source.title, _POLL_SECONDS, lambda job: job.works("watching", watcher.look()))
+
+
+class Watcher:
+    def __init__(self, source: Folder, store: Store) -> None:
+        self._source, self._store = source, store
+        self._seen: dict[Path, tuple[object, float]] = {}  # each file's state, and since when it has had it
+
+    def look(self) -> int:
+        """Loads the files that have settled, and returns how many."""
+        with suppress(Timeout), FileLock(self._source.path / ".gridboard.lock", timeout=0):
+            files = self._settled()[:_MAX_FILES]
+            if files:
+                self._load(files)
+            return len(files)
+        return 0  # another collector is at it
+
+    def _settled(self) -> list[Path]:
+        """By our own clock, since a copy often keeps the time of its original."""
+        now, before, self._seen = time.monotonic(), self._seen, {}
+        with suppress(InputError):  # something was renamed as we looked, and the next look will find it
+            entries = [path for path in sorted(self._source.path.iterdir()) if _may_hold_data(path)]
+            for path in find_files(entries):
+                state = _state(path)
+                if state and state[0] and path.suffix.lower() not in _UNFINISHED:
+                    self._seen[path] = before[path] if path in before and before[path][0] == state else (state, now)
+        return [path for path, (_, since) in self._seen.items() if now - since >= self._source.settle_seconds]
+
+    def _load(self, files: list[Path]) -> None:
+        try:
+            report = load_files(self._store, files, options(self._source))
+        except (StoreError, OSError, MemoryError):
+            raise
+        except Exception:
+            # One file that breaks the loader must not hold up the others for ever.
+            if len(files) == 1:
+                log.exception("%s: %s broke the loader", self._source.title, files[0])
+                self._move(files[0], FAILED)
+            else:
+                for path in files:
+                    self._load([path])
+            return
+        log_set_aside(self._source.title, report)
+        for path in files:
+            if _state(path) != self._seen[path][0]:
+                continue  # it grew meanwhile, and will be loaded again
+            if self._source.delete and not report.total("set_aside"):
+                path.unlink()
+            else:
+                self._move(path, DONE)
+
+    def _move(self, path: Path, folder: str) -> None:
+        target = self._source.path / folder / path.relative_to(self._source.path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        path.rename(target.with_name(f"{uuid.uuid4().hex[:8]}-{target.name}") if target.exists() else target)
+
+
+def _may_hold_data(path: Path) -> bool:
+    """Never a link, since the files of a folder elsewhere are not ours to move."""
+    return (
+        path.name not in (DONE, FAILED, "_SUCCESS") and not path.name.startswith((".", "~$")) and not path.is_symlink()
+    )
+
+
+def _state(path: Path) -> tuple[int, int, int] | None:
+    """Its size first. A pipe has none, and so is passed over like an empty file."""
+    with suppress(FileNotFoundError):
+        stat = path.stat()
+        return stat.st_size, stat.st_ino, stat.st_mtime_ns
+    return None

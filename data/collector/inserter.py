@@ -1,0 +1,124 @@
+"""Loading the queue on disk into the store. A crash repeats a load, which counts nothing twice."""
+
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from filelock import Timeout
+
+from ..core.errors import StoreError
+from ..core.settings.collect import Rules
+from ..ingest import framing
+from ..ingest.load import loading
+from ..ingest.report import UNRECOGNISED, Report
+from ..store import Store
+from . import spool as queue
+from .jobs import Job, log
+from .rules import options
+from .spool import Spool
+
+_ROUND_BYTES = 128 << 20
+_PARSE_ROWS = 8000
+_quiet_until: dict[str, float] = {}
+
+
+def job(store: Store, spool: Spool, seconds: float) -> Job:
+    def run(job: Job, stop: threading.Event) -> None:
+        while True:
+            is_last, began = stop.is_set(), time.monotonic()
+            count, is_behind = insert(store, spool)
+            job.works("catching up" if is_behind else "up to date", count)
+            if is_last:
+                return
+            if not is_behind:
+                stop.wait(began + seconds - time.monotonic())
+
+    return Job("inserter", run)
+
+
+def insert(store: Store, spool: Spool) -> tuple[int, bool]:
+    """Loads the oldest batches. Returns how many messages they had, and whether more were waiting."""
+    try:
+        with spool.turn():
+            return _insert(store, spool)
+    except Timeout:
+        return 0, False  # another collector is loading, our batches too
+
+
+def _insert(store: Store, spool: Spool) -> tuple[int, bool]:
+    spool.delete_abandoned()
+    batches: dict[bytes, dict[Path, pa.Table]] = defaultdict(dict)
+    size = count = 0
+    for waiting in spool.waiting():
+        if size > _ROUND_BYTES:
+            break
+        if batch := queue.read(waiting.path):
+            batches[batch[0]][waiting.path] = batch[1]
+            size += waiting.size
+        else:
+            log.error("%s is damaged and cannot be loaded. Run `gridboard doctor`.", waiting.path)
+    for text, tables in batches.items():
+        rules, messages = Rules.model_validate_json(text), pa.concat_tables(tables.values())
+        try:
+            report = _load(store, rules, messages)
+        except (StoreError, OSError, MemoryError):
+            raise
+        except Exception:
+            log.exception("%s: a batch failed to load; looking for the message at fault", rules.name)
+            report = _load(store, rules, _with_poison_marked(rules, messages))
+        log_set_aside(rules.name, report)
+        count += messages.num_rows
+        for path in tables:
+            path.unlink()
+    return count, size > _ROUND_BYTES
+
+
+def _load(store: Store, rules: Rules, messages: pa.Table) -> Report:
+    """Each message is line 1 of its source, so a bad one that is delivered again is set aside once."""
+    place = {"file": rules.name, "line": 1}
+    problems = messages.filter(messages["problem"].is_valid()).to_pylist()
+    texts = (messages.filter(messages["problem"].is_null()) if problems else messages)["text"]
+    is_bundle = _is_bundle(texts)
+    bundles = texts.filter(is_bundle).to_pylist()
+    texts = texts.filter(pc.invert(is_bundle)) if bundles else texts
+    with loading(store, options(rules)) as load:
+        load.reject(UNRECOGNISED, [place | {"reason": row["problem"], "text": row["text"]} for row in problems])
+        for first in range(0, len(texts), _PARSE_ROWS):
+            some = texts.slice(first, _PARSE_ROWS)
+            load.records(rules.name, pa.table([pa.repeat(1, len(some)), some], schema=framing.SCHEMA))
+        for bundle in bundles:
+            load.messages(rules.name, [bundle.encode()])
+    return load.report
+
+
+def _is_bundle(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Messages that may hold many records, and are read like files. An indented object is one record."""
+    has_lines = pc.and_not(pc.match_substring_regex(texts, "\n"), pc.match_substring_regex(texts, r"^\{\r?\n"))
+    return pc.or_(has_lines, pc.greater(pc.binary_length(texts), framing.LONGEST_RECORD))
+
+
+def _with_poison_marked(rules: Rules, messages: pa.Table) -> pa.Table:
+    """Finds, by halving, the messages that break even an empty store. If none does, the store is at fault."""
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            _load(Store(Path(folder)), rules, messages)
+        return messages
+    except (StoreError, OSError, MemoryError):
+        raise
+    except Exception as error:
+        if messages.num_rows == 1:
+            problem = f"broke the loader ({type(error).__name__}), which is a fault in Gridboard: please report it"
+            return messages.set_column(1, "problem", pa.array([problem]))
+    half = messages.num_rows // 2
+    return pa.concat_tables(_with_poison_marked(rules, part) for part in (messages[:half], messages[half:]))
+
+
+def log_set_aside(source: str, report: Report) -> None:
+    """At most once a minute for a source, since a wrong queue would fill the log."""
+    if report.examples and time.monotonic() >= _quiet_until.get(source, 0):
+        _quiet_until[source], reason = time.monotonic() + 60, report.examples[0]["reason"]
+        log.warning("%s: set aside %s; the first: %r", source, f"{report.total('set_aside'):,}", reason)

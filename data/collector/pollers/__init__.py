@@ -1,0 +1,1 @@
+"""Pollers of the services that run pipelines."""

@@ -1,0 +1,155 @@
+"""Polls one CDAP instance: finds its pipelines, lists their new runs, and asks again after the open ones."""
+
+import hashlib
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import TypeVar
+
+import httpx
+import orjson
+import pyarrow as pa
+
+from ...core import clock
+from ...core.settings.pipelines import Cdap
+from ...feeds.pipelines import records
+from ...ingest.load import Options, loading
+from ...pipelines.layout import DISCOVERED, LABELS, OPEN, RUNS, UNPLACED, partition_paths, scan
+from ...store import Store, Transaction, db
+from ...topology.sites import UNKNOWN
+from .cdap_api import Api, Pipeline, Record
+from .remote import TIMEOUT_SECONDS, Caller, CallError, note_polled, polled_until
+
+T = TypeVar("T")
+# Clocks differ, and a run is listed a little after its start.
+_OVERLAP = timedelta(minutes=10)
+_FINAL = ("COMPLETED", "FAILED", "KILLED", "REJECTED")
+_MAX_SERVER_FAULTS = 3
+_REFUSALS = (400, 403, 404)
+_LOAD_RUNS = 20_000
+
+
+@dataclass
+class _Pending:
+    """What a poll has learnt and not yet stored."""
+
+    lines: list[bytes] = field(default_factory=list)
+    read: dict[Pipeline, tuple[datetime, str | None]] = field(default_factory=dict)
+    found: dict[str, list[Pipeline]] = field(default_factory=dict)
+    complete: list[str] = field(default_factory=list)  # namespaces in which no call failed
+
+
+class Poller:
+    def __init__(self, settings: Cdap, history: timedelta, store: Store, stop: threading.Event) -> None:
+        self.name = f"CDAP {settings.instance}"
+        self._settings, self._history, self._store = settings, history, store
+        client = httpx.Client(base_url=settings.url, timeout=TIMEOUT_SECONDS)
+        self._api = Api(client, Caller(settings, settings.calls_per_minute, stop))
+        # When each pipeline's runs were last stored, and the finished run that was then its latest.
+        self._read: dict[Pipeline, tuple[datetime, str | None]] = {}
+        self._purged: set[str] = set()
+        self._faults: list[CallError] = []
+
+    def poll(self) -> None:
+        """A namespace or a pipeline that fails does not hold up the others. Its error is raised at the end."""
+        now, self._faults = clock.now(), []
+        namespaces = self._settings.namespaces or self._api.namespaces()
+        # Usually all namespaces make one load, but a first poll stores its history as it goes.
+        pending = _Pending()
+        try:
+            for namespace in namespaces:
+                self._attempt(self._poll_namespace, namespace, now, pending)
+                if len(pending.lines) > _LOAD_RUNS:
+                    self._store_pending(pending, namespaces, now)
+                    pending = _Pending()
+        finally:
+            self._store_pending(pending, namespaces, now)
+        if self._faults:
+            more = f", and {len(self._faults) - 1} more calls failed" * (len(self._faults) > 1)
+            raise CallError(f"{self._faults[0]}{more}")
+
+    def _poll_namespace(self, namespace: str, now: datetime, pending: _Pending) -> None:
+        mark, faults = polled_until(self._store, f"{self.name}/{namespace}") or now - self._history, len(self._faults)
+        pipelines = pending.found[namespace] = list(self._api.pipelines(namespace))
+        latest, going = self._api.latest_runs(namespace, pipelines), self._open_runs(namespace)
+        for pipeline in pipelines:
+            since, known = self._read.get(pipeline, (mark, None))
+            newest = latest.get(pipeline.name)
+            finished = newest[0]["runid"] if newest and newest[0]["status"] in _FINAL else None
+            # Most pipelines have not run since the last poll, and cost no call of their own.
+            is_unchanged = newest == [] or (finished is not None and finished == known)
+            runs = self._attempt(self._runs, pipeline, None if is_unchanged else since, now, going[pipeline.name])
+            if runs is not None:
+                pending.read[pipeline] = now, finished
+                # The latest run may have started before the history, as a streaming one does.
+                pending.lines += self._lines(pipeline, runs + (newest or []) * (not is_unchanged))
+        if len(self._faults) == faults:
+            pending.complete.append(namespace)
+
+    def _store_pending(self, pending: _Pending, namespaces: list[str], now: datetime) -> None:
+        if pending.lines:
+            with loading(self._store, Options(feeds=[records.FEED])) as load:
+                load.messages(self.name, dict.fromkeys(pending.lines))
+        self._read |= pending.read
+        with self._store.transaction() as transaction:
+            for namespace in pending.complete:
+                note_polled(transaction, f"{self.name}/{namespace}", now)
+            self._note_pipelines(transaction, pending.found, namespaces)
+
+    def _note_pipelines(
+        self, transaction: Transaction, found: dict[str, list[Pipeline]], namespaces: list[str]
+    ) -> None:
+        """So that pipelines which never ran are listed too. A namespace that did not answer keeps its list."""
+        project, instance = self._settings.project or UNKNOWN, self._settings.instance
+        partition = hashlib.sha256(instance.encode()).hexdigest()[:16]
+        paths = partition_paths(transaction, DISCOVERED, partition)
+        old = db.rows(f"FROM {scan(DISCOVERED, 'paths', paths)}", paths=paths)
+        new = {row for row in old if row[2] in namespaces and row[2] not in found}
+        new |= {(project, instance, one.namespace, one.name) for pipelines in found.values() for one in pipelines}
+        if new != set(old):
+            rows = pa.table({name: pa.array([row[at] for row in new], pa.string()) for at, name in enumerate(LABELS)})
+            transaction.replace(DISCOVERED, partition, "FROM found ORDER BY ALL", found=rows)
+
+    def _runs(self, pipeline: Pipeline, since: datetime | None, now: datetime, going: set[str]) -> list[Record]:
+        times = (min(since or now, now) - _OVERLAP, now + _OVERLAP)
+        runs = self._api.runs(pipeline, *(int(time.timestamp()) for time in times)) if since else []
+        # The list is chosen by start time, so the end of a long run is not in it.
+        for run_id in going - {run["runid"] for run in runs} - self._purged:
+            try:
+                runs.append(self._api.run(pipeline, run_id))
+            except CallError as error:
+                if error.status not in (400, 404):
+                    raise
+                self._purged.add(run_id)
+        return runs
+
+    def _attempt(self, action: Callable[..., T], *arguments: object) -> T | None:
+        try:
+            return action(*arguments)
+        except CallError as error:
+            outages = sum(fault.status not in _REFUSALS for fault in self._faults)
+            if error.status not in _REFUSALS and (error.status in (None, 401) or outages >= _MAX_SERVER_FAULTS):
+                raise  # the whole instance is in trouble, and thousands of calls would not help it
+            self._faults.append(error)
+            return None
+
+    def _lines(self, pipeline: Pipeline, runs: list[Record]) -> Iterator[bytes]:
+        labels = {
+            **self._settings.model_dump(include={"project", "instance", "region"}),
+            "namespace": pipeline.namespace,
+            "pipeline": pipeline.name,
+            "streaming": pipeline.streaming,
+        }
+        return (orjson.dumps({name: run.get(name) for name in records.KEPT} | labels) + b"\n" for run in runs)
+
+    def _open_runs(self, namespace: str) -> dict[str, set[str]]:
+        """Those from logs too, so that the API settles a run whose last line was never written."""
+        snapshot = self._store.snapshot()
+        paths = partition_paths(snapshot, RUNS, OPEN)
+        sql = f"""
+            SELECT pipeline, list(run_id) FROM {scan(RUNS, "paths", paths)}
+            WHERE (instance = $instance OR instance IN {UNPLACED}) AND namespace = $namespace GROUP BY ALL"""
+        rows = db.rows(sql, paths=paths, instance=self._settings.instance, namespace=namespace)
+        return defaultdict(set, {pipeline: set(ids) for pipeline, ids in rows})

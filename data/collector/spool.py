@@ -1,0 +1,114 @@
+"""The queue on disk: one fsynced file for each batch of messages, deleted once the store has them."""
+
+import shutil
+import time
+import uuid
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+from filelock import FileLock
+
+from ..core import units
+from ..core.errors import StoreError
+from ..core.settings.collect import Rules
+from ..store.transaction import sync
+
+FOLDER = "queue"
+LARGEST_MESSAGE = 16 << 20
+_SCHEMA = pa.schema([("text", pa.string()), ("problem", pa.string())])
+_PADDING = b" \t\r\n\x04"  # FTS ends each message with an EOT
+_ABANDONED_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """What a source could not even unwrap. It is queued like a message, to be set aside."""
+
+    content: bytes
+    problem: str
+
+
+@dataclass(frozen=True)
+class Waiting:
+    path: Path
+    size: int
+    since: float
+
+
+class Spool:
+    def __init__(self, store: Path, min_free_gb: float = 0) -> None:
+        self.folder, self._min_free = store / FOLDER, min_free_gb * 1e9
+
+    def create(self) -> None:
+        # Until they are loaded, messages still hold people's DNs.
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        sync(self.folder.parent)
+
+    def check_room(self) -> None:
+        """The inserter needs room too, or a full queue could never be emptied."""
+        if (free := shutil.disk_usage(self.folder).free) < self._min_free:
+            raise StoreError(
+                f"Only {units.volume(free)} of disk is free, so messages are left at their source. "
+                "Free some, or lower collect.min_free_gb."
+            )
+
+    def put(self, rules: Rules, messages: Iterable[bytes | Unreadable]) -> None:
+        """When this returns, the messages survive a power cut. Their rules go with them, for any collector."""
+        self.check_room()
+        texts, problems = zip(*map(_entry, messages), strict=True)
+        table = pa.table([texts, problems], schema=_SCHEMA.with_metadata({"rules": rules.model_dump_json()}))
+        draft = self.folder / f"{time.time_ns():020}-{uuid.uuid4().hex[:12]}.draft"
+        try:
+            with pa.OSFile(str(draft), "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
+                writer.write_table(table)
+            sync(draft)
+            draft.rename(draft.with_suffix(".arrow"))
+            sync(self.folder)
+        except OSError as error:
+            draft.unlink(missing_ok=True)
+            raise StoreError(f"Cannot write to the queue {self.folder}: {error}.") from error
+
+    def turn(self) -> FileLock:
+        """Held by whichever collector is loading. The system frees it if that one is killed."""
+        return FileLock(self.folder / "inserter.lock", timeout=0)
+
+    def waiting(self, suffix: str = "arrow") -> list[Waiting]:
+        """The oldest first."""
+        found = []
+        for path in sorted(self.folder.glob(f"*.{suffix}")):
+            with suppress(FileNotFoundError):
+                stat = path.stat()
+                found.append(Waiting(path, stat.st_size, stat.st_mtime))
+        return found
+
+    def delete_abandoned(self) -> None:
+        """Drafts of a killed collector. They were never acknowledged, so their source sends them again."""
+        for draft in self.waiting("draft"):
+            if abs(time.time() - draft.since) > _ABANDONED_SECONDS:
+                draft.path.unlink(missing_ok=True)
+
+
+def read(path: Path) -> tuple[bytes, pa.Table] | None:
+    """A batch's rules, as JSON, and its messages. One that the disk has damaged is renamed, for `doctor`."""
+    content = path.read_bytes()
+    try:
+        table = pa.ipc.open_file(content).read_all()
+        table.validate(full=True)
+        Rules.model_validate_json(rules := table.schema.metadata[b"rules"])
+    except (pa.ArrowException, OSError, ValueError, KeyError, TypeError):
+        path.rename(path.with_suffix(".damaged"))
+        return None
+    return rules, table.replace_schema_metadata()
+
+
+def _entry(message: bytes | Unreadable) -> tuple[str, str | None]:
+    content, problem = (message.content, message.problem) if isinstance(message, Unreadable) else (message, None)
+    if len(content) > LARGEST_MESSAGE:
+        content, problem = content[: 1 << 20], f"longer than the limit of {LARGEST_MESSAGE >> 20} MB for one message"
+    content = content.strip(_PADDING)
+    if not content.lstrip(_PADDING + b"[]},"):  # the loader would pass over it without a word
+        problem = problem or "a message with nothing in it"
+    return content.decode(errors="replace"), problem

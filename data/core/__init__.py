@@ -1,0 +1,1 @@
+"""Time, units, parsing, errors, SQL values and settings: what every other package may use."""

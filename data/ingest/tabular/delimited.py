@@ -1,0 +1,153 @@
+"""CSV and TSV. Arrow splits each regular block of lines; the csv module takes the ragged ones."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import pyarrow as pa
+import pyarrow.csv
+
+from ...core.errors import InputError
+from ...feeds.table_spec import TableSpec
+from .header import SEARCHED_ROWS, find_header
+from .source import Batch, Source
+
+BLOCK_CHARACTERS = 4_000_000
+MAX_LINE = 131_072  # The csv module's limit for one cell.
+_MAX_LINES_IN_ROW = 1000
+_NOT_UTF8 = "this is not UTF-8 text, a workbook or Parquet: save it as CSV UTF-8"
+_HAS_NUL = "this has NUL bytes, so it is binary, damaged or UTF-16: save it as CSV UTF-8"
+
+
+def open_delimited(path: Path, specs: Sequence[TableSpec]) -> Source:
+    with _text(path) as file:
+        top = list(islice(iter(lambda: _line(file), ""), SEARCHED_ROWS))
+    if not "".join(top).strip():
+        raise InputError("the file is empty")
+    (taken, separator), header = find_header(_possible_headers(top), specs)
+    notes: list[str] = []
+    return Source(header, lambda: _batches(path, taken, separator, len(header.names), notes), notes)
+
+
+@contextmanager
+def _text(path: Path) -> Iterator[TextIO]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
+    except UnicodeDecodeError:
+        raise InputError(_NOT_UTF8) from None
+
+
+def _line(file: TextIO) -> str:
+    line = file.readline(MAX_LINE)
+    if "\0" in line:
+        raise InputError(_HAS_NUL)
+    if len(line) == MAX_LINE:
+        raise InputError(f"a line reaches the limit of {MAX_LINE:,} characters")
+    return line
+
+
+def _possible_headers(top: list[str]) -> Iterator[tuple[tuple[int, str], list[str]]]:
+    """Trying each separator on each line needs no guess, and passes over titles and `sep=;`."""
+    for first in range(len(top)):
+        for separator in ",;\t|":
+            names, taken = _record(top, first, separator)
+            yield (first + taken, separator), names or []
+
+
+def _batches(path: Path, done: int, separator: str, width: int, notes: list[str]) -> Iterator[Batch]:
+    with _text(path) as file:
+        for _ in range(done):
+            file.readline()
+        while block := file.read(BLOCK_CHARACTERS) + _line(file):
+            if "\0" in block:
+                raise InputError(_HAS_NUL)
+            if batch := _regular(block, done + 1, separator, width):
+                done += len(batch.lines)
+            else:
+                lines = re.findall(r"[^\n]*\n|[^\n]+", block)
+                batch = _ragged(lines, file, done + 1, separator, width, notes)
+                done += len(lines)
+            yield batch
+
+
+def _regular(block: str, first: int, separator: str, width: int) -> Batch | None:
+    """The block's rows, if each is one line of the header's width."""
+    body = block.removesuffix("\n")
+    # Arrow would keep a quote that follows a space, and close one that the last line leaves open.
+    if '"' in body and (' "' in body or body[body.rfind("\n") + 1 :].count('"') % 2):
+        return None
+    names = [str(position) for position in range(width)]
+    content = block.encode()
+    with suppress(pa.ArrowInvalid):
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(content),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
+            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+        if len(table) == body.count("\n") + 1:
+            cells = [column.combine_chunks() for column in table.columns]
+            return Batch(range(first, first + len(table)), cells, lambda: body.split("\n"))
+    return None
+
+
+def _record(lines: list[str], at: int, separator: str, file: TextIO | None = None) -> tuple[list[str] | None, int]:
+    """The cells of the row that starts at a line, and how many lines it takes."""
+
+    def following() -> Iterator[str]:
+        for index in range(at, at + _MAX_LINES_IN_ROW):
+            if index == len(lines):
+                if not (file and (line := _line(file))):
+                    return
+                lines.append(line)
+            yield lines[index]
+
+    if '"' not in lines[at]:
+        return lines[at].removesuffix("\n").split(separator), 1
+    with suppress(csv.Error):
+        reader = csv.reader(following(), delimiter=separator, skipinitialspace=True, strict=True)
+        return next(reader), reader.line_num
+    # A stray quote must cost one line, not swallow those after it.
+    if lines[at].count('"') % 2 == 0:
+        with suppress(csv.Error):
+            return next(csv.reader([lines[at].rstrip("\n")], delimiter=separator, skipinitialspace=True)), 1
+    return None, 1
+
+
+def _ragged(lines: list[str], file: TextIO, first: int, separator: str, width: int, notes: list[str]) -> Batch:
+    """Splits row by row. A quoted cell that runs past the block extends `lines` from the file."""
+    numbers, rows, written = [], [], []
+    at = 0
+    while at < len(lines):
+        cells, taken = _record(lines, at, separator, file)
+        if cells is None or "".join(cells).strip():
+            numbers.append(first + at)
+            rows.append(cells or [])
+            written.append("".join(lines[at : at + taken]).removesuffix("\n"))
+        at += taken
+    lengths = Counter(map(len, rows))
+    usual = max(lengths, key=lambda length: (lengths[length], -length), default=width)
+    problems = [_misfit(cells, width, usual) for cells in rows]
+    short = [number for number, cells in zip(numbers, rows, strict=True) if 1 < len(cells) < width]
+    if short == [first + len(lines) - 1] and not lines[-1].endswith("\n"):
+        problems[-1] = f"the file seems cut off: its last row has {len(rows[-1])} of {width} cells"
+    elif short and not notes:
+        notes.append(f"rows with fewer cells than the header end in blanks (the first is line {short[0]})")
+    columns = [[cells[i] if i < len(cells) else "" for cells in rows] for i in range(width)]
+    arrays = [pa.array(column, pa.string()) for column in columns]
+    return Batch(numbers, arrays, lambda: written, pa.array(problems, pa.string()))
+
+
+def _misfit(cells: list[str], width: int, usual: int) -> str | None:
+    if not cells:
+        return "a quotation mark is opened and not closed"
+    # Even a blank extra cell may have been pushed there by an unquoted 1,234, unless most rows have it.
+    if len(cells) > max(width, usual) or "".join(cells[width:]).strip():
+        return f"{len(cells)} cells under a header of {width}: quote a value that holds the separator"
+    return None

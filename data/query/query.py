@@ -1,0 +1,196 @@
+"""A typed question. It is read from a URL and written back to one, and knows how a store answers it."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar, get_origin
+from urllib.parse import urlencode
+
+from pydantic import (
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from ..core import clock
+from ..core.clock import DAY, TEN_MINUTES, Window
+from ..core.errors import QueryError
+from ..core.parsing import is_bare_date, parse_time
+from ..store.reader import Reader
+from .result import Result
+
+if TYPE_CHECKING:
+    from .source import Source
+
+Parameters = Iterable[tuple[str, str]]
+Q = TypeVar("Q", bound="Query")
+UNITS = {"m": "minute", "h": "hour", "d": "day", "w": "week"}
+_YEARS = range(1970, 2200)
+
+
+def _split_commas(values: Any) -> Any:
+    return [part.strip().lower() for value in values for part in value.split(",") if part.strip()]
+
+
+# For names that can hold no comma, so that `vo=atlas,cms` can mean what it seems to.
+CommaList = BeforeValidator(_split_commas)
+
+
+class Query(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, validate_by_name=True)
+
+    resource: ClassVar[str]  # its name in the API and for `gridboard query`
+    Row: ClassVar[type[BaseModel]]  # describes a row in the OpenAPI document
+    FILTERS: ClassVar[dict[str, str]] = {}  # the repeatable fields that narrow it, and their titles
+
+    start: AwareDatetime | None = Field(None, alias="from", description="The window's start; UTC unless it says.")
+    end: AwareDatetime | None = Field(None, alias="to", description="The window's end. A bare date includes that day.")
+    last: str | None = Field(None, description="A window that ends now or at `to`, such as 30m, 4h, 7d or 2w.")
+
+    def execute(self, source: "Source") -> Result:
+        """A query that is worked out from the answers of others overrides this, and needs no `read`."""
+        return self.finish(source.read(self, self.window(source)))
+
+    def window(self, source: "Source") -> Window:
+        return self.given_window() or self.default_window(source)
+
+    def read(self, reader: Reader, window: Window) -> Result:
+        """One store's share of the answer. It holds nothing that could not be merged with another's."""
+        raise NotImplementedError
+
+    def merge(self, partials: Result) -> Result:
+        """Given several stores' rows end to end, what one store that held all their records would `read`."""
+        raise NotImplementedError
+
+    def finish(self, result: Result) -> Result:
+        """Derives what must wait until all partials are merged: ratios, rates and cuts."""
+        return result
+
+    def default_window(self, source: "Source") -> Window:
+        """The window when none is given."""
+        return recent(DAY.width)
+
+    @classmethod
+    def parse(cls, parameters: Parameters) -> Self:
+        fields = cls.parameters()
+        values: dict[str, Any] = {}
+        for name, value in parameters:
+            if name == "limit" and name not in fields:
+                continue  # scripts send it to every resource, and what is not a list is never cut
+            if name not in fields:
+                raise QueryError(f"{name}: no such parameter. There are {', '.join(fields)}.")
+            if not value.strip():
+                continue
+            if fields[name]:
+                values.setdefault(name, []).append(value.strip())
+            elif values.setdefault(name, value.strip()) != value.strip():
+                raise QueryError(f"{name}: given twice")
+        return cls._validated(values)
+
+    @classmethod
+    def parameters(cls) -> dict[str, bool]:
+        """Each parameter's name, and whether it may be repeated."""
+        return {f.alias or name: get_origin(f.annotation) is tuple for name, f in cls.model_fields.items()}
+
+    @classmethod
+    def _validated(cls, values: dict[str, Any]) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            message = fault["msg"].removeprefix("Value error, ")
+            raise QueryError(f"{fault['loc'][0]}: {message}" if fault["loc"] else message) from error
+
+    def convert_to(self, kind: type[Q], **changes: Any) -> Q:
+        """Another kind of query, with this one's values for the fields that the two share."""
+        shared = {name: value for name, value in self if name in kind.model_fields}
+        return kind._validated(shared | changes)
+
+    def filters(self) -> dict[str, tuple[str, ...]]:
+        return {name: getattr(self, name) for name in self.FILTERS if getattr(self, name)}
+
+    def caption(self) -> str:
+        return " · ".join(f"{self.FILTERS[name]} {', '.join(wanted)}" for name, wanted in self.filters().items())
+
+    def within(self, window: Window) -> Self:
+        return self.model_copy(update={"start": window.start, "end": window.end, "last": None})
+
+    def pairs(self) -> list[tuple[str, str]]:
+        values = self.model_dump(by_alias=True, exclude_defaults=True)
+        return [
+            (name, clock.iso(item) if isinstance(item, datetime) else str(item))
+            for name, value in values.items()
+            for item in (value if isinstance(value, tuple) else [value])
+        ]
+
+    def query_string(self) -> str:
+        return urlencode(self.pairs(), safe=":,")
+
+    def given_window(self) -> Window | None:
+        """The window that the parameters name, widened to 10-minute boundaries."""
+        if not (self.start or self.end or self.last):
+            return None
+        end = self.end or clock.now()
+        start = self.start or end - (_duration(self.last) if self.last else DAY.width)
+        if start >= end:
+            raise QueryError("from: must be before `to`" if self.end else "from: is in the future")
+        return TEN_MINUTES.widen(Window(start, end))
+
+    @field_validator("start", "end", mode="before")
+    @classmethod
+    def _read_time(cls, value: Any, info: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        # An offset's plus sign that was not escaped in a URL arrives as a blank.
+        time = parse_time(re.sub(r"(T[\d:.]+) (\d\d:?\d\d)$", r"\1+\2", value))
+        if time.year not in _YEARS:
+            raise ValueError(f"must be between the years {_YEARS[0]} and {_YEARS[-1]}")
+        return time + DAY.width if info.field_name == "end" and is_bare_date(value) else time
+
+    @field_validator("last")
+    @classmethod
+    def _check_last(cls, value: str | None) -> str | None:
+        if value and not timedelta(0) < _duration(value.lower()) <= timedelta(days=50 * 366):
+            raise ValueError("must be more than nothing and at most 50 years")
+        return value and value.lower()
+
+    @model_validator(mode="after")
+    def _check_window(self) -> Self:
+        if self.last and self.start:
+            raise ValueError("last: give either `last` or `from`, not both")
+        return self
+
+
+class ListQuery(Query):
+    """A query whose rows come in pages. `read` gives the first `offset + limit + 1` of them, in order."""
+
+    limit: Annotated[int, Field(ge=1, le=10_000, description="The most rows to return.")] = 1000
+    offset: Annotated[int, Field(ge=0, le=1_000_000, description="How many rows to pass over.")] = 0
+
+    @property
+    def needed(self) -> int:
+        return self.offset + self.limit + 1
+
+    def finish(self, result: Result) -> Result:
+        rest = self.within(result.window).model_copy(update={"offset": self.offset + self.limit})
+        is_cut = result.rows.num_rows >= self.needed
+        rows = result.rows.slice(self.offset, self.limit)
+        return replace(result, rows=rows, next=rest.query_string() if is_cut else None)
+
+
+def recent(length: timedelta) -> Window:
+    now = clock.now()
+    return TEN_MINUTES.widen(Window(now - length, now))
+
+
+def _duration(text: str) -> timedelta:
+    match = re.fullmatch(r"([0-9]{1,7})([mhdw])", text)
+    if not match:
+        raise ValueError("must be a number and one of m, h, d, w, such as 4h")
+    return timedelta(**{UNITS[match[2]] + "s": int(match[1])})

@@ -1,0 +1,1 @@
+"""Rollups of any table of facts: their definition, writer, planner and reader."""

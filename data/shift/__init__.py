@@ -1,1 +1,0 @@
-"""Shift work: notes on incidents, the handover, and notifications."""

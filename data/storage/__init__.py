@@ -1,1 +1,0 @@
-"""What only XRootD, EOS and ALICE have, and the list of sites."""

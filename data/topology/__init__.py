@@ -1,0 +1,1 @@
+"""Sites, the endpoints that belong to them, and their declared downtimes."""

@@ -1,0 +1,50 @@
+"""The topology as a store keeps it: what each kind of input last said of each site."""
+
+from collections import defaultdict
+from typing import Any
+
+import pyarrow as pa
+
+from ..store import Transaction, db
+from ..store.staged import Outcome, Staged, Target
+from . import sites as topology
+
+# Where two kinds disagree, the earlier wins. Each VO's feed is a kind of its own, after these.
+KINDS = TYPED, CRIC_SITES, CRIC_SERVICES, CRIC_RSES = "table", "cric sites", "cric services", "cric rses"
+SCHEMA = pa.schema([(name, pa.string()) for name in ("kind", "site", "hosts", *topology.DETAILS)])
+
+Row = dict[str, Any]
+
+
+def _commit(transaction: Transaction, staged: Staged) -> Outcome:
+    before = transaction.paths(topology.TABLE)
+    old = db.table(f"FROM {db.parquet('paths')}", paths=before).to_pylist() if before else []
+    files = defaultdict(list)
+    for row in db.table(f"FROM {db.parquet('paths')}", paths=staged["all"]).to_pylist():
+        files[row.pop("source")].append(row)
+    rows = old
+    for _, new in sorted(files.items()):
+        rows = _replaced(rows, new)
+    if rows != old:
+        transaction.replace(topology.TABLE, "all", "FROM sites", sites=pa.Table.from_pylist(rows, SCHEMA))
+    changed = {_key(row) for row in rows} - {_key(row) for row in old}
+    return Outcome(sum(_key(row) in changed for new in files.values() for row in new))
+
+
+def _replaced(old: list[Row], new: list[Row]) -> list[Row]:
+    """A site that is loaded again is replaced, and a host that moves leaves its old site."""
+    sites = {(row["kind"], row["site"].lower()) for row in new}
+    hosts = {(row["kind"], host) for row in new for host in row["hosts"].split()}
+    kept = [
+        row | {"hosts": " ".join(host for host in row["hosts"].split() if (row["kind"], host) not in hosts)}
+        for row in old
+        if (row["kind"], row["site"].lower()) not in sites
+    ]
+    return sorted(kept + new, key=lambda row: ((*KINDS, row["kind"]).index(row["kind"]), _key(row)))
+
+
+def _key(row: Row) -> tuple[str, ...]:
+    return tuple(row[name] or "" for name in SCHEMA.names)
+
+
+TARGET = Target(_commit)

@@ -1,0 +1,1 @@
+"""The resources about transfers."""

@@ -1,0 +1,109 @@
+"""Timelines for drawing: a fitting bin, the stretches with no data, and the period before."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from ...core import clock
+from ...core.clock import BINS, DAY, MONTH, TEN_MINUTES, Bin, Window, merged
+from ...query.result import Result
+from ...query.source import Source
+from .extent import Extent
+from .filter import TransferFilter
+from .transfers import Transfers
+
+_COMFORTABLE_BINS, _MAX_BINS = 180, 1100
+
+
+@dataclass(frozen=True)
+class TimeAxis:
+    window: Window
+    bin: Bin
+    gaps: list[Window]  # when the feeds were silent, which is not the same as a quiet link
+
+    def per_second(self, sums: Mapping[datetime, float]) -> list[float | None]:
+        """Sums by bin as rates. None in a gap, and in the present bin, whose lag would look like a collapse."""
+        now = clock.now()
+        return [
+            None
+            if cut.end > now or any(map(cut.overlaps, self.gaps))
+            else float(sums.get(self.bin.floor(cut.start), 0)) / cut.length.total_seconds()
+            for cut in self.bin.cut(self.window)
+        ]
+
+
+def offered_bins(totals: Result) -> list[Bin]:
+    """None is finer than the data, or makes more bars than a screen has room for."""
+    return _fitting_bins(totals.window, BINS[totals.metadata["finest_bin"]])
+
+
+def _fitting_bins(window: Window, finest: Bin) -> list[Bin]:
+    return [bin for bin in BINS.values() if bin >= finest and window.length / bin.width <= _MAX_BINS] or [MONTH]
+
+
+def _chosen_bin(window: Window, offered: list[Bin], wanted: str | None) -> Bin:
+    comfortable = [bin for bin in offered if window.length / bin.width <= _COMFORTABLE_BINS] or offered[-1:]
+    return next((bin for bin in offered if bin.name == wanted), comfortable[0])
+
+
+def _period_before(window: Window) -> Window:
+    return Window(window.start - window.length, min(window.end, TEN_MINUTES.ceil(clock.now())) - window.length)
+
+
+def likely(selection: TransferFilter, window: Window, by: tuple[str, ...], wanted: str | None) -> list[Transfers]:
+    """What a timeline, its axis and `changes` will ask, unless the data is coarse. For `Source.expect`."""
+    bin = _chosen_bin(window, _fitting_bins(window, TEN_MINUTES), wanted).name
+    return [
+        Transfers(technology=selection.technology, bin=bin).within(window),
+        selection.convert_to(Transfers, by=by, bin=bin).within(window),
+        selection.convert_to(Transfers).within(_period_before(window)),
+    ]
+
+
+def time_axis(source: Source, selection: TransferFilter, totals: Result, wanted: str | None = None) -> TimeAxis:
+    window = totals.window
+    bin = _chosen_bin(window, offered_bins(totals), wanted)
+    feeds = Transfers(technology=selection.technology, bin=bin.name).within(window)
+    heard = {row["time"] for row in source.query(feeds).records()}
+    # The present 10 minutes may simply not have been loaded yet.
+    past = Window(window.start, min(window.end, TEN_MINUTES.floor(clock.now())))
+    return TimeAxis(window, bin, merged([cut for cut in bin.cut(past) if bin.floor(cut.start) not in heard]))
+
+
+def changes(source: Source, selection: TransferFilter, totals: Result) -> dict[str, float]:
+    """Each measure against the period before: a difference for efficiency, else a ratio less one.
+
+    Sums are compared per second, since this period may be unfinished. Empty where the data begins too late.
+    """
+    elapsed, before = totals.window.seconds_until(clock.now()), _period_before(totals.window)
+    first = source.query(Extent()).records()[0]["start"]
+    if not elapsed or first is None or first > before.start:
+        return {}
+    [current], [previous] = (
+        totals.records(),
+        source.query(selection.convert_to(Transfers).within(before)).records(),
+    )
+    scale = before.length.total_seconds() / elapsed
+    found: dict[str, Any] = {
+        name: float(current[name]) * scale / float(previous[name]) - 1
+        for name in ("bytes", "succeeded", "failed")
+        if previous[name]
+    }
+    if "bytes" in found:
+        found["throughput"] = found["bytes"]
+    if None not in (current["efficiency"], previous["efficiency"]):
+        found["efficiency"] = current["efficiency"] - previous["efficiency"]
+    return found
+
+
+def newest_day(source: Source, selection: TransferFilter) -> Window | None:
+    """The last day on which anything matches the filters, whatever the selection's window."""
+    [extent] = source.query(Extent()).records()
+    window = Window(extent["start"], extent["end"])
+    for bin in (MONTH, DAY):
+        times = source.query(selection.convert_to(Transfers, bin=bin.name).within(window)).records()
+        if not times:
+            return None
+        window = Window(times[-1]["time"], bin.after(times[-1]["time"]))
+    return window

@@ -1,0 +1,1 @@
+"""Storing transfers and keeping their rollups up to date."""
