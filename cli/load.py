@@ -49,9 +49,9 @@ def topology(
     dry_run: DryRun = False,
 ) -> None:
     """Load sites and their hosts. All history is relabelled at once."""
-    from data.feeds import sites
+    from data.feeds import TOPOLOGY_FEEDS
 
-    _load(files, store, dry_run, feeds=sites.FEEDS)
+    _load(files, store, dry_run, feeds=TOPOLOGY_FEEDS)
 
 
 def rebuild(store: StoreOption = None, scheduler: Scheduler = None) -> None:

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..feeds import privacy
 from ..feeds.feed import ENVELOPES, LOAD, SKIP, MessageFeed
-from ..feeds.storage import people
 from ..store import db
 from .framing import Framer
 from .reject_reasons import why_unknown
@@ -57,7 +57,7 @@ def with_origin(frame: pa.Table, file: str, source: int) -> pa.Table:
 
 
 def _anonymous(rejected: pa.Table) -> list[dict[str, Any]]:
-    return db.table(people.with_anonymous_text("rejected"), rejected=rejected).to_pylist() if rejected.num_rows else []
+    return db.table(privacy.with_anonymous_text("rejected"), rejected=rejected).to_pylist() if rejected.num_rows else []
 
 
 def _sample(texts: pa.ChunkedArray) -> list[str]:

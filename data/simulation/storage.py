@@ -12,7 +12,7 @@ import orjson
 import pyarrow as pa
 
 from ..core.clock import Window
-from ..feeds.storage import alice
+from ..feeds import alice
 from . import demand
 from .grid import HOUR, Grid, choose, milliseconds
 from .network import VOS, links, sites

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from ...core.clock import Bin, Window
-from ...feeds.storage.alice import INTERVAL_SECONDS
+from ...feeds.alice import INTERVAL_SECONDS
 from ...ingest.load import Load
 from ...store import Snapshot
 from .. import DEMO, storage

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from data.feeds import sites
+from data.feeds import TOPOLOGY_FEEDS
 from data.topology.sites import Topology, topology
 from tests.support.closes import DAY, stored_text, wlcg
 from tests.support.messages import message
@@ -136,7 +136,7 @@ def test_the_kinds_of_input_combine_in_any_order(ingest, known, store):
     for order in itertools.islice(itertools.permutations(files), 0, None, 7):
         with store.transaction() as transaction:
             transaction.drop("topology")
-        assert not any(ingest(text, feeds=sites.FEEDS).total("set_aside") for text in order)
+        assert not any(ingest(text, feeds=TOPOLOGY_FEEDS).total("set_aside") for text in order)
         hosts = ("door.a.example", "bare.a.example", "a.example", "bridge.shared.example", "192.0.2.0/24")
         [a] = {known().of_host(host) for host in (*hosts, "2001:db8:a:1::/64")}
         assert (a.name, a.tier, a.country, a.cms_name, a.lhcb_name) == ("A", "0", "Typed", "T2_XX_A", "LCG.A.xx")

@@ -1,10 +1,10 @@
 """The topology table: sites, their hosts and networks, tier, country and other names."""
 
-from ...topology import stored
-from ...topology.sites import DETAILS
-from .. import labels
-from ..feed import LOAD, TableFeed
-from ..table_spec import Column, TableSpec
+from ..topology import stored
+from ..topology.sites import DETAILS
+from . import labels
+from .feed import LOAD, TableFeed
+from .table_spec import Column, TableSpec
 
 _SPEC = TableSpec(
     "topology",

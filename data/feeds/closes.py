@@ -1,11 +1,10 @@
 """From a file close on a storage server to the raw record. XRootD and EOS share this half of their mapping."""
 
-from ...core.sql import extract_sql
-from ...topology.sites import UNKNOWN, VO_NAMES
-from ...transfers.write import records as raw
-from .. import labels, record
-from ..feed import LOAD
-from . import machines, people
+from ..core.sql import extract_sql
+from ..topology.sites import UNKNOWN, VO_NAMES
+from ..transfers.write import records as raw
+from . import labels, privacy, record
+from .feed import LOAD
 
 READ, WRITE, THIRD_PARTY = "read", "write", "tpc"
 _VOS = "|".join(VO_NAMES)
@@ -52,11 +51,11 @@ def records(technology: str, closes: str) -> str:
     url = "'root://' || CASE WHEN contains(server, ':') THEN '[' || server || ']' ELSE server END || '/' || path"
     return f"""
         WITH closes AS ({closes}), named AS (
-            SELECT * REPLACE ({machines.machine("server")} AS server, {machines.machine("client")} AS client)
-            FROM ({people.with_anonymous_paths("closes")})
+            SELECT * REPLACE ({labels.machine("server")} AS server, {labels.machine("client")} AS client)
+            FROM ({privacy.with_anonymous_paths("closes")})
         ), placed AS (
             -- Clients are too many to keep apart in the rollups. The other end of a copy is a server.
-            SELECT *, {url} AS url, if(is_third_party, client, {machines.endpoint("client")}) AS client_endpoint
+            SELECT *, {url} AS url, if(is_third_party, client, {labels.client_endpoint("client")}) AS client_endpoint
             FROM named
         ), directions AS (
             -- A close that both read and wrote moved bytes both ways, and is still one close.

@@ -8,11 +8,11 @@ from typing import Any
 import pyarrow as pa
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from ...topology import stored
-from ...topology.sites import network
-from ..documents import OPENING, read_json
-from ..feed import FileFeed
-from .registry import Registry
+from ..topology import stored
+from ..topology.sites import network
+from .documents import OPENING, read_json
+from .feed import FileFeed
+from .site_list import SiteList
 
 # An object of objects, but not a message in an envelope, which may name a site too.
 _OPENING = re.compile(OPENING + rb'\{\s*"(?!(?:data|metadata|_source|_shards|hits)")[^"]*"\s*:\s*\{')
@@ -70,27 +70,27 @@ class _Rse(_Part):
     rprotocols: Any = None
 
 
-def _add_site(registry: Registry, name: str, entry: Any) -> None:
+def _add_site(sites: SiteList, name: str, entry: Any) -> None:
     site = _Site.model_validate(entry)
     blocks = [b.strip() for route in site.netroutes.values() for some in route.networks.values() for b in some or ()]
     for block in blocks:
         if not network(block):
-            registry.reject(name, f"{block!r} is not a network")
-    registry.add(name, list(filter(network, blocks)), site.rc_tier_level, site.country)
+            sites.reject(name, f"{block!r} is not a network")
+    sites.add(name, list(filter(network, blocks)), site.rc_tier_level, site.country)
     known = [known for known in site.sites if isinstance(known, _VoSite)]
     for own in sorted(known, key=lambda own: (own.tier_level, len(own.name), own.name)):
-        registry.name(name, own.vo_name, own.name)
+        sites.add_vo_name(name, own.vo_name, own.name)
 
 
-def _add_service(registry: Registry, _name: str, entry: Any) -> None:
+def _add_service(sites: SiteList, _name: str, entry: Any) -> None:
     service = _Service.model_validate(entry)
-    registry.add(service.rcsite, [service.endpoint, *(protocol.endpoint for protocol in service.protocols.values())])
+    sites.add(service.rcsite, [service.endpoint, *(protocol.endpoint for protocol in service.protocols.values())])
 
 
-def _add_rse(registry: Registry, _name: str, entry: Any) -> None:
+def _add_rse(sites: SiteList, _name: str, entry: Any) -> None:
     rse = _Rse.model_validate(entry)
-    registry.add(rse.rcsite, list(_urls([rse.se, rse.arprotocols, rse.rprotocols])), rse.tier_level, rse.country)
-    registry.name(rse.rcsite, rse.vo_name, rse.site)
+    sites.add(rse.rcsite, list(_urls([rse.se, rse.arprotocols, rse.rprotocols])), rse.tier_level, rse.country)
+    sites.add_vo_name(rse.rcsite, rse.vo_name, rse.site)
 
 
 def _urls(value: Any) -> Iterator[str]:
@@ -123,16 +123,16 @@ def _claims(head: bytes) -> bool:
 def _read(path: Path, _values: Mapping[str, Any]) -> list[pa.Table]:
     entries = read_json(path, "a list from CRIC", errors="replace")
     kind = _kind(entries)
-    registry = Registry(kind)
+    sites = SiteList(kind)
     for name, entry in entries.items():
         try:
             if name.strip():
-                _ADDERS[kind](registry, name.strip(), entry)
+                _ADDERS[kind](sites, name.strip(), entry)
         except ValidationError as error:
             fault = error.errors()[0]
             place = ".".join(map(str, fault["loc"]))
-            registry.reject(name, f"{place} {fault['msg'].removeprefix('Value error, ').lower()}".strip())
-    return [registry.rows()]
+            sites.reject(name, f"{place} {fault['msg'].removeprefix('Value error, ').lower()}".strip())
+    return [sites.to_table()]
 
 
 FEED = FileFeed("topology", stored.TARGET, _claims, _read)

@@ -1,11 +1,10 @@
 """XRootD file closes, as GLED and the WLCG and OSG collectors report them."""
 
-from ...topology.sites import UNKNOWN
-from ...transfers.write import records
-from .. import labels
-from ..feed import ENVELOPES, LOAD, SKIP, MessageFeed
-from . import closes
+from ..topology.sites import UNKNOWN
+from ..transfers.write import records
+from . import closes, labels
 from .closes import counter, first, milliseconds
+from .feed import ENVELOPES, LOAD, SKIP, MessageFeed
 
 _COUNTERS = (
     *("read_bytes", "read_bytes_at_close", "read_single_bytes", "read_vector_bytes"),

@@ -7,10 +7,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...topology import stored
-from ..documents import OPENING, read_xml
-from ..feed import FileFeed
-from .registry import Registry
+from ..topology import stored
+from .documents import OPENING, read_xml
+from .feed import FileFeed
+from .site_list import SiteList
 
 _OPENING = re.compile(OPENING + b"<")
 
@@ -25,21 +25,21 @@ def _read(path: Path, values: Mapping[str, Any]) -> list[pa.Table]:
     types = (group.get("type", "").lower() for group in root.iterfind(".//{*}group"))
     named = next((type.removesuffix("_site") for type in types if type.endswith("_site")), values["vo"])
     vo = (root.findtext("{*}vo", "").strip() or named).lower()
-    registry = Registry(f"vo feed {vo}")
+    sites = SiteList(f"vo feed {vo}")
     for number, entry in enumerate(entries, 1):
         groups = {g.get("type", "").lower(): g.get("name", "").strip() for g in reversed(entry.findall("{*}group"))}
         own_name = groups.get(f"{vo}_site", "")
         # Resources that no grid has registered stand under an empty name.
         name = entry.get("name", "").strip() or own_name
         if not name:
-            registry.reject(f"atp_site number {number}", "it has no name")
+            sites.reject(f"atp_site number {number}", "it has no name")
             continue
         services = entry.findall("{*}service")
         addresses = [service.get(key, "") for service in services for key in ("hostname", "endpoint")]
         tier = re.search("[0-9]", groups.get(f"{vo}_tier", ""))
-        registry.add(name, addresses, int(tier[0]) if tier else None)
-        registry.name(name, vo, own_name)
-    return [registry.rows()]
+        sites.add(name, addresses, int(tier[0]) if tier else None)
+        sites.add_vo_name(name, vo, own_name)
+    return [sites.to_table()]
 
 
 FEED = FileFeed("topology", stored.TARGET, _claims, _read)

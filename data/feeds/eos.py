@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from ...core.settings import load_settings
-from ...transfers.write import records
-from .. import labels
-from ..feed import LOAD, REPORT_OPENING, SKIP, MessageFeed
-from . import closes
+from ..core.settings import load_settings
+from ..transfers.write import records
+from . import closes, labels
 from .closes import counter, first
+from .feed import LOAD, REPORT_OPENING, SKIP, MessageFeed
 
 _KEYS = (
     *("log", "path", "td", "host", "lid", "fsid", "ots", "otms", "cts", "ctms", "rb", "rvb_sum", "wb"),

@@ -1,9 +1,9 @@
 """ALICE's traffic between sites: MonALISA's rates, in a JSON form of our own, since none is public."""
 
-from ...transfers.write import records
-from .. import labels, record
-from ..feed import LOAD, SKIP, MessageFeed
+from ..transfers.write import records
+from . import labels, record
 from .closes import milliseconds
+from .feed import LOAD, SKIP, MessageFeed
 
 CLUSTER = "XrdServers_Aggregate"
 INTERVAL_SECONDS = 120

@@ -1,35 +1,35 @@
-"""What the readers of registries share: many entries, which may overlap, become one row for each site."""
+"""Collects the entries of CRIC or a VO feed, which may overlap, into one topology row for each site."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from ...store import db
-from ...topology import stored
-from ...topology.sites import VO_NAMES, network
-from .. import labels
-from ..feed import LOAD
+from ..store import db
+from ..topology import stored
+from ..topology.sites import VO_NAMES, network
+from . import labels
+from .feed import LOAD
 
 _SCHEMA = pa.schema([("line", pa.int64()), ("text", pa.string()), ("verdict", pa.string()), *stored.SCHEMA])
 
 
 @dataclass
-class _Site:
+class _ListedSite:
     name: str
     addresses: set[str] = field(default_factory=set)
     details: dict[str, str] = field(default_factory=dict)
 
 
-class Registry:
+class SiteList:
     def __init__(self, kind: str) -> None:
         self._kind = kind
-        self._sites: dict[str, _Site] = {}
+        self._sites: dict[str, _ListedSite] = {}
         self._rejected: list[dict[str, str]] = []
 
     def add(self, name: str, addresses: list[str], tier: int | None = None, country: str | None = None) -> None:
         """`addresses` are hosts, URLs or networks. A site keeps the first country and the best tier that it gets."""
-        site = self._sites.setdefault(name.lower(), _Site(name))
+        site = self._sites.setdefault(name.lower(), _ListedSite(name))
         site.addresses.update(addresses)
         if country:
             site.details.setdefault("country", country)
@@ -37,7 +37,7 @@ class Registry:
         if tier in range(4):
             site.details["tier"] = min(str(tier), site.details.get("tier", "3"))
 
-    def name(self, site: str, vo: str, name: str) -> None:
+    def add_vo_name(self, site: str, vo: str, name: str) -> None:
         """A VO may have several names for one site. The first is kept."""
         if name and vo.lower() in VO_NAMES:
             self._sites[site.lower()].details.setdefault(VO_NAMES[vo.lower()], name)
@@ -46,7 +46,7 @@ class Registry:
         """Only the entry's name is kept: the rest may hold people's addresses."""
         self._rejected.append({"text": f"{entry}: {reason}", "verdict": f"{entry}: {reason}"})
 
-    def rows(self) -> pa.Table:
+    def to_table(self) -> pa.Table:
         # A host that two sites list goes to the one of the better tier, else to the larger.
         ranked = sorted(self._sites.values(), key=lambda s: (s.details.get("tier", "9"), -len(s.addresses), s.name))
         hosts = _hosts({address for site in ranked for address in site.addresses})
