@@ -11,11 +11,11 @@ from flask_compress import Compress
 from werkzeug import Response as BaseResponse
 
 from api.problems import problem
-from data.admin.freshness import freshness
 from data.core.errors import GridboardError
 from data.federation.errors import NoMemberError
 from data.query.formats import FORMATS
 from data.query.source import Source
+from data.transfers.health import freshness
 
 STYLESHEETS = ["./bootstrap/css/bootstrap.min.css", "./bootstrap/css/font/bootstrap-icons.min.css"]
 _TEXT = ("text/html", "text/css", "text/plain", "text/javascript", "application/javascript", "image/svg+xml")

@@ -7,8 +7,6 @@ from callbacks.screen import Screen
 from components import health as panels
 from components.page import View
 from data.admin.collectors import Collectors
-from data.admin.freshness import judged
-from data.admin.health import Health
 from data.admin.size import StoreSize
 from data.admin.unknown import UnknownHosts
 from data.core.errors import GridboardError
@@ -17,6 +15,7 @@ from data.query.private import PrivateError
 from data.query.query import Query
 from data.query.result import Result
 from data.query.source import Source
+from data.transfers.health import Health, judge_freshness
 from pages.health import PAGE
 
 _ROWS = 12
@@ -40,7 +39,7 @@ def draw(source: Source, view: View) -> Drawn:
     ]
     results = [result if isinstance(result, Result) else None for result in (jobs, reasons, size)]
     return {
-        "health-tiles.children": panels.tiles(judged(health), *results),
+        "health-tiles.children": panels.tiles(judge_freshness(health), *results),
         "health-panels.children": [panel for panel in shown if panel],
     }
 

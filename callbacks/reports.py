@@ -17,7 +17,6 @@ from components.controls import option_id, options
 from components.page import View, notice
 from components.report_html import document, markup
 from components.report_tables import METRICS, OWN, Links
-from data.admin.freshness import freshness
 from data.core.errors import GridboardError, QueryError
 from data.core.settings import Settings
 from data.core.settings.reports import ReportsSettings
@@ -30,6 +29,7 @@ from data.reports.figures import Figures, figures
 from data.reports.lines import Row
 from data.reports.pipelines import pipeline_lines
 from data.reports.query import Report
+from data.transfers.health import freshness
 from data.transfers.read import timeline
 from data.transfers.read.extent import Extent
 from data.transfers.read.filter import TransferFilter

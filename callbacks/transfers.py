@@ -10,11 +10,11 @@ from callbacks.applicable import applicable
 from callbacks.drawing import Drawn, heading
 from components import empty
 from components.page import Q, View
-from data.admin.freshness import freshness
 from data.core.clock import Window
 from data.query.query import Query, recent
 from data.query.result import Result
 from data.query.source import Source
+from data.transfers.health import freshness
 from data.transfers.read import timeline
 from data.transfers.read.extent import Extent
 from data.transfers.read.filter import LIVE_WINDOW, TransferFilter

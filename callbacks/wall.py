@@ -11,13 +11,13 @@ from callbacks.screen import Screen
 from callbacks.transfers import opening
 from components import matrix, timelines, wall
 from components.page import WINDOW, View
-from data.admin.freshness import freshness
 from data.core import clock
 from data.core.errors import QueryError
 from data.core.settings import Settings
 from data.core.settings.views import ViewSettings
 from data.incidents.query import Incidents, incidents
 from data.query.source import Source
+from data.transfers.health import freshness
 from data.transfers.read import timeline, top_n
 from data.transfers.read.choices import Choices
 from data.transfers.read.transfers import Transfers

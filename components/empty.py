@@ -4,9 +4,9 @@ from dash import html
 
 from components.controls import window_label
 from components.page import WINDOW, View, notice, without_filters
-from data.admin.freshness import Freshness
 from data.core import units
 from data.core.clock import Window
+from data.transfers.health import Freshness
 from data.transfers.read.filter import TransferFilter
 
 

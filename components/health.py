@@ -13,14 +13,13 @@ from components.page import View, icon, panel
 from components.tables import Column, Row
 from components.tiles import tile
 from data.admin.collectors import Collectors
-from data.admin.freshness import Freshness
-from data.admin.health import Health, members_of
 from data.admin.size import QUEUE, StoreSize
 from data.admin.unknown import UnknownHosts
 from data.core import clock, units
 from data.ingest.rejects import SetAside
 from data.query.query import Query
 from data.query.result import Result
+from data.transfers.health import Freshness, Health, members_of
 
 _WELL, _TROUBLE = ("Fresh", "Working", "Answering"), ("Stale", "Failing", "Silent", "No answer")
 _TEXT_SHOWN = 1500

@@ -1,7 +1,6 @@
 """The lists of feeds, resources and jobs. Listing one here is all that makes it available."""
 
 from .admin.collectors import Collectors
-from .admin.health import Health
 from .admin.size import StoreSize
 from .admin.unknown import UnknownHosts
 from .incidents.link_sums import LinkSums
@@ -26,6 +25,7 @@ from .reports.query import Report
 from .topology.downtimes import Downtimes
 from .topology.query import Sites
 from .transfers.echoes import EosVolumes
+from .transfers.health import Health
 from .transfers.overlaps import CopyDays
 from .transfers.read.attempts import Attempts
 from .transfers.read.busiest import BusiestClients, BusiestFiles, BusiestServers

@@ -14,10 +14,10 @@ from ..ingest import rejects
 from ..query.source import LocalSource
 from ..store import Store
 from ..store.transaction import MANIFEST
+from ..transfers.health import freshness
 from . import damage, reachability
 from .collectors import Collectors
 from .finding import Finding
-from .freshness import freshness
 from .size import is_rollup
 
 _CLOCK_SLACK = timedelta(minutes=1)

@@ -9,9 +9,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from ..core.errors import GridboardError
 from ..query.private import PrivateError
 from ..query.source import Source
+from ..transfers.health import TALLIES, Health, judge_freshness, members_of
 from .collectors import Collectors
-from .freshness import judged
-from .health import TALLIES, Health, members_of
 from .size import QUEUE, StoreSize
 
 _Rows = Iterable[dict[str, Any]]
@@ -31,7 +30,7 @@ class Metrics:
 
     def _feeds(self) -> Iterator[Metric]:
         health = self._source.query(Health())
-        feeds, state = health.records(), judged(health)
+        feeds, state = health.records(), judge_freshness(health)
         is_stale = state.stale or not state.newest
         yield GaugeMetricFamily("gridboard_stale", "Whether the data is stale, or there is none.", is_stale)
         live = [feed for feed in feeds if feed["stale_after"] and feed["last_event"]]

@@ -6,8 +6,7 @@ from datetime import timedelta
 from ..core import units
 from ..core.errors import GridboardError
 from ..query.source import Source
-from .freshness import deciding, judged
-from .health import Health
+from ..transfers.health import Health, deciding_feeds, judge_freshness
 
 
 def probe(source: Source, feeds: Sequence[str] = (), minutes: float | None = None) -> tuple[bool, str]:
@@ -21,10 +20,11 @@ def probe(source: Source, feeds: Sequence[str] = (), minutes: float | None = Non
     rows = {row["feed"]: row for row in health.records() if row["age"] is not None}
     if absent := [feed for feed in feeds if feed not in rows]:
         return False, f"No data from {', '.join(absent)}"
-    state = judged(health)
+    state = judge_freshness(health)
     if not feeds and minutes is None:
         return bool(state.newest) and not state.stale, state.label()
-    chosen = [rows[feed] for feed in feeds] or sorted(deciding(list(rows.values())), key=lambda row: row["age"])[:1]
+    freshest = sorted(deciding_feeds(list(rows.values())), key=lambda row: row["age"])[:1]
+    chosen = [rows[feed] for feed in feeds] or freshest
     is_well = bool(chosen) and not any(row["stale"] if minutes is None else row["age"] > minutes * 60 for row in chosen)
     ages = ", ".join(f"{row['feed']} {units.duration(timedelta(seconds=row['age']))} old" for row in chosen)
     return is_well, ages or state.label()

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 
-from ..admin.health import Health
 from ..core.clock import Window
 from ..core.settings import Settings
 from ..query.query import Query
 from ..query.result import Result
 from ..query.source import LocalSource, Partial, Source, T
+from ..transfers.health import Health
 from .notes import NoteStore, notes_path
 from .query import Incidents, as_rows, incidents
 

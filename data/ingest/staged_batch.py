@@ -7,9 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..admin import health
 from ..core import clock
-from ..store import Store, Transaction, db
+from ..store import Store, Transaction, db, tallies
 from ..store.staged import Outcome, Staged, Target, stage
 from ..store.workers import Workers
 from . import history, rejects
@@ -64,7 +63,7 @@ class StagedBatch:
             if rejects.TABLE in self.staged:
                 rejects.TARGET.commit(transaction, self.staged[rejects.TABLE])
             for name, counts in self.report.feeds.items():
-                health.note_counts(transaction, name, counts)
+                tallies.note_counts(transaction, name, counts)
             if entry and self.rows:
                 lasting = [name for name, target in self.targets.items() if not target.can_withdraw]
                 simulated = any(outcome.simulated for outcome in outcomes.values())
@@ -80,5 +79,5 @@ class StagedBatch:
             names = pa.table({"source": list(self.names), "file": list(self.names.values())})
             refused = self.set_aside(name, sql, paths=outcome.refused, names=names)
         self.report.feeds[name].update(loaded=outcome.loaded, repeated=self.rows[name] - outcome.loaded - refused)
-        health.note_events(transaction, name, outcome.touched)
+        tallies.note_events(transaction, name, self.targets[name].subject, outcome.touched)
         return outcome

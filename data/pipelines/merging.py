@@ -114,4 +114,4 @@ def _count(outcome: Outcome, paths: list[Path], replaced: pa.Table, changed: pa.
     outcome.touched.append(Window(first, last + INSTANT))
 
 
-TARGET = Target(_commit, day_column="last_seen")
+TARGET = Target(_commit, day_column="last_seen", subject="pipelines")

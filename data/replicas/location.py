@@ -13,12 +13,11 @@ from urllib.parse import quote
 
 import pyarrow.parquet as pq
 
-from ..admin import health
 from ..core import clock
 from ..core.errors import GridboardError
 from ..core.settings.replicas import ReplicasSettings
 from ..federation.client import Client, RemoteError, base_url
-from ..store import Snapshot, Store, db
+from ..store import Snapshot, Store, db, tallies
 from .catalogue import Catalogue, indexed_sites
 from .following import OtherCatalogueError, Place, changes, connect
 from .listings import Replicas
@@ -83,7 +82,7 @@ def _publish(store: Store, base: Snapshot, heard: dict[str, Heard], urls: dict[s
         if files := [file for said in heard.values() for file in said.files]:
             rows = f"FROM {db.parquet('heard')} QUALIFY change = max(change) OVER (PARTITION BY collection, site)"
             count = update.upsert(LOCATIONS, rows, False, heard=files)
-            health.note_counts(transaction, REPLICAS.name, {"loaded": count})
+            tallies.note_counts(transaction, REPLICAS.name, {"loaded": count})
         for site, said in heard.items():
             if site not in sites:
                 update.resettle(site)

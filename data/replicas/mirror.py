@@ -7,10 +7,9 @@ from dataclasses import asdict
 
 import pyarrow as pa
 
-from ..admin import health
 from ..core.errors import GridboardError
 from ..federation.client import Client
-from ..store import Snapshot, Store
+from ..store import Snapshot, Store, tallies
 from .changes import MAX_ROWS
 from .following import OtherCatalogueError, Place, changes, newest
 from .statuses import erase
@@ -84,7 +83,7 @@ class Mirror:
             }
             counts = {table.name: update.upsert(table, sql, False, **values) for table, sql in new.items()}
             for feed, count in counts.items():
-                health.note_counts(transaction, feed, {"loaded": count})
+                tallies.note_counts(transaction, feed, {"loaded": count})
             state(transaction).update(central=self._client.url, mirrored=asdict(self._reached))
         self.counts.update(counts, kept=kept)
         self._published, self._restart = self._reached, False

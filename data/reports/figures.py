@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from math import sqrt
 
-from ..admin.freshness import freshness
 from ..core import clock
 from ..core.clock import BINS, Bin, Window
 from ..core.settings.reports import ReportsSettings
 from ..query.source import Source
+from ..transfers.health import freshness
 from .lines import Row, attempts
 from .periods import STEPS, Period
 from .query import Report

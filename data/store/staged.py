@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from ..core.clock import Window
 from . import db
 from .manifest import File
+from .tallies import Subject
 from .transaction import Transaction
 
 # Finding one record unpacks the URLs of its whole row group. Smaller groups than this cost more in overheads.
@@ -51,6 +52,7 @@ class Target:
     finish: Callable[[Transaction, Outcome], list[str]] = lambda transaction, outcome: []
     can_withdraw: bool = False  # if so, staged rows also have `loads`
     grouped_by: tuple[str, ...] = ()  # columns, never null, that bring like rows together, which then compress better
+    subject: Subject = "reference"  # decides how long its feeds may be silent
 
 
 def stage(target: Target, scratch: Path, sql: str, /, mark: str | None = None, **values: Any) -> Staged:

@@ -140,4 +140,4 @@ def _finish(transaction: Transaction, outcome: Outcome) -> list[str]:
     return rollups.refresh(transaction, imported=outcome.touched)
 
 
-TARGET = Target(_commit, day_column="start", finish=_finish, can_withdraw=True)
+TARGET = Target(_commit, day_column="start", finish=_finish, can_withdraw=True, subject="transfers")

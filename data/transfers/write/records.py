@@ -131,4 +131,4 @@ def _finish(transaction: Transaction, outcome: Outcome) -> list[str]:
     return rollups.refresh(transaction, raw=outcome.touched, failed=outcome.failed)
 
 
-TARGET = Target(_commit, day_column="end", finish=_finish, can_withdraw=True, grouped_by=_LINK)
+TARGET = Target(_commit, day_column="end", finish=_finish, can_withdraw=True, grouped_by=_LINK, subject="transfers")

@@ -8,12 +8,12 @@ from playwright.sync_api import expect
 from werkzeug import Response
 
 from app import create_app
-from data.admin.health import Health
 from data.core.errors import QueryError
 from data.federation import metadata
 from data.federation.client import Client
 from data.federation.errors import CountedTwiceError, NoMemberError
 from data.federation.federation import Federation
+from data.transfers.health import Health
 from data.transfers.read.extent import Extent
 from data.transfers.read.transfers import Transfers
 from tests.support.members import (

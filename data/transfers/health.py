@@ -1,33 +1,35 @@
-"""What each feed has delivered, and how recently."""
+"""The `health` resource: what each feed has delivered, and whether the newest data is too old."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import reduce
-from typing import Any, Literal
+from typing import Any
 
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
-from ..core import clock
+from ..core import clock, units
 from ..core.clock import INSTANT, Window
-from ..feeds import FEEDS, aggregated
-from ..pipelines import merging
 from ..query.query import Query
 from ..query.result import Result
-from ..store import Transaction, db
+from ..query.source import Source
+from ..store import db
 from ..store.reader import Reader
-from ..transfers import coverage
-from ..transfers.write import aggregated as imported
-from ..transfers.write import records
+from ..store.tallies import Subject, read_time
+from . import coverage
 
 TALLIES = ("loaded", "repeated", "skipped", "set_aside")
 TRANSFERS, PIPELINES, REFERENCE = "transfers", "pipelines", "reference"
 # How long a feed may be silent. Transfers never pause, and a pipeline may run once a day.
-TIMEOUT = {TRANSFERS: timedelta(minutes=15), PIPELINES: timedelta(hours=26)}
-_OF_TARGET = {records.TARGET: TRANSFERS, imported.TARGET: TRANSFERS, merging.TARGET: PIPELINES}
-_SUBJECTS = {feed.name: _OF_TARGET.get(feed.target, REFERENCE) for feed in FEEDS}
+STALE_AFTER = {TRANSFERS: timedelta(minutes=15), PIPELINES: timedelta(hours=26)}
+# A feed that stopped longer ago than this, while another went on, is taken as retired.
+_RETIRED_AFTER = timedelta(days=7)
+# Version 0.1 stored no subject with a feed's tallies.
+_SUBJECTS_IN_FORMAT_1 = {
+    **dict.fromkeys(("fts", "aggregated", "xrootd", "eos", "alice"), TRANSFERS),
+    **dict.fromkeys(("pipeline-logs", "cdap", "runs"), PIPELINES),
+}
 _TIMES = ("first_event", "last_event", "last_load")
 _SCHEMA = pa.schema(
     [
@@ -39,38 +41,13 @@ _SCHEMA = pa.schema(
 )
 
 
-def note_counts(transaction: Transaction, feed: str, counts: Mapping[str, int]) -> None:
-    kept = _kept(transaction, feed)
-    kept.update({tally: kept.get(tally, 0) + count for tally, count in counts.items()})
-    kept["last_load"] = clock.iso(clock.now())
-
-
-def note_events(transaction: Transaction, feed: str, spans: list[Window]) -> None:
-    if spans:
-        kept, span = _kept(transaction, feed), reduce(Window.join, spans)
-        first, last = span.start, span.end - INSTANT
-        latest = max(last, _time(kept, "last_event") or last)
-        kept["first_event"] = clock.iso(min(first, _time(kept, "first_event") or first))
-        kept["last_event"] = clock.iso(latest)
-        if last == latest:  # loading history says nothing about how late the feed runs
-            kept["lag"] = round(max((clock.now() - last).total_seconds(), 0), 3)
-
-
-def _kept(transaction: Transaction, feed: str) -> dict[str, Any]:
-    return transaction.metadata.setdefault("feeds", {}).setdefault(feed, {})
-
-
-def _time(kept: Mapping[str, Any], name: str) -> datetime | None:
-    return datetime.fromisoformat(kept[name]) if name in kept else None
-
-
 def newest(feed: Mapping[str, Any]) -> datetime | None:
-    """When a row's feed last had news. An event dated in the future counts from when it was loaded."""
+    """Return when a row's feed last had news. An event dated in the future counts from when it was loaded."""
     return feed["last_event"] and min(feed["last_event"], feed["last_load"])
 
 
 def members_of(health: Result) -> list[dict[str, Any]]:
-    """The members of a federation, each with the `age` of its newest event."""
+    """List the members of a federation, each with the `age` of its newest event."""
     return [
         member
         | {"age": (time := member["last_event"]) and (clock.now() - datetime.fromisoformat(time)).total_seconds()}
@@ -78,9 +55,9 @@ def members_of(health: Result) -> list[dict[str, Any]]:
     ]
 
 
-class Feed(BaseModel):
+class FeedHealth(BaseModel):
     feed: str
-    subject: Literal["transfers", "pipelines", "reference"] = Field(description="Reference data is never stale.")
+    subject: Subject = Field(description="Reference data is never stale.")
     first_event: datetime | None
     last_event: datetime | None
     last_load: datetime
@@ -99,11 +76,11 @@ class Health(Query):
     """What each feed has delivered since the store was made. The window is ignored."""
 
     resource = "health"
-    Row = Feed
+    Row = FeedHealth
 
     def read(self, reader: Reader, window: Window) -> Result:
         snapshot = reader.snapshot
-        rows = [_row(reader, feed, kept) for feed, kept in sorted(snapshot.metadata.get("feeds", {}).items())]
+        rows = [_row(reader, feed, tally) for feed, tally in sorted(snapshot.metadata.get("feeds", {}).items())]
         metadata = {
             "version": f"{snapshot.id}-{snapshot.version}",
             "simulated": bool(snapshot.metadata.get("simulated")),
@@ -127,19 +104,68 @@ class Health(Query):
         return replace(result, rows=rows.append_column("stale", pa.array(stale, pa.bool_())))
 
 
-def _row(reader: Reader, feed: str, kept: Mapping[str, Any]) -> dict[str, Any]:
-    subject, last_event = _SUBJECTS.get(feed, REFERENCE), _time(kept, "last_event")
-    is_aggregated, patience = feed == aggregated.FEED.name, TIMEOUT.get(subject)
+def _row(reader: Reader, feed: str, tally: Mapping[str, Any]) -> dict[str, Any]:
+    subject, last_event = (
+        tally.get("subject") or _SUBJECTS_IN_FORMAT_1.get(feed, REFERENCE),
+        read_time(tally, "last_event"),
+    )
+    is_aggregated, stale_after = feed == "aggregated", STALE_AFTER.get(subject)
     if is_aggregated and last_event:
         # Daily rows arrive once a day, and a day after that they are not yet late.
         finest = coverage.finest_bin(reader, Window(last_event, last_event + INSTANT))
-        patience = 2 * finest.width
+        stale_after = 2 * finest.width
     return {
         "feed": feed,
         "subject": subject,
-        **{name: _time(kept, name) for name in _TIMES},
-        **{tally: kept.get(tally, 0) for tally in TALLIES},
+        **{name: read_time(tally, name) for name in _TIMES},
+        **{name: tally.get(name, 0) for name in TALLIES},
         "left_out": coverage.rows_left_out(reader) if is_aggregated else 0,
-        "lag": kept.get("lag") if patience else None,
-        "stale_after": patience and patience.total_seconds(),
+        "lag": tally.get("lag") if stale_after else None,
+        "stale_after": stale_after and stale_after.total_seconds(),
     }
+
+
+class Freshness(BaseModel):
+    version: str  # changes whenever the data does
+    simulated: bool
+    feeds: list[str]  # those that have loaded something
+    newest: datetime | None
+    stale: bool
+    silent: list[str] = []  # feeds that have stopped while another goes on
+
+    def label(self) -> str:
+        if self.newest is None:
+            return "No live data" if self.feeds else "No data yet"
+        age = units.duration(clock.now() - self.newest)
+        if self.stale:
+            return f"Stale: newest data {age} old"
+        return f"Newest data {age} old" + (f" · {', '.join(self.silent)} silent" if self.silent else "")
+
+
+def freshness(source: Source) -> Freshness:
+    return judge_freshness(source.query(Health()))
+
+
+def judge_freshness(health: Result) -> Freshness:
+    """Sum up the `health` resource. The data is stale only when every deciding feed is."""
+    feeds = health.records()
+    live = deciding_feeds(feeds)
+    stale = bool(live) and all(feed["stale"] for feed in live)
+    stopped = [feed["feed"] for feed in live if feed["stale"] and feed["age"] < _RETIRED_AFTER.total_seconds()]
+    return Freshness(
+        version=health.metadata["version"],
+        simulated=health.metadata["simulated"],
+        feeds=[feed["feed"] for feed in feeds if feed["loaded"]],
+        newest=max(filter(None, map(newest, live)), default=None),
+        stale=stale,
+        silent=[] if stale else stopped,
+    )
+
+
+def deciding_feeds(feeds: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Pick the feeds of transfers, or with none those of pipelines, which must not hide that transfers stopped."""
+    return _with_events(feeds, TRANSFERS) or _with_events(feeds, PIPELINES)
+
+
+def _with_events(feeds: list[dict[str, Any]], subject: str) -> list[dict[str, Any]]:
+    return [feed for feed in feeds if feed["subject"] == subject and feed["last_event"]]

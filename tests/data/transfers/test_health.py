@@ -4,9 +4,6 @@ from datetime import timedelta
 import pyarrow as pa
 import pytest
 
-from data.admin import health
-from data.admin.freshness import freshness
-from data.admin.health import Health
 from data.core import clock
 from data.core.clock import Window
 from data.ingest import rejects
@@ -14,7 +11,8 @@ from data.ingest.load import loading
 from data.ingest.rejects import Reasons, SetAside
 from data.query.query import recent
 from data.query.source import LocalSource
-from data.store import Store
+from data.store import Store, tallies
+from data.transfers.health import Health, freshness
 from tests.support.messages import json_lines, message
 
 
@@ -23,14 +21,13 @@ def ago(**length):
 
 
 @pytest.fixture
-def deliver(store, monkeypatch):
+def deliver(store):
     """Notes an event of a made-up feed with the given subject."""
 
     def deliver(feed, subject, time):
-        monkeypatch.setitem(health._SUBJECTS, feed, subject)
         with store.transaction() as transaction:
-            health.note_events(transaction, feed, [Window(time, time + clock.INSTANT)])
-            health.note_counts(transaction, feed, {"loaded": 1})
+            tallies.note_events(transaction, feed, subject, [Window(time, time + clock.INSTANT)])
+            tallies.note_counts(transaction, feed, {"loaded": 1})
 
     return deliver
 
