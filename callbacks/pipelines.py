@@ -15,10 +15,8 @@ from components.pipelines import figures, panels
 from components.pipelines.tables import height, pipeline_rows, run_rows
 from data.core import units
 from data.core.clock import DAY, HOUR, MONTH, TEN_MINUTES, WEEK, Bin, Window, iso
-from data.pipelines.counts import RunCounts
-from data.pipelines.runs import Runs
-from data.pipelines.selection import DEFAULT_LENGTH, RunExtent, RunSelection
-from data.pipelines.standing import TROUBLES, Pipelines
+from data.pipelines.runs import DEFAULT_LENGTH, RunCounts, RunExtent, RunFilter, Runs
+from data.pipelines.summary import TROUBLES, Pipelines
 from data.query.query import recent
 from data.query.result import Result
 from data.query.source import Source
@@ -42,8 +40,8 @@ def summary(source: Source, view: View, window: Window) -> Summary | None:
     """None if the store has no runs."""
     if _covered(source) is None:
         return None
-    usable = applicable(source, view, RunSelection, pipelines=True)
-    selection = usable.view.query(RunSelection).within(window)
+    usable = applicable(source, view, RunFilter, pipelines=True)
+    selection = usable.view.query(RunFilter).within(window)
     counts = source.query(selection.convert_to(RunCounts, by=("status",)))
     failing = source.query(selection.convert_to(Pipelines, state="failing", limit=_TROUBLE_ROWS))
     # The pipelines page has a longer default window, so a slice names the one that it counted.
@@ -54,12 +52,12 @@ def summary(source: Source, view: View, window: Window) -> Summary | None:
 
 
 def draw(source: Source, view: View) -> Drawn:
-    usable = applicable(source, view, RunSelection, pipelines=True)
-    selection = usable.view.query(RunSelection)
+    usable = applicable(source, view, RunFilter, pipelines=True)
+    selection = usable.view.query(RunFilter)
     window, covered = selection.window(source), _covered(source)
     is_default = selection.given_window() is None and window == recent(DEFAULT_LENGTH)
     drawn = heading(
-        view, selection.convert_to(RunSelection, last="30d") if is_default else selection, window, usable.ignored
+        view, selection.convert_to(RunFilter, last="30d") if is_default else selection, window, usable.ignored
     )
     if covered is None:
         return drawn | {"notice": panels.no_runs_yet()}
@@ -108,7 +106,7 @@ def _counts(counts: Result, axis: TimeAxis, view: View) -> Drawn:
     }
 
 
-def _pipelines(source: Source, view: View, selection: RunSelection, statuses: dict[str, int]) -> Drawn:
+def _pipelines(source: Source, view: View, selection: RunFilter, statuses: dict[str, int]) -> Drawn:
     own = {"state": view.get("state"), "order": view.get("order"), "offset": view.get("skip")}
     query = selection.convert_to(
         Pipelines, limit=_PIPELINE_ROWS, **{n: own[n] for n in own if own[n] not in (None, "all")}
@@ -133,7 +131,7 @@ def _pipelines(source: Source, view: View, selection: RunSelection, statuses: di
     }
 
 
-def _runs(source: Source, view: View, selection: RunSelection, total: int) -> Drawn:
+def _runs(source: Source, view: View, selection: RunFilter, total: int) -> Drawn:
     own = {name: view.get(name) for name in ("sort", "offset") if view.get(name)}
     query = selection.convert_to(Runs, limit=_RUN_ROWS, **own)
     result = source.query(query)
@@ -148,7 +146,7 @@ def _runs(source: Source, view: View, selection: RunSelection, total: int) -> Dr
     }
 
 
-def _trend(source: Source, view: View, selection: RunSelection, axis: TimeAxis) -> Drawn:
+def _trend(source: Source, view: View, selection: RunFilter, axis: TimeAxis) -> Drawn:
     """Only for chosen pipelines: a mean over unrelated ones says nothing."""
     if not selection.pipeline:
         return {"run-trend.hidden": True}

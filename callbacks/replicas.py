@@ -15,10 +15,8 @@ from data.core import units
 from data.core.errors import GridboardError, QueryError
 from data.core.settings import Settings
 from data.query.source import Source
-from data.replicas.choices import IndexedSites
-from data.replicas.completeness import Completeness
-from data.replicas.download import JobSet
-from data.replicas.listings import Collections, Replicas
+from data.replicas.job_sets import JobSet
+from data.replicas.queries import Collections, Completeness, IndexedSites, Replicas
 from pages.replicas import PAGE
 
 _PAGE_ROWS = 200

@@ -21,14 +21,12 @@ from data.core.errors import GridboardError, QueryError
 from data.core.settings import Settings
 from data.core.settings.reports import ReportsSettings
 from data.core.settings.views import ViewSettings
-from data.pipelines.selection import RunSelection
+from data.pipelines.runs import RunFilter
 from data.query.source import Source
 from data.reports import exports, words
 from data.reports.failures import Failures, failures
-from data.reports.figures import Figures, figures
-from data.reports.lines import Row
-from data.reports.pipelines import pipeline_lines
-from data.reports.query import Report
+from data.reports.figures import Figures, figures, pipeline_lines
+from data.reports.query import Report, Row
 from data.transfers.health import freshness
 from data.transfers.read import timeline
 from data.transfers.read.extent import Extent
@@ -36,7 +34,7 @@ from data.transfers.read.filter import TransferFilter
 from pages.reports import PAGE
 
 PATH = "/reports"
-PARAMETERS = {*Report.parameters(), *RunSelection.FILTERS, *OWN, "units", "view", "section"}
+PARAMETERS = {*Report.parameters(), *RunFilter.FILTERS, *OWN, "units", "view", "section"}
 _MEDIA_TYPES = {
     "html": "text/html",
     "csv": "text/csv",
@@ -65,10 +63,10 @@ class _Gathered:
 
 def _gather(source: Source, view: View, settings: ReportsSettings) -> _Gathered:
     view = replace(view, pairs=tuple(pair for pair in view.pairs if pair != ("step", "auto")))
-    transfers, runs = applicable(source, view, Report), applicable(source, view, RunSelection, pipelines=True)
+    transfers, runs = applicable(source, view, Report), applicable(source, view, RunFilter, pipelines=True)
     found = figures(source, transfers.view.query(Report), settings)
     window = found.period.window
-    pipelines = pipeline_lines(source, runs.view.query(RunSelection), window, found.before)
+    pipelines = pipeline_lines(source, runs.view.query(RunFilter), window, found.before)
     return _Gathered(found, transfers.ignored, pipelines, runs.ignored, Links.of(view, window))
 
 

@@ -13,8 +13,8 @@ from cli.terminal import plain, progress, tell
 from data.core.errors import GridboardError
 
 if TYPE_CHECKING:
-    from data.replicas.matching import Matching
-    from data.replicas.updates import Update
+    from data.replicas.catalogue import CatalogueUpdate
+    from data.replicas.filter import CollectionFilter
 
 Site = Annotated[str | None, typer.Option(help="The site.  [default: `site` in the settings]")]
 Tcl = Annotated[Path | None, typer.Option(metavar="FILE", help="Only the collections that this tcl file lists.")]
@@ -41,19 +41,19 @@ def status(
     What is absent or deleted can be selected, what is selected can be imported, what is imported can be backed
     up, and any replica can be deleted. Exits with 1 if none could take the status.
     """
-    from data.replicas import names
-    from data.replicas.statuses import Marking, mark
-    from data.replicas.tables import BACKED_UP
+    from data.replicas.catalogue import BACKED_UP
+    from data.replicas.filter import parse_status
+    from data.replicas.upkeep import StatusChange, change_status
 
     try:
-        marking = Marking(names.status(" ".join(new)), own_site(site), to_filesystem, backup_tcl, force)
+        marking = StatusChange(parse_status(" ".join(new)), own_site(site), to_filesystem, backup_tcl, force)
     except ValueError as error:
         raise GridboardError(str(error)) from error
     if backup_tcl and marking.status != BACKED_UP:
         raise GridboardError("--backup-tcl goes with the status backed-up.")
     which = _matching(filters, tcl, everything)
     with _changing(store, dry_run) as update:
-        marked = mark(update, which, marking)
+        marked = change_status(update, which, marking)
         print(plain(f"{marked.changed:,} now {marking.status} at {marked.site}, {marked.unchanged:,} already so."))
         if marked.refused:
             print(f"Left as they were: {', '.join(f'{count:,} {was}' for was, count in marked.refused.items())}.")
@@ -78,29 +78,29 @@ def remove(
 
     For a copy that has left a disk, `status deleted` keeps its history.
     """
-    from data.replicas import statuses
+    from data.replicas import upkeep
 
     if (site is not None) == everywhere:
         raise GridboardError("Give either --site NAME or --everywhere.")
     which = _matching(filters, tcl, everything)
     with _changing(store, dry_run) as update:
-        collections, replicas = statuses.remove(update, which, None if everywhere else own_site(site))
+        collections, replicas = upkeep.remove(update, which, None if everywhere else own_site(site))
         print(f"Removed {collections:,} collections and {replicas:,} replicas.")
 
 
-def _matching(filters: Pairs, tcl: Path | None, everything: bool) -> "Matching":
-    from data.replicas.jobsets import read_inputs
-    from data.replicas.matching import Matching
+def _matching(filters: Pairs, tcl: Path | None, everything: bool) -> "CollectionFilter":
+    from data.replicas.filter import CollectionFilter
+    from data.replicas.job_sets import read_inputs
 
     if not (filters or tcl or everything):
         raise GridboardError("That would be every collection. Add a filter such as --stream, or --all.")
     listed = [("collection", entry.collection) for entry in read_inputs(tcl).entries] if tcl else []
-    return Matching.parse([*filters, *listed])
+    return CollectionFilter.parse([*filters, *listed])
 
 
 @contextmanager
-def _changing(folder: Path | None, dry_run: bool) -> Iterator["Update"]:
-    from data.replicas.updates import updating
+def _changing(folder: Path | None, dry_run: bool) -> Iterator["CatalogueUpdate"]:
+    from data.replicas.catalogue import updating
 
     with (
         rehearsed(open_store(folder), dry_run) as store,
@@ -122,9 +122,9 @@ def check(
     Prints, with tabs, each collection that is `missing` from the listing and each file that is `unlisted` in
     the catalogue. Exits with 1 if there is any.
     """
-    from data.replicas.check import compare
+    from data.replicas.upkeep import check_listing
 
-    found = compare(open_store(store).snapshot(), own_site(site), listing, prefix, filesystem or ())
+    found = check_listing(open_store(store).snapshot(), own_site(site), listing, prefix, filesystem or ())
     print_rows([*(("missing", *row) for row in found.missing), *(("unlisted", *row) for row in found.unlisted)])
     tell(
         f"{len(found.missing):,} of {found.expected:,} collections are missing, "
@@ -145,8 +145,7 @@ def mirror(
 
     Creates the store if need be. Replicas that were loaded or changed here are left as they are.
     """
-    from data.replicas.following import connect
-    from data.replicas.mirror import Mirror, last_central
+    from data.replicas.mirror import Mirror, connect, last_central
 
     target, configured = open_store(store, must_exist=False), settings()
     url = url or configured.central or last_central(target.snapshot())

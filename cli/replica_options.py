@@ -60,10 +60,10 @@ def with_filters(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def count(text: str) -> int:
-    from data.replicas.names import event_count
+    from data.replicas.filter import parse_event_count
 
     try:
-        return event_count(text)
+        return parse_event_count(text)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from error
 
@@ -75,13 +75,13 @@ def settings() -> "ReplicasSettings":
 
 
 def own_site(given: str | None) -> str:
-    from data.replicas import names
+    from data.replicas.filter import parse_site
 
     site = settings().site if given is None else given
     if site is None:
         raise GridboardError("No site is named. Add --site NAME, or set `site` in [replicas].")
     try:
-        return names.site(site)
+        return parse_site(site)
     except ValueError as error:
         raise GridboardError(f"--site: {error}") from error
 

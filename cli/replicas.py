@@ -15,7 +15,7 @@ from data.core.errors import GridboardError
 
 if TYPE_CHECKING:
     from data.query.source import Source
-    from data.replicas.selection import Selection
+    from data.replicas.queries import Selection
 
 
 class Language(StrEnum):
@@ -42,8 +42,8 @@ def select(
     Exits with 1 if nothing matches, or there are fewer than --events.
     """
     from data.query.source import LocalSource
-    from data.replicas import inputs
-    from data.replicas.selection import Selection
+    from data.replicas import input_list
+    from data.replicas.queries import Selection
 
     sites = [own_site(name) for name in site or ()] + ([own_site(None)] if local else [])
     others = {"site": sites, "prefer": prefer or settings().prefer, "events": [str(events)] if events else []}
@@ -53,9 +53,11 @@ def select(
     if not rows:
         tell("No collection matches.", *_misspellings(source, query))
         raise typer.Exit(1)
-    entries = [inputs.of_row(row) for row in rows]
-    summary = f"Selected {inputs.summary(entries)}"
-    sys.stdout.buffer.write(inputs.script(entries, summary, query.caption() or "The whole catalogue").encode())
+    entries = [input_list.entry_from_row(row) for row in rows]
+    summary = f"Selected {input_list.summarise(entries)}"
+    sys.stdout.buffer.write(
+        input_list.write_script(entries, summary, query.caption() or "The whole catalogue").encode()
+    )
     tell(f"{summary}.")
     if nowhere := sum(not row["sites"] for row in rows):
         tell(f"No site has {nowhere:,} of them on disk.")
@@ -67,7 +69,7 @@ def select(
 def _misspellings(source: "Source", query: "Selection") -> list[str]:
     from difflib import get_close_matches
 
-    from data.replicas.choices import ReplicaChoices
+    from data.replicas.queries import ReplicaChoices
 
     hints, choices = [], source.query(ReplicaChoices()).records()
     for name, wanted in query.filters().items():
@@ -96,26 +98,26 @@ def index(
     """
     from data.core import units
     from data.query.source import LocalSource
-    from data.replicas import brokers, inputs, jobsets, splitting
+    from data.replicas import input_list, job_files, job_sets, splitting
     from data.replicas.catalogue import indexed_sites
     from data.topology.sites import topology
 
-    listed, source = jobsets.read_inputs(file), LocalSource(open_store(store))
-    known, snapshot = jobsets.look_up(source, listed.entries), source.store.snapshot()
+    listed, source = job_sets.read_inputs(file), LocalSource(open_store(store))
+    known, snapshot = job_sets.look_up(source, listed.entries), source.store.snapshot()
     if confirm and indexed_sites(snapshot):
         from data.replicas import location
 
         tell(*location.confirm(snapshot, settings(), known))
-    naming = brokers.naming((site.name, site.resource) for site in topology(snapshot).sites())
-    plan = splitting.plan(listed.entries, brokers.as_resources(naming, known), events_per_file, keep_whole)
-    jobsets.replace_set(out, file.stem, jobsets.files(file.stem, plan.jobs))
+    naming = job_files.resource_namer((site.name, site.resource) for site in topology(snapshot).sites())
+    plan = splitting.plan_jobs(listed.entries, job_files.as_resources(naming, known), events_per_file, keep_whole)
+    job_sets.replace_set(out, file.stem, job_sets.tcl_files(file.stem, plan.jobs))
     if listed.others:
         line, words, _ = listed.others[0]
         tell(f"Note: {len(listed.others):,} other commands were not copied, from `{words[0][:30]}` on line {line}.")
     tell(*plan.remarks())
     placed, groups = [entry for job in plan.jobs for entry in job.entries], len({job.sites for job in plan.jobs})
     files = units.counted(len(plan.jobs), "file")
-    print(f"Wrote {inputs.summary(placed)} to {out}: {files}, for {units.counted(groups, 'group')} of sites.")
+    print(f"Wrote {input_list.summarise(placed)} to {out}: {files}, for {units.counted(groups, 'group')} of sites.")
     if plan.left_out:
         tell(*(f"{reason}: {name}" for reason, name in plan.left_out), f"{len(plan.left_out):,} left out.")
         raise typer.Exit(1)
@@ -138,17 +140,17 @@ def jobs(
     """
     from data.core.settings import load_settings
     from data.query.source import LocalSource
-    from data.replicas import brokers, jobsets
-    from data.replicas.index import NAME
-    from data.replicas.jobs import descriptions
+    from data.replicas import job_files, job_sets
+    from data.replicas.job_files import write_job_files
+    from data.replicas.splitting import INDEX_FILE
 
-    path = path / NAME if path.is_dir() else path
-    sites = jobsets.read_set(path, name)
+    path = path / INDEX_FILE if path.is_dir() else path
+    sites = job_sets.read_set(path, name)
     if avoid_trouble or load_settings(store=store).store:
-        sites, remarks = brokers.restricted(LocalSource(open_store(store)), sites, avoid_trouble)
+        sites, remarks = job_files.restrict_sites(LocalSource(open_store(store)), sites, avoid_trouble)
         tell(*remarks)
-    texts = descriptions(sites, format, executable)
-    jobsets.write(path.parent, texts)
+    texts = write_job_files(sites, format, executable)
+    job_sets.write_files(path.parent, texts)
     print(f"Wrote {len(texts):,} job files to {path.parent}, from {min(texts)}. Submit them from that folder.")
 
 
@@ -162,9 +164,10 @@ def locate(
     A hit in the location index is first confirmed at its site. Exits with 1 if a collection has no copy.
     """
     from data.query.source import LocalSource
-    from data.replicas import location, names
-    from data.replicas.listings import Replicas
-    from data.replicas.tables import BACKED_UP, IMPORTED
+    from data.replicas import location
+    from data.replicas.catalogue import BACKED_UP, IMPORTED
+    from data.replicas.filter import logical_name
+    from data.replicas.queries import Replicas
 
     source = LocalSource(open_store(store))
     result = source.query(Replicas(collection=tuple(collections), status=(IMPORTED, BACKED_UP), limit=10_000))
@@ -173,7 +176,7 @@ def locate(
     copies, failures = location.physical_names(source.store.snapshot(), settings(), result.records())
     print_rows((copy["collection"], copy["site"], copy["pfn"]) for copy in copies)
     tell(*(f"{site} cannot confirm its copies: {error}" for site, error in failures.items()))
-    if nowhere := {names.logical(name) for name in collections} - {copy["collection"] for copy in copies}:
+    if nowhere := {logical_name(name) for name in collections} - {copy["collection"] for copy in copies}:
         tell(*(f"No copy on disk: {name}" for name in sorted(nowhere)))
         raise typer.Exit(1)
 

@@ -12,8 +12,8 @@ from data.core import clock, units
 from data.core.clock import INSTANT, Window
 from data.reports import words
 from data.reports.figures import Figures
-from data.reports.lines import Row
 from data.reports.periods import EARLIEST, STEPS, UNITS, Period
+from data.reports.query import Row
 
 STEP_CHOICES = {"auto": "Auto", **{name: name.title() for name in STEPS}}
 EXPORTS = {"csv": "CSV", "xlsx": "Excel", "html": "HTML"}

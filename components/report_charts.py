@@ -11,8 +11,8 @@ from data.core import clock, units
 from data.core.clock import Window
 from data.reports import words
 from data.reports.figures import Figures
-from data.reports.lines import Row
 from data.reports.periods import label
+from data.reports.query import Row
 
 _MAX_LABELS = 7
 

@@ -13,7 +13,7 @@ from data.core.clock import Window
 from data.incidents.incident import Incident
 from data.reports import words
 from data.reports.failures import Failures
-from data.reports.lines import Row
+from data.reports.query import Row
 from data.transfers.error_classes import UNCLASSIFIED
 from data.transfers.error_patterns import NO_MESSAGE
 

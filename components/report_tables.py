@@ -13,9 +13,8 @@ from data.core import clock, units
 from data.core.clock import INSTANT, Window
 from data.reports import words
 from data.reports.figures import Figures
-from data.reports.lines import ENDS, Row, attempts, dimension
 from data.reports.periods import label
-from data.reports.query import SPLITS
+from data.reports.query import ENDS, SPLITS, Row, attempts, dimension
 
 METRICS = {"efficiency": "Success rate", "bytes": "Volume", "throughput": "Throughput", "failed": "Failures"}
 OWN = ("step", "split", "show")  # the page's parameters that mean nothing to other pages

@@ -7,18 +7,12 @@ from .incidents.link_sums import LinkSums
 from .incidents.query import Incidents
 from .incidents.resolution import Resolution
 from .ingest.rejects import Reasons, SetAside
-from .pipelines.choices import RunChoices
-from .pipelines.counts import RunCounts
-from .pipelines.joining import RunHolders, RunKeys, RunPieces
-from .pipelines.runs import Runs
-from .pipelines.selection import RunExtent
-from .pipelines.standing import Pipelines
+from .pipelines.federated import RunHolders, RunKeys, RunPieces
+from .pipelines.runs import RunCounts, RunExtent, Runs
+from .pipelines.summary import Pipelines, RunChoices
 from .query.query import Query
-from .replicas.changes import Changes
-from .replicas.choices import IndexedSites, ReplicaChoices
-from .replicas.completeness import Completeness
-from .replicas.listings import Collections, Replicas
-from .replicas.selection import Selection
+from .replicas.mirror import Changes
+from .replicas.queries import Collections, Completeness, IndexedSites, ReplicaChoices, Replicas, Selection
 from .reports.downtime_sums import DowntimeSums
 from .reports.files import FileOutcomes
 from .reports.query import Report

@@ -8,10 +8,10 @@ from components.page import Page, aria, frame, panel
 from components.pipelines.panels import TROUBLE_TITLES
 from components.pipelines.tables import RUN_COLUMNS, height, pipeline_table
 from components.tables import table
-from data.feeds.pipelines import FEEDS
-from data.pipelines.selection import RunSelection
+from data.feeds import cdap, pipeline_logs, pipeline_tables
+from data.pipelines.runs import RunFilter
 
-_FILTERS = {name: title for name, title in RunSelection.FILTERS.items() if name != "cluster"}
+_FILTERS = {name: title for name, title in RunFilter.FILTERS.items() if name != "cluster"}
 _COUNTED = {"false": "Runs that overlap the window", "true": "Runs that ended in it"}
 _SORTS = {"newest": "Newest first", "oldest": "Oldest first", "longest": "Longest first"}
 _STATES = {"all": "All pipelines", **TROUBLE_TITLES, "idle": "No run in the window"}
@@ -67,4 +67,9 @@ def layout() -> html.Div:
     )
 
 
-PAGE = Page("/pipelines", "Pipelines", layout, feeds=tuple(feed.name for feed in FEEDS))
+PAGE = Page(
+    "/pipelines",
+    "Pipelines",
+    layout,
+    feeds=tuple(feed.name for feed in (pipeline_logs.FEED, cdap.FEED, *pipeline_tables.FEEDS)),
+)

@@ -8,9 +8,9 @@ from components.figures import graph
 from components.page import Page, aria, frame, icon, panel
 from components.replicas import COLLECTION_COLUMNS
 from components.tables import table
-from data.feeds.replicas import FEEDS
-from data.replicas.jobs import EXECUTABLE, LANGUAGES
-from data.replicas.matching import Matching
+from data.feeds import agc, replica_tables, rucio_dump
+from data.replicas.filter import CollectionFilter
+from data.replicas.job_files import EXECUTABLE, LANGUAGES
 
 _MAIN, _MORE = ("stream", "site", "period"), ("release", "tag", "quality", "condalias", "kind")
 _SITES = {"false": "All that hold the data", "true": "Avoid incidents and downtimes"}
@@ -22,8 +22,8 @@ def _box(parameter: str, label: str, placeholder: str) -> html.Label:
 
 
 def _filter_bar() -> html.Div:
-    more = [*(dropdown(name, Matching.FILTERS[name]) for name in _MORE), _box("run", "Run", "10000-12000")]
-    main = [dropdown(name, Matching.FILTERS[name]) for name in _MAIN]
+    more = [*(dropdown(name, CollectionFilter.FILTERS[name]) for name in _MORE), _box("run", "Run", "10000-12000")]
+    main = [dropdown(name, CollectionFilter.FILTERS[name]) for name in _MAIN]
     parts = [search("q", "Search collections"), *main, popover([icon("sliders"), "More"], more, "more")]
     return html.Div(parts, className="filters replica-filters", role="search")
 
@@ -65,4 +65,9 @@ def layout() -> html.Div:
     )
 
 
-PAGE = Page("/replicas", "Replicas", layout, feeds=tuple(feed.name for feed in FEEDS))
+PAGE = Page(
+    "/replicas",
+    "Replicas",
+    layout,
+    feeds=tuple(feed.name for feed in (*replica_tables.FEEDS, rucio_dump.FEED, agc.FEED)),
+)

@@ -9,7 +9,7 @@ from components.figures import Figure, figure, text
 from components.page import View
 from data.core import clock, units
 from data.core.clock import Window
-from data.pipelines.layout import SINGLE_RUN
+from data.pipelines.schema import SINGLE_RUN
 from data.topology.sites import UNKNOWN
 from data.transfers.read.timeline import TimeAxis
 

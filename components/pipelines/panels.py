@@ -13,7 +13,7 @@ from components.tables import Row
 from components.tiles import tile
 from data.core import clock, units
 from data.core.clock import Window
-from data.pipelines.states import EXECUTING
+from data.pipelines.schema import EXECUTING
 
 TROUBLE_TITLES = {"failing": "Failing now", "stuck": "Stuck", "slow": "Unusually slow"}
 _MEANINGS = {"failing": "that failed last time", "stuck": "with a silent run", "slow": "taking twice as long"}

@@ -6,7 +6,7 @@ from components import tables
 from components.page import View
 from components.pipelines.figures import STATUS_COLOURS, length
 from components.tables import Column, Row
-from data.pipelines.standing import TROUBLES
+from data.pipelines.summary import TROUBLES
 
 RUN_COLUMNS = (
     Column("start", "Started (UTC)", 165),

@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from ..core.clock import Window
 from ..core.errors import GridboardError
-from ..pipelines import joining
-from ..pipelines.selection import RunSelection
+from ..pipelines import federated
+from ..pipelines.runs import RunFilter
 from ..query.notes import noting
 from ..query.query import Query
 from ..query.result import Result
-from ..replicas import completeness
+from ..replicas import queries
 from ..transfers import spans
 from ..transfers.read.transfers import Transfers
 from .fanout import Fanout
@@ -30,10 +30,10 @@ class Overlaps:
     def read(self, query: Query, window: Window, ask: Callable[[Query, Window], Result]) -> Result:
         """`ask` gives the members' shares of any query, merged."""
         match query:
-            case RunSelection():
-                return joining.read(query, window, ask)
-            case completeness.Completeness():
-                return completeness.read(query, window, ask)
+            case RunFilter():
+                return federated.read(query, window, ask)
+            case queries.Completeness():
+                return queries.read_federated(query, window, ask)
             case Transfers():
                 self._recheck(window)
                 warning = spans.warning(self._found, window, query.filters())

@@ -13,8 +13,10 @@ from ..core.clock import INSTANT, Window
 from ..store import Transaction, db
 from ..store.staged import Outcome, Staged, Target
 from ..topology.sites import UNKNOWN
-from . import latest, partitions, registry, states
-from .layout import FRAGMENTS, RUN_COLUMNS, RUNS, SINGLE_RUN, UUID, scan
+from . import partitions
+from .inventory import read_registry, with_instance
+from .partitions import update_latest
+from .schema import FRAGMENTS, RUN_COLUMNS, RUNS, SINGLE_RUN, STATE_END, STATE_STATUS, UUID, is_final, scan
 
 _STEP_REPORTS = 600_000
 _LABELS = ("project", "namespace")
@@ -33,19 +35,19 @@ _MERGED = ", ".join(
 )
 
 
-def described(*tables: str) -> str:
+def merge_sql(*tables: str) -> str:
     """SQL for the runs that these tables of reports or of stored runs make together, all but their `instance`."""
     return f"""
         WITH merged AS (
             SELECT id, {_MERGED} FROM ({" UNION ALL ".join(f"SELECT {_FACTS} FROM {table}" for table in tables)})
             GROUP BY id
         ), timed AS (
-            SELECT *, {states.STATUS} AS status, {states.END} AS "end",
+            SELECT *, {STATE_STATUS} AS status, {STATE_END} AS "end",
                    least(coalesce(began, requested, first_seen), "end") AS start
             FROM merged
         )
         SELECT *,
-            CASE WHEN {states.is_final("status")} THEN coalesce("end", start) END AS until,
+            CASE WHEN {is_final("status")} THEN coalesce("end", start) END AS until,
             (epoch_ms("end") - epoch_ms(start)) / 1000 AS duration,
             -- A cluster that was made for one run is named after it.
             CASE WHEN regexp_matches(cluster, '{UUID}') OR (length(run_id) >= 8 AND contains(cluster, run_id))
@@ -56,19 +58,19 @@ def described(*tables: str) -> str:
 
 def _commit(transaction: Transaction, staged: Staged) -> Outcome:
     outcome = Outcome()
-    for paths in _steps(staged):
-        known = _known(transaction, paths)
-        runs = f"SELECT {RUN_COLUMNS} FROM ({registry.placed(described('known', db.parquet('paths')))})"
-        changed = db.table(f"{runs} EXCEPT FROM known", known=known, paths=paths, registry=registry.read(transaction))
+    for paths in _cut_steps(staged):
+        known = _read_stored(transaction, paths)
+        runs = f"SELECT {RUN_COLUMNS} FROM ({with_instance(merge_sql('known', db.parquet('paths')))})"
+        changed = db.table(f"{runs} EXCEPT FROM known", known=known, paths=paths, registry=read_registry(transaction))
         if changed.num_rows:
             replaced = db.table("FROM known SEMI JOIN changed USING (id)", known=known, changed=changed)
-            partitions.exchange(transaction, replaced, changed, paths[0].parent)
-            latest.update(transaction, replaced, changed)
+            partitions.replace_runs(transaction, replaced, changed, paths[0].parent)
+            update_latest(transaction, replaced, changed)
             _count(outcome, paths, replaced, changed)
     return outcome
 
 
-def _steps(staged: Staged) -> Iterator[list[Path]]:
+def _cut_steps(staged: Staged) -> Iterator[list[Path]]:
     """A few days at a time, so that memory does not grow with the load."""
     step, reports = [], 0
     for path in (path for paths in staged.values() for path in paths):
@@ -81,7 +83,7 @@ def _steps(staged: Staged) -> Iterator[list[Path]]:
         yield step
 
 
-def _known(transaction: Transaction, paths: list[Path]) -> pa.Table:
+def _read_stored(transaction: Transaction, paths: list[Path]) -> pa.Table:
     """The stored rows of the runs that are reported. An id that holds its own time spares reading other days."""
     [(all_minted, first, last)] = db.rows(
         f"SELECT count(minted) = count(*), min(minted), max(minted) FROM {db.parquet('paths')}", paths=paths

@@ -1,4 +1,7 @@
-"""Writing the partitions of runs, and each day's sums."""
+"""Writes the partitions of runs, and keeps the tables derived from them in step.
+
+Those are each day's sums, and each pipeline's latest runs, which say whether it is failing and how long it takes.
+"""
 
 import uuid
 from pathlib import Path
@@ -7,29 +10,30 @@ from typing import Any
 import pyarrow as pa
 
 from ..store import Transaction, db
-from . import latest
-from .layout import DAYS, FRAGMENTS, KEY, OPEN, RUN_COLUMNS, RUNS, partition_paths, scan
+from .schema import CAUSE, DAYS, FRAGMENTS, KEY, LATEST, OPEN, RUN_COLUMNS, RUNS, partition_paths, scan
 
 _ALL = "all"
-_HOME = f"CASE WHEN status IS NULL THEN '{_ALL}' ELSE coalesce(until::DATE::VARCHAR, '{OPEN}') END"
+_PARTITION = f"CASE WHEN status IS NULL THEN '{_ALL}' ELSE coalesce(until::DATE::VARCHAR, '{OPEN}') END"
 # Streaming runs last for weeks, and a run of which only the last line is known has no length.
-TIMED = "CASE WHEN status = 'SUCCEEDED' AND NOT streaming AND duration > 0 THEN duration END"
+TIMED_DURATION = "CASE WHEN status = 'SUCCEEDED' AND NOT streaming AND duration > 0 THEN duration END"
 
 
-def exchange(transaction: Transaction, old: pa.Table, new: pa.Table, scratch: Path) -> None:
+def replace_runs(transaction: Transaction, old: pa.Table, new: pa.Table, scratch: Path) -> None:
     """Puts new rows in the place of the old rows of the same runs."""
-    homes = db.rows(f"SELECT {_HOME} FROM old UNION SELECT {_HOME} FROM new", old=old, new=new)
-    new = db.table(f"SELECT *, {_HOME} AS home FROM new", new=new)
+    homes = db.rows(f"SELECT {_PARTITION} FROM old UNION SELECT {_PARTITION} FROM new", old=old, new=new)
+    new = db.table(f"SELECT *, {_PARTITION} AS home FROM new", new=new)
     for (home,) in homes:
         table = FRAGMENTS if home == _ALL else RUNS
         stored = partition_paths(transaction, table, home)
         rows = f"""
             FROM {scan(RUNS, "stored", stored)} ANTI JOIN old USING (id)
             UNION ALL SELECT {RUN_COLUMNS} FROM new WHERE home = $home"""
-        write(transaction, table, home, rows, scratch, stored=stored, old=old, new=new, home=home)
+        write_partition(transaction, table, home, rows, scratch, stored=stored, old=old, new=new, home=home)
 
 
-def write(transaction: Transaction, table: str, partition: str, rows: str, scratch: Path, **values: Any) -> None:
+def write_partition(
+    transaction: Transaction, table: str, partition: str, rows: str, scratch: Path, **values: Any
+) -> None:
     # In this order and in small groups, a list of failures or of one pipeline reads little of each day.
     draft = scratch / f"{uuid.uuid4().hex}.parquet"
     ordered = f"FROM ({rows}) ORDER BY status = 'SUCCEEDED', pipeline, start, id"
@@ -38,15 +42,15 @@ def write(transaction: Transaction, table: str, partition: str, rows: str, scrat
     files = [transaction.adopt(table, partition, draft, span)] if count else []
     transaction.put(table, partition, files)
     if table == RUNS and partition != OPEN:
-        sum_day(transaction, partition)
+        _sum_day(transaction, partition)
 
 
-def sum_day(transaction: Transaction, day: str) -> None:
+def _sum_day(transaction: Transaction, day: str) -> None:
     paths = partition_paths(transaction, RUNS, day)
     sums = f"""
         SELECT {KEY}, cluster_group, status, date_trunc('day', until)::TIMESTAMP AS until,
-               count(*) AS runs, count({TIMED}) AS timed, sum(round({TIMED} * 1000))::BIGINT AS milliseconds,
-               max({TIMED}) AS longest
+               count(*) AS runs, count({TIMED_DURATION}) AS timed,
+               sum(round({TIMED_DURATION} * 1000))::BIGINT AS milliseconds, max({TIMED_DURATION}) AS longest
         FROM {scan(RUNS, "paths", paths)} GROUP BY ALL"""
     transaction.replace(DAYS, day, sums, paths=paths)
 
@@ -55,5 +59,72 @@ def rebuild(transaction: Transaction) -> None:
     """Remakes all that is worked out from the runs."""
     transaction.drop(DAYS)
     for day in transaction.tables.get(RUNS, {}).keys() - {OPEN}:
-        sum_day(transaction, day)
-    latest.rebuild(transaction)
+        _sum_day(transaction, day)
+    rebuild_latest(transaction)
+
+
+RECENT_RUNS = 20
+_MIN_SUCCESSES = 5
+
+_RUN = "struct_pack(until, id, status, start, duration)"
+_TIMES = "[run.duration FOR run IN recent IF run.status = 'SUCCEEDED' AND run.duration > 0]"
+USUAL_DURATION = f"CASE WHEN NOT streaming AND len({_TIMES}) >= {_MIN_SUCCESSES} THEN list_median({_TIMES}) END"
+
+
+def _latest_sql(runs: str) -> str:
+    """`runs` has the labels, `run`, `streaming` and `cause`."""
+    return f"""
+        SELECT *, {USUAL_DURATION} AS usual FROM (
+            SELECT {KEY}, arg_max(streaming, (run.until, run.id)) AS streaming, max(run, {RECENT_RUNS}) AS recent,
+                   arg_max_null(cause, (run.until, run.id)) AS cause
+            FROM ({runs}) GROUP BY ALL
+        )"""
+
+
+def _finished_sql(runs: str) -> str:
+    return f"SELECT {KEY}, {_RUN} AS run, streaming, {CAUSE} AS cause FROM {runs} WHERE until IS NOT NULL"
+
+
+def update_latest(transaction: Transaction, old: pa.Table, new: pa.Table) -> None:
+    """New runs join their pipelines' lists. A pipeline whose listed run was changed is worked out again."""
+    if new["until"].null_count == new.num_rows:
+        return
+    stored = transaction.paths(LATEST)
+    values = {
+        "stored": stored,
+        # Runs that read the same here, as when a late line only adds a detail, change nothing.
+        "gone": db.table(f"{_finished_sql('old')} EXCEPT {_finished_sql('new')}", old=old, new=new),
+        "come": db.table(f"{_finished_sql('new')} EXCEPT {_finished_sql('old')}", old=old, new=new),
+    }
+    before = scan(LATEST, "stored", stored)
+    lists = db.table(
+        _latest_sql(f"""
+            SELECT {KEY}, run, streaming, CASE WHEN run.id = newest THEN cause END AS cause
+            FROM (SELECT *, unnest(recent) AS run, recent[1].id AS newest
+                  FROM {before} SEMI JOIN (FROM gone UNION ALL FROM come) USING ({KEY}))
+            WHERE run.id NOT IN (SELECT run.id FROM gone)
+            UNION ALL FROM come"""),
+        **values,
+    )
+    # An older run may have to move up: into a full list, or to the top, where its cause is needed.
+    doubtful = db.table(
+        f"""
+        SELECT {KEY} FROM {before} AS was SEMI JOIN gone USING ({KEY}) LEFT JOIN lists USING ({KEY})
+        WHERE (len(was.recent) = {RECENT_RUNS}
+               AND coalesce(lists.recent[{RECENT_RUNS}] < was.recent[{RECENT_RUNS}], true))
+           OR lists.recent[1].id IN [run.id FOR run IN was.recent[2:] IF run.status != 'SUCCEEDED']""",
+        lists=lists,
+        **values,
+    )
+    runs = transaction.paths(RUNS) if doubtful.num_rows else []
+    again = _latest_sql(_finished_sql(f"{scan(RUNS, 'runs', runs)} SEMI JOIN doubtful USING ({KEY})"))
+    sql = f"""
+        FROM {before} ANTI JOIN lists USING ({KEY}) ANTI JOIN gone USING ({KEY})
+        UNION ALL FROM lists ANTI JOIN doubtful USING ({KEY})
+        UNION ALL {again}"""
+    transaction.replace(LATEST, "all", sql, lists=lists, doubtful=doubtful, runs=runs, **values)
+
+
+def rebuild_latest(transaction: Transaction) -> None:
+    runs = transaction.paths(RUNS)
+    transaction.replace(LATEST, "all", _latest_sql(_finished_sql(scan(RUNS, "runs", runs))), runs=runs)

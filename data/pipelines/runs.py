@@ -1,24 +1,158 @@
-"""The `runs` resource."""
+"""Queries of runs: their filter, and the `runs`, `run_counts` and `run_extent` resources."""
 
 from dataclasses import replace
-from datetime import datetime
-from typing import Annotated, Any, Literal
+from datetime import datetime, timedelta
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, Field
+import pyarrow as pa
+from pydantic import BaseModel, BeforeValidator, Field
 
 from ..core import clock
-from ..core.clock import Window
+from ..core.clock import BINS, DAY, INSTANT, BinName, Window
 from ..query.private import PRIVATE
-from ..query.query import ListQuery
+from ..query.query import CommaList, ListQuery, Query, recent
 from ..query.result import Result
-from ..store import db
+from ..query.source import Source
+from ..store import Snapshot, db
 from ..store.reader import Reader
-from .layout import CAUSE
-from .selection import RunSelection, key_of, one_of, overlapping_days
-from .states import EXECUTING, Status
+from .partitions import TIMED_DURATION
+from .schema import CAUSE, DAYS, EXECUTING, FINAL, KEY, LABELS, LATEST, OPEN, RUNS, Status, partition_paths, scan
+
+DEFAULT_LENGTH = timedelta(days=30)
+# Silence is suspect after three times the pipeline's usual run and at least an hour, or else after six hours.
+_STUCK_SECONDS = "if(usual IS NULL, 6 * 3600, greatest(3 * usual, 3600))"
+_CAPITALS = BeforeValidator(lambda values: [value.upper() for value in values])
+
+# Runs' keys with commas. One text binds far faster than a long list.
+KeyList = Annotated[str, Field(max_length=400_000, pattern="^([0-9a-f]{16}(,[0-9a-f]{16})*)?$")]
 
 
-class Run(BaseModel):
+def format_key(id: str) -> str:
+    return f"printf('%016x', {id})"
+
+
+def is_among(id: str, parameter: str) -> str:
+    """SQL: whether a run is one of the `Keys` that are bound to the parameter."""
+    return f"{id} IN (SELECT ('0x' || unnest(regexp_extract_all(${parameter}, '[^,]+')))::UBIGINT)"
+
+
+class RunSpan(BaseModel):
+    start: datetime | None
+    end: datetime | None
+
+
+class RunExtent(Query):
+    """The times that the store's pipeline runs cover: null if it has none. The window is ignored."""
+
+    resource = "run_extent"
+    Row = RunSpan
+
+    def read(self, reader: Reader, window: Window) -> Result:
+        span = reader.snapshot.span(RUNS)
+        times = {name: pa.array([span and getattr(span, name)], pa.timestamp("us")) for name in RunSpan.model_fields}
+        return Result(window, pa.table(times))
+
+    def merge(self, partials: Result) -> Result:
+        sql = 'SELECT min(start) AS start, max("end") AS "end" FROM partials'
+        return replace(partials, rows=db.table(sql, partials=partials.rows))
+
+
+class RunFilter(Query):
+    FILTERS: ClassVar[dict[str, str]] = {
+        "instance": "Instance",
+        "project": "Project",
+        "namespace": "Namespace",
+        "pipeline": "Pipeline",
+        "status": "Status",
+        "cluster": "Cluster",
+    }
+
+    instance: tuple[str, ...] = ()
+    project: tuple[str, ...] = ()
+    namespace: tuple[str, ...] = ()
+    pipeline: tuple[str, ...] = ()
+    status: Annotated[tuple[Status, ...], _CAPITALS, CommaList] = ()
+    cluster: tuple[str, ...] = Field((), description="A name, or `(single-run)` for all that were made for one run.")
+    ended: bool = Field(False, description="Only runs that ended in the window, so that periods add up.")
+    without_runs: KeyList = Field("", description="For a federation's own use: the keys of runs to leave out.")
+
+    def default_window(self, source: Source) -> Window:
+        """The last 30 days, or the last 30 of a store that holds only older runs."""
+        window, [span] = recent(DEFAULT_LENGTH), source.query(RunExtent()).records()
+        if span["end"] is None or span["end"] > window.start:
+            return window
+        return Window(DAY.ceil(span["end"]) - DEFAULT_LENGTH, DAY.ceil(span["end"]))
+
+    def where(self, values: dict[str, Any], names: tuple[str, ...] = tuple(FILTERS)) -> str:
+        """SQL for the filters among `names`. Their values are added to `values`."""
+        columns = {"instance": "lower(instance)", "cluster": "cluster_group"}
+        filters = self.model_copy(update={"instance": tuple(map(str.lower, self.instance))}).filters()
+        tests = (one_of(columns.get(name, name), name, filters[name], values) for name in names if name in filters)
+        return " AND ".join(tests) or "true"
+
+    def open_runs(self, snapshot: Snapshot, values: dict[str, Any]) -> str:
+        """SQL for the open runs of the chosen pipelines, whatever the window, with `usual` and `stuck`."""
+        # To the minute, so that an answer can be kept for that long.
+        values["now"] = clock.now().replace(second=0, microsecond=0)
+        values["open"] = partition_paths(snapshot, RUNS, OPEN)
+        values["latest"] = snapshot.paths(LATEST)
+        values["without"] = self.without_runs
+        return f"""
+            SELECT *, NOT streaming AND status != 'SUSPENDED' AND epoch($now - last_seen) > {_STUCK_SECONDS} AS stuck
+            FROM {scan(RUNS, "open", values["open"])}
+            LEFT JOIN (SELECT {KEY}, usual FROM {scan(LATEST, "latest", values["latest"])}) USING ({KEY})
+            WHERE {self.where(values, LABELS)} AND {self._is_kept}"""
+
+    @property
+    def _is_kept(self) -> str:
+        return f"NOT {is_among('id', 'without')}" if self.without_runs else "true"
+
+    def runs(self, snapshot: Snapshot, window: Window, days: list[str], values: dict[str, Any]) -> tuple[str, str]:
+        """SQL for the chosen runs that overlap the window: the open ones, and those that ended on these days."""
+        paths = partition_paths(snapshot, RUNS, *days)
+        values |= {"finished": paths, "start": window.start, "end": window.end}
+        chosen = f"{self.where(values)} AND {self._is_kept} AND {'until' if self.ended else 'start'} < $end"
+        return (
+            f"FROM ({self.open_runs(snapshot, values)}) WHERE {chosen}",
+            f"SELECT *, false AS stuck FROM {scan(RUNS, 'finished', paths)} WHERE {chosen} AND until >= $start",
+        )
+
+    def sums(self, snapshot: Snapshot, window: Window, values: dict[str, Any], by_day: bool = True) -> str:
+        """SQL for rows that add up to the chosen runs. Whole days come from their sums, if `by_day` is enough."""
+        days = overlapping_days(snapshot, window)
+        whole = [day for day in days if by_day and not self.without_runs and _is_within(snapshot, day, window)]
+        columns = f"{KEY}, cluster_group, status, until"
+        parts = [
+            f"""SELECT {columns}, 1 AS runs, ({TIMED_DURATION} IS NOT NULL)::BIGINT AS timed,
+                       round({TIMED_DURATION} * 1000)::BIGINT AS milliseconds, {TIMED_DURATION} AS longest, stuck
+                FROM ({runs})"""
+            for runs in self.runs(snapshot, window, [day for day in days if day not in whole], values)
+        ]
+        if whole:
+            values["days"] = partition_paths(snapshot, DAYS, *whole)
+            parts.append(f"SELECT *, false FROM {db.parquet('days')} WHERE {self.where(values)}")
+        return " UNION ALL ".join(parts)
+
+
+def overlapping_days(snapshot: Snapshot, window: Window) -> list[str]:
+    """The partitions that may hold finished runs which overlap the window, newest first."""
+    days = sorted(snapshot.tables.get(RUNS, {}).items(), reverse=True)
+    return [day for day, files in days if day != OPEN and any(f.span and f.span.overlaps(window) for f in files)]
+
+
+def _is_within(snapshot: Snapshot, day: str, window: Window) -> bool:
+    ends = [file.span.end for file in snapshot.partition(RUNS, day) if file.span]
+    return datetime.fromisoformat(f"{day}T00:00Z") >= window.start and max(ends) <= window.end
+
+
+def one_of(column: str, name: str, wanted: tuple[Any, ...], values: dict[str, Any]) -> str:
+    """Each value is bound on its own, since DuckDB skips no row groups for a bound list."""
+    bound = {f"{name}_{place}": value for place, value in enumerate(wanted)}
+    values |= bound
+    return f"{column} IN ({', '.join(f'${parameter}' for parameter in bound)})"
+
+
+class RunRow(BaseModel):
     project: str
     instance: str = Field(description="`unknown` if nothing names it, `ambiguous` if the registry names several.")
     namespace: str
@@ -45,20 +179,20 @@ _COLUMNS = {
     # An id's time is believed only if it fits the run.
     "requested": """coalesce(requested, CASE WHEN minted BETWEEN start - INTERVAL 1 DAY AND start + INTERVAL 1 SECOND
                                              THEN minted END)""",
-    "key": key_of("id"),
+    "key": format_key("id"),
 }
 _SELECTED = ", ".join(
-    f'{_COLUMNS.get(name, f"run.{name}")} AS "{name}"' for name in Run.model_fields if name != "elapsed"
+    f'{_COLUMNS.get(name, f"run.{name}")} AS "{name}"' for name in RunRow.model_fields if name != "elapsed"
 )
 _ORDERS = {"newest": ("start", "DESC"), "oldest": ("start", "ASC"), "longest": ("duration", "DESC")}
-_SHORT_LIST = 2000
+SHORT_LIST = 2000
 
 
-class Runs(RunSelection, ListQuery):
+class Runs(RunFilter, ListQuery):
     """The pipeline runs that overlap the window, by default the last 30 days. Open runs reach up to now."""
 
     resource = "runs"
-    Row = Run
+    Row = RunRow
 
     sort: Literal["newest", "oldest", "longest"] = "newest"
     stuck: bool | None = None
@@ -78,7 +212,7 @@ class Runs(RunSelection, ListQuery):
             f"FROM ({runs}) WHERE {' AND '.join(conditions) or 'true'}"
             for runs in self.runs(reader.snapshot, window, days, values)
         )
-        if self.sort == "longest" or self.needed > _SHORT_LIST:
+        if self.sort == "longest" or self.needed > SHORT_LIST:
             finished += self._cut_off(reader, finished, values)
         parts = (
             f"(SELECT {_SELECTED} FROM ({runs} ORDER BY {self._order}, id LIMIT {self.needed}) AS run)"
@@ -114,3 +248,71 @@ class Runs(RunSelection, ListQuery):
 
     def _first(self, rows: str) -> str:
         return f'FROM ({rows}) ORDER BY {self._order}, "key" LIMIT {self.needed}'
+
+
+RunDimension = Literal["project", "instance", "namespace", "pipeline", "cluster", "status"]
+_COUNTS = {
+    "runs": "true",
+    **{status.lower(): f"status = '{status}'" for status in FINAL},
+    "executing": f"status IN {EXECUTING}",
+    "stuck": "stuck",
+}
+
+
+def sum_counts(*names: str) -> str:
+    """SQL for some of the counts, over `RunSelection.sums`."""
+    return ", ".join(f"coalesce(sum(if({_COUNTS[name]}, runs, 0)), 0)::BIGINT AS {name}" for name in names)
+
+
+class RunCount(BaseModel):
+    """Also has a field for each name in `by`."""
+
+    time: datetime | None = Field(None, description="With `bin`, the bin's start.")
+    runs: int
+    succeeded: int
+    rejected: int
+    killed: int
+    failed: int
+    executing: int = Field(description="Pending, started, running or suspended.")
+    stuck: int = Field(description="Those of the executing that are silent for too long.")
+    success_rate: float | None = Field(description="`succeeded / (succeeded + failed)`; null when both are 0.")
+    mean_duration: float | None = Field(description="Seconds, of the batch runs that succeeded.")
+    longest: float | None = Field(description="Seconds, of the batch runs that succeeded.")
+
+
+class RunCounts(RunFilter):
+    """Counts of the pipeline runs that overlap the window. With no `by`, one row of totals."""
+
+    resource = "run_counts"
+    Row = RunCount
+
+    by: Annotated[tuple[RunDimension, ...], CommaList] = ()
+    bin: BinName | None = Field(
+        None, description="A run counts in the bin in which it ended, or in the last if it went on past the window."
+    )
+
+    def read(self, reader: Reader, window: Window) -> Result:
+        values: dict[str, Any] = {"last": window.end - INSTANT}
+        groups = [f"{'cluster_group' if name == 'cluster' else name} AS {name}" for name in dict.fromkeys(self.by)]
+        if self.bin:
+            groups.insert(0, f"{BINS[self.bin].floor_sql('least(until, $last)')} AS time")
+        sums = self.sums(reader.snapshot, window, values, by_day=not self.bin or BINS[self.bin] >= DAY)
+        return Result(window, reader.table(self._grouped(groups, sum_counts(*_COUNTS), sums), **values))
+
+    def merge(self, partials: Result) -> Result:
+        groups = ["time"] * bool(self.bin) + list(dict.fromkeys(self.by))
+        counts = ", ".join(f"sum({name})::BIGINT AS {name}" for name in _COUNTS)
+        return replace(partials, rows=db.table(self._grouped(groups, counts, "FROM partials"), partials=partials.rows))
+
+    def finish(self, result: Result) -> Result:
+        sql = """
+            SELECT * EXCLUDE (timed, milliseconds, longest), succeeded / nullif(succeeded + failed, 0) AS success_rate,
+                   round(milliseconds / nullif(timed, 0)) / 1000 AS mean_duration, longest
+            FROM sums"""
+        return replace(result, rows=db.table(sql, sums=result.rows))
+
+    def _grouped(self, groups: list[str], counts: str, rows: str) -> str:
+        return f"""
+            SELECT {"".join(f"{group}, " for group in groups)} {counts}, sum(timed)::BIGINT AS timed,
+                   sum(milliseconds)::BIGINT AS milliseconds, max(longest) AS longest
+            FROM ({rows}) GROUP BY ALL ORDER BY ALL"""

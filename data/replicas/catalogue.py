@@ -1,18 +1,150 @@
-"""The catalogue at one moment, as tables that SQL can name."""
+"""The replica catalogue's tables, and how they are read and updated.
 
+Each table is a large base file sorted by name, and a small file of recent changes that overrides it. Every row has
+`change`, a unique number that only grows, and a removed row stays as a tombstone. So "what changed since N" is a
+filter, whatever was removed and inserted again meanwhile.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from ..core import clock
-from ..store import Snapshot, db
-from .tables import COLLECTIONS, HOLDINGS, LOCATIONS, REPLICAS, published_state
+from ..store import Snapshot, Store, Transaction, db
+
+SELECTED, IMPORTED, BACKED_UP, DELETED = STATUSES = ("selected", "imported", "backed up", "deleted")
+ON_DISK = f"status IN ('{IMPORTED}', '{BACKED_UP}')"
+
+_TEXT, _COUNT = "VARCHAR", "BIGINT"
+METADATA = {
+    "stream": _TEXT,
+    "events": _COUNT,
+    "bytes": _COUNT,
+    "run": _COUNT,
+    "period": _TEXT,
+    "release": _TEXT,
+    "tag": _TEXT,
+    "condalias": _TEXT,
+    "quality": _TEXT,
+    "kind": _TEXT,
+    "input_events": _COUNT,
+    "input_release": _TEXT,
+    "subfederation": _TEXT,
+}
+REPLICA_FIELDS = dict.fromkeys(("status", "pfn", "filesystem", "backup_tcl"), _TEXT)
+# A look-up unpacks one row group, so these are an eighth of DuckDB's usual size.
+_WRITE_OPTIONS = "ROW_GROUP_SIZE 16384"
+_MAX_RECENT_ROWS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class KeyedTable:
+    name: str
+    key: tuple[str, ...]
+    values: dict[str, str]  # the other columns, and their types
+
+    @property
+    def types(self) -> dict[str, str]:
+        return {**dict.fromkeys(self.key, _TEXT), **self.values, "removed": "BOOLEAN", "change": _COUNT}
+
+    @property
+    def keys(self) -> str:
+        return ", ".join(self.key)
+
+    def files(self, snapshot: Snapshot) -> dict[str, Any]:
+        """The values that `rows` needs bound."""
+        return {
+            f"{self.name}_{part}": [snapshot.path(file) for file in snapshot.partition(self.name, part)]
+            for part in ("base", "recent")
+        }
+
+    def no_rows(self) -> str:
+        return f"SELECT {', '.join(f'NULL::{kind} AS {name}' for name, kind in self.types.items())} WHERE false"
+
+    def rows(self, snapshot: Snapshot) -> str:
+        """SQL for the newest row of each key, removed or not."""
+        if not snapshot.partition(self.name, "base"):
+            return self.no_rows()
+        base, recent = (f"FROM {db.parquet(f'{self.name}_{part}')}" for part in ("base", "recent"))
+        return self._overlaid(base, recent) if snapshot.partition(self.name, "recent") else base
+
+    def upsert(self, transaction: Transaction, sql: str, /, blank_keeps: bool = False, **values: Any) -> int:
+        """Writes and counts the rows that differ. `sql` gives each key once, with its values and `removed`."""
+        with Store(transaction.root).scratch() as scratch:
+            path = scratch / "changed.parquet"
+            count = db.write(self._differing(transaction, sql, blank_keeps), path, **values | self.files(transaction))
+            if count:
+                self._add(transaction, path, count)
+        return count
+
+    def _differing(self, snapshot: Snapshot, sql: str, blank_keeps: bool) -> str:
+        new = {name: f"new.{name}::{kind}" for name, kind in self.values.items()}
+        if blank_keeps:
+            new = {name: f"coalesce({value}, old.{name})" for name, value in new.items()}
+        columns = (f"CASE WHEN NOT new.removed THEN {value} END AS {name}" for name, value in new.items())
+        differs = " OR ".join(f"{value} IS DISTINCT FROM old.{name}" for name, value in new.items())
+        return f"""
+            WITH new AS ({sql}), old AS (FROM ({self.rows(snapshot)}) WHERE NOT removed)
+            SELECT {self.keys}, {", ".join(columns)}, new.removed
+            FROM new LEFT JOIN old USING ({self.keys})
+            WHERE CASE WHEN old.change IS NULL THEN NOT new.removed ELSE new.removed OR {differs} END
+            ORDER BY {self.keys}"""
+
+    def _add(self, transaction: Transaction, changed: Path, count: int) -> None:
+        # Numbers start from the clock, so a store that is restored from a backup does not use any twice.
+        before = max(last_change(transaction), int(clock.now().timestamp() * 1e6))
+        edit_state(transaction)["change"] = before + count
+        rows = """
+            SELECT * EXCLUDE (file_row_number), ($before + 1 + file_row_number)::BIGINT AS change
+            FROM read_parquet($changed, hive_partitioning = false, file_row_number = true)"""
+        base, recent = (transaction.partition(self.name, part) for part in ("base", "recent"))
+        is_small = base and count + sum(file.rows for file in recent) <= min(_MAX_RECENT_ROWS, base[0].rows)
+        if recent if is_small else base:
+            older = f"FROM {db.parquet(f'{self.name}_recent')}" if is_small else self.rows(transaction)
+            rows = f"FROM ({self._overlaid(older, rows)}) ORDER BY {self.keys}"
+        target, part = changed.with_name("table.parquet"), "recent" if is_small else "base"
+        db.write(rows, target, _WRITE_OPTIONS, before=before, changed=changed, **self.files(transaction))
+        transaction.put(self.name, "recent", ())
+        transaction.put(self.name, part, [transaction.adopt(self.name, part, target)])
+
+    def _overlaid(self, older: str, newer: str) -> str:
+        return f"""
+            SELECT older.* FROM ({older}) AS older ANTI JOIN ({newer}) AS newer USING ({self.keys})
+            UNION ALL FROM ({newer})"""
+
+
+# `own` is false for what a mirror brought.
+COLLECTIONS = KeyedTable("collections", ("collection",), {**METADATA, "own": "BOOLEAN"})
+REPLICAS = KeyedTable("replicas", ("collection", "site"), {**REPLICA_FIELDS, "own": "BOOLEAN"})
+# The location index: what other sites last said that they have. It keeps no physical names.
+LOCATIONS = KeyedTable("locations", ("collection", "site"), {"status": _TEXT, "filesystem": _TEXT})
+# Derived from those three, so that most questions need no join. `sites` have it on disk: sorted, with commas.
+HOLDINGS = KeyedTable("holdings", ("collection",), {**METADATA, "sites": _TEXT})
+
+
+def edit_state(transaction: Transaction) -> dict[str, Any]:
+    """What the catalogue keeps in the manifest: its last change, and how far it has followed other stores."""
+    return transaction.metadata.setdefault("catalogue", {})
+
+
+def read_state(snapshot: Snapshot) -> Mapping[str, Any]:
+    """`state`, for reading."""
+    return snapshot.metadata.get("catalogue", {})
+
+
+def last_change(snapshot: Snapshot) -> int:
+    return read_state(snapshot).get("change", 0)
+
 
 _TABLES = (COLLECTIONS, REPLICAS, LOCATIONS, HOLDINGS)
 
 
 def indexed_sites(snapshot: Snapshot) -> dict[str, dict[str, Any]]:
     """The sites of the location index, each with its `url`, and when it was `heard` and `expires`."""
-    return published_state(snapshot).get("sites", {})
+    return read_state(snapshot).get("sites", {})
 
 
 def is_expired(site: dict[str, Any]) -> bool:
@@ -57,3 +189,49 @@ class Catalogue:
         # Inlined wherever they are used, so that a filter on the name reaches the files' statistics.
         named = ", ".join(f"{name} AS NOT MATERIALIZED ({rows})" for name, rows in tables.items())
         return f"WITH {named} FROM ({query})"
+
+
+class CatalogueUpdate:
+    def __init__(self, transaction: Transaction) -> None:
+        self.transaction = transaction
+        self._before = last_change(transaction)
+        self._resettled: list[str] = []
+
+    def upsert(self, table: KeyedTable, sql: str, /, blank_keeps: bool = False, **values: Any) -> int:
+        """As `Keyed.upsert`. The query may read the catalogue's tables."""
+        catalogue = Catalogue(self.transaction)
+        return table.upsert(self.transaction, catalogue.sql(sql), blank_keeps, **values | catalogue.values)
+
+    def rows(self, sql: str, /, **values: Any) -> list[tuple[Any, ...]]:
+        return Catalogue(self.transaction).rows(sql, **values)
+
+    def spellings(self) -> dict[str, str]:
+        return Catalogue(self.transaction).spellings()
+
+    def resettle(self, site: str) -> None:
+        """For a site that joins or leaves the location index: its rows stay, but no longer mean the same."""
+        self._resettled.append(site)
+
+    def finish(self) -> None:
+        if last_change(self.transaction) == self._before and not self._resettled:
+            return
+        touched = [
+            f"SELECT collection FROM ({table.rows(self.transaction)}) WHERE change > $since"
+            for table in (COLLECTIONS, REPLICAS, LOCATIONS)
+        ] + ["SELECT collection FROM replicas WHERE site IN $resettled"] * bool(self._resettled)
+        holdings = f"""
+            WITH touched AS ({" UNION ".join(touched)}), holders AS (
+                SELECT collection, array_to_string(list_sort(list(site) FILTER ({ON_DISK})), ',') AS sites
+                FROM copies SEMI JOIN touched USING (collection) GROUP BY collection
+            )
+            SELECT collection, {", ".join(METADATA)}, coalesce(sites, '') AS sites,
+                   collections.collection IS NULL AND holders.collection IS NULL AS removed
+            FROM touched LEFT JOIN collections USING (collection) LEFT JOIN holders USING (collection)"""
+        self.upsert(HOLDINGS, holdings, since=self._before, resettled=self._resettled)
+
+
+@contextmanager
+def updating(transaction: Transaction) -> Iterator[CatalogueUpdate]:
+    update = CatalogueUpdate(transaction)
+    yield update
+    update.finish()

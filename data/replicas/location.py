@@ -18,20 +18,18 @@ from ..core.errors import GridboardError
 from ..core.settings.replicas import ReplicasSettings
 from ..federation.client import Client, RemoteError, base_url
 from ..store import Snapshot, Store, db, tallies
-from .catalogue import Catalogue, indexed_sites
-from .following import OtherCatalogueError, Place, changes, connect
-from .listings import Replicas
-from .statuses import erase
-from .tables import BACKED_UP, IMPORTED, LOCATIONS, REPLICAS, state
-from .updates import updating
+from .catalogue import BACKED_UP, IMPORTED, LOCATIONS, REPLICAS, Catalogue, edit_state, indexed_sites, updating
+from .mirror import ChangeCursor, OtherCatalogueError, connect, fetch_changes
+from .queries import Replicas
+from .upkeep import erase
 
 T = TypeVar("T")
-_AT_ONCE, _CONFIRM_SECONDS, _URL_CHARACTERS = 16, 10, 3000
+_MAX_THREADS, _CONFIRM_SECONDS, _URL_CHARACTERS = 16, 10, 3000
 
 
 @dataclass(frozen=True)
-class Heard:
-    place: Place
+class _SiteChanges:
+    place: ChangeCursor
     files: list[Path]
     rows: int
     is_whole: bool  # the files hold all that the site has, not only changes
@@ -47,16 +45,16 @@ def refresh(store: Store, settings: ReplicasSettings, given: Mapping[str, str]) 
     if not urls:
         raise GridboardError("The location index has no sites. Name some as SITE=URL, or in [replicas.sites].")
     with store.scratch() as scratch:
-        heard, failures = _ask_each(urls, settings, lambda site, client: _hear(snapshot, site, client, scratch))
+        heard, failures = _call_each(urls, settings, lambda site, client: _fetch_site(snapshot, site, client, scratch))
         if heard:
             _publish(store, snapshot, heard, urls, timedelta(hours=settings.expire_hours))
     return {site: heard[site].rows if site in heard else failures[site] for site in sorted(urls)}
 
 
-def _hear(snapshot: Snapshot, site: str, client: Client, scratch: Path) -> Heard:
-    def since(start: Place) -> Heard:
+def _fetch_site(snapshot: Snapshot, site: str, client: Client, scratch: Path) -> _SiteChanges:
+    def since(start: ChangeCursor) -> _SiteChanges:
         files, rows = [], 0
-        for page, place in changes(client, start, site):
+        for page, place in fetch_changes(client, start, site):
             if place.catalogue and place.catalogue == snapshot.id:
                 raise RemoteError(client.url, "it serves this very store")
             if page.num_rows:
@@ -64,17 +62,19 @@ def _hear(snapshot: Snapshot, site: str, client: Client, scratch: Path) -> Heard
                 kept = page.select(["collection", "status", "filesystem", "removed", "change"])
                 pq.write_table(kept.append_column("site", [[site] * page.num_rows]), files[-1])
                 rows += page.num_rows
-        return Heard(place, files, rows, is_whole=not start.after)
+        return _SiteChanges(place, files, rows, is_whole=not start.after)
 
     try:
-        return since(Place(**indexed_sites(snapshot).get(site, {}).get("place", {})))
+        return since(ChangeCursor(**indexed_sites(snapshot).get(site, {}).get("place", {})))
     except OtherCatalogueError:
-        return since(Place())
+        return since(ChangeCursor())
 
 
-def _publish(store: Store, base: Snapshot, heard: dict[str, Heard], urls: dict[str, str], life: timedelta) -> None:
+def _publish(
+    store: Store, base: Snapshot, heard: dict[str, _SiteChanges], urls: dict[str, str], life: timedelta
+) -> None:
     with store.transaction() as transaction, updating(transaction) as update:
-        sites, now = state(transaction).setdefault("sites", {}), clock.now()
+        sites, now = edit_state(transaction).setdefault("sites", {}), clock.now()
         # Another refresh may have overtaken this one, and what it wrote is the newer.
         heard = {site: said for site, said in heard.items() if sites.get(site) == indexed_sites(base).get(site)}
         if whole := [site for site, said in heard.items() if said.is_whole]:
@@ -93,7 +93,7 @@ def _publish(store: Store, base: Snapshot, heard: dict[str, Heard], urls: dict[s
 def forget(store: Store, names: Iterable[str]) -> None:
     """Takes sites out of the index. The catalogue's own rows for them count again."""
     with store.transaction() as transaction, updating(transaction) as update:
-        sites = state(transaction).setdefault("sites", {})
+        sites = edit_state(transaction).setdefault("sites", {})
         for name in names:
             site = next((site for site in sites if site.lower() == name.lower()), None)
             if site is None:
@@ -112,13 +112,14 @@ def confirm(snapshot: Snapshot, settings: ReplicasSettings, known: Mapping[str, 
 
     def lost(site: str, client: Client) -> set[str]:
         pages = (
-            page.select(["collection", "status"]) for page, _ in changes(client, Place(**sites[site]["place"]), site)
+            page.select(["collection", "status"])
+            for page, _ in fetch_changes(client, ChangeCursor(**sites[site]["place"]), site)
         )
         statuses = {row["collection"]: row["status"] for page in pages for row in page.to_pylist()}
         return {name for name, status in statuses.items() if status not in (IMPORTED, BACKED_UP) and name in known}
 
     hit = {site for row in known.values() for site in row["sites"]} & sites.keys()
-    gone, failures = _ask_each({site: sites[site]["url"] for site in hit}, settings, lost, _CONFIRM_SECONDS)
+    gone, failures = _call_each({site: sites[site]["url"] for site in hit}, settings, lost, _CONFIRM_SECONDS)
     for name, row in known.items():
         row["sites"] = [site for site in row["sites"] if site not in failures and name not in gone.get(site, ())]
     return [
@@ -138,7 +139,8 @@ def physical_names(
 
     def at_site(site: str, client: Client) -> dict[str, str | None]:
         queries = (
-            Replicas(collection=names, site=(site,), status=(IMPORTED, BACKED_UP)) for names in _few(wanted[site])
+            Replicas(collection=names, site=(site,), status=(IMPORTED, BACKED_UP))
+            for names in _url_batches(wanted[site])
         )
         rows = [
             row for query in queries for page in client.pages(query.resource, query.pairs()) for row in page["rows"]
@@ -146,7 +148,7 @@ def physical_names(
         return {row["collection"]: row["pfn"] for row in rows}
 
     urls = {site: sites[site]["url"] for site in wanted.keys() & sites.keys()}
-    said, failures = _ask_each(urls, settings, at_site, _CONFIRM_SECONDS)
+    said, failures = _call_each(urls, settings, at_site, _CONFIRM_SECONDS)
     confirmed = [
         hit | {"pfn": said[hit["site"]][hit["collection"]]} if hit["site"] in urls else hit
         for hit in hits
@@ -155,13 +157,13 @@ def physical_names(
     return confirmed, failures
 
 
-def _few(names: list[str]) -> Iterator[tuple[str, ...]]:
+def _url_batches(names: list[str]) -> Iterator[tuple[str, ...]]:
     """As many at a time as fit in a URL."""
     count = max(_URL_CHARACTERS // max(len(f"&collection={quote(name, safe='')}") for name in names), 1)
     return (tuple(names[first : first + count]) for first in range(0, len(names), count))
 
 
-def _ask_each(
+def _call_each(
     urls: Mapping[str, str], settings: ReplicasSettings, ask: Callable[[str, Client], T], timeout: float = 30
 ) -> tuple[dict[str, T], dict[str, RemoteError]]:
     configured = {name.lower(): site for name, site in settings.sites.items()}
@@ -174,7 +176,7 @@ def _ask_each(
             except RemoteError as error:
                 return error
 
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
+    with ThreadPoolExecutor(_MAX_THREADS) as pool:
         replies = dict(zip(sorted(urls), pool.map(one, sorted(urls)), strict=True))
     return (
         {site: reply for site, reply in replies.items() if not isinstance(reply, RemoteError)},

@@ -1,28 +1,31 @@
-"""Dealing an input list into jobs, so that each event is in one job and each job has somewhere to run."""
+"""Splits an input list into jobs, and reads and writes the index that says where each can run.
 
+Each event is in exactly one job. A line of the index has some sites, then the numbers of their jobs.
+"""
+
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..core.errors import QueryError
-from . import spans
-from .inputs import Entry
+from .input_list import ALL_EVENTS, LAST_EVENT, InputEntry, count_events, subtract, take_events, union
 
 MAX_JOBS = 100_000
 Sites = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Job:
+class TclJob:
     number: str
     sites: Sites
-    entries: list[Entry]
+    entries: list[InputEntry]
 
 
 @dataclass
-class Plan:
-    jobs: list[Job] = field(default_factory=list)
+class JobPlan:
+    jobs: list[TclJob] = field(default_factory=list)
     left_out: list[tuple[str, str]] = field(default_factory=list)  # why, and which collection
     notes: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # collections, by remark
 
@@ -33,69 +36,72 @@ class Plan:
         ]
 
 
-def plan(
-    entries: Iterable[Entry], known: Mapping[str, Mapping[str, Any]], most: int | None = None, keep_whole: bool = False
-) -> Plan:
+def plan_jobs(
+    entries: Iterable[InputEntry],
+    known: Mapping[str, Mapping[str, Any]],
+    most: int | None = None,
+    keep_whole: bool = False,
+) -> JobPlan:
     """`known` has the catalogue's `sites`, `events`, `input_events` and `condalias`, by collection."""
-    result = Plan()
-    by_name: dict[str, list[Entry]] = defaultdict(list)
+    result = JobPlan()
+    by_name: dict[str, list[InputEntry]] = defaultdict(list)
     for entry in entries:
         by_name[entry.collection].append(entry)
     # A job runs under one set of conditions, so aliases never share a file.
-    groups: dict[Sites, dict[str | None, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+    groups: dict[Sites, dict[str | None, list[InputEntry]]] = defaultdict(lambda: defaultdict(list))
     for name, named in by_name.items():
         row = known.get(name)
         if not row or not row["sites"]:
             result.left_out.append(("Held nowhere" if row else "Unknown", name))
             continue
-        for entry in _distinct(_checked(named, row, result), result):
+        for entry in _dedup(_with_catalogue(named, row, result), result):
             if most and entry.size is None:
                 result.left_out.append(("Number of events unknown", name))
             else:
                 groups[tuple(row["sites"])][entry.condalias].append(entry)
     for sites, blocks in groups.items():
         for block in blocks.values():
-            for share in _shares(block, most, keep_whole) if most else [block]:
-                result.jobs.append(Job(f"{len(result.jobs) + 1:04}", sites, share))
+            for share in _fill_jobs(block, most, keep_whole) if most else [block]:
+                result.jobs.append(TclJob(f"{len(result.jobs) + 1:04}", sites, share))
                 if len(result.jobs) > MAX_JOBS:
                     raise QueryError(f"That makes over {MAX_JOBS:,} files. Allow more events in each.")
     return result
 
 
-def _checked(named: list[Entry], row: Mapping[str, Any], result: Plan) -> Iterator[Entry]:
+def _with_catalogue(named: list[InputEntry], row: Mapping[str, Any], result: JobPlan) -> Iterator[InputEntry]:
     """The entries, with what the catalogue says in place of what the file does."""
     for entry in named:
         if row["condalias"] and entry.condalias not in (None, row["condalias"]):
             result.notes["given the catalogue's condition alias, not the file's"].append(entry.collection)
         picked, events = entry.picked, entry.events if row["events"] is None else row["events"]
-        is_open = spans.size(picked) is None
+        is_open = count_events(picked) is None
         if is_open and entry.events not in (None, events):
             result.notes["given the catalogue's number of events, not the file's"].append(entry.collection)
         # Beside a range, a comment's count may be of anything.
-        if picked != spans.EVERYTHING and events is not None and (is_open or row["events"] is not None):
-            picked = spans.without(picked, [(events + 1, spans.END)])
+        if picked != ALL_EVENTS and events is not None and (is_open or row["events"] is not None):
+            picked = subtract(picked, [(events + 1, LAST_EVENT)])
             if not picked:
                 result.left_out.append(("No such events", entry.written()))
                 continue
             if not is_open and picked != entry.picked:
                 result.notes["given a range that ends at the last event"].append(entry.collection)
         inputs = entry.input_events if row["input_events"] is None else row["input_events"]
-        yield Entry(entry.collection, picked, entry.selectors, events, inputs, row["condalias"] or entry.condalias)
+        yield InputEntry(entry.collection, picked, entry.selectors, events, inputs, row["condalias"] or entry.condalias)
 
 
-def _distinct(entries: Iterable[Entry], result: Plan) -> list[Entry]:
+def _dedup(entries: Iterable[InputEntry], result: JobPlan) -> list[InputEntry]:
     """One collection's entries, without any event twice."""
     named = list(entries)
     if len(named) < 2:
         return named
-    by_selectors: dict[str, list[Entry]] = defaultdict(list)
+    by_selectors: dict[str, list[InputEntry]] = defaultdict(list)
     for entry in named:
         by_selectors[entry.selectors].append(entry)
-    merged = {selectors: _joined(alike) for selectors, alike in by_selectors.items()}
+    merged = {selectors: _merge_entries(alike) for selectors, alike in by_selectors.items()}
     for entry in merged.values():
         if entry.selectors and "" in merged:
-            beyond = [] if entry.events is None else [(entry.events + 1, spans.END)]
-            entry.picked = spans.without(entry.picked, merged[""].picked + beyond)
+            beyond = [] if entry.events is None else [(entry.events + 1, LAST_EVENT)]
+            entry.picked = subtract(entry.picked, merged[""].picked + beyond)
     kept = [entry for entry in merged.values() if entry.picked]
     remark = "listed more than once, with each event kept once"
     if sum(bool(entry.selectors) for entry in kept) > 1:
@@ -104,14 +110,14 @@ def _distinct(entries: Iterable[Entry], result: Plan) -> list[Entry]:
     return kept
 
 
-def _joined(alike: list[Entry]) -> Entry:
+def _merge_entries(alike: list[InputEntry]) -> InputEntry:
     """An entry for the whole collection is the one whose count can be trusted."""
-    best = max(alike, key=lambda entry: (entry.picked == spans.EVERYTHING, entry.size is not None))
-    return replace(best, picked=spans.union(span for entry in alike for span in entry.picked))
+    best = max(alike, key=lambda entry: (entry.picked == ALL_EVENTS, entry.size is not None))
+    return replace(best, picked=union(span for entry in alike for span in entry.picked))
 
 
-def _shares(entries: list[Entry], most: int, keep_whole: bool) -> Iterator[list[Entry]]:
-    share: list[Entry] = []
+def _fill_jobs(entries: list[InputEntry], most: int, keep_whole: bool) -> Iterator[list[InputEntry]]:
+    share: list[InputEntry] = []
     room = most
     for entry in entries:
         size = entry.size or 0
@@ -119,12 +125,63 @@ def _shares(entries: list[Entry], most: int, keep_whole: bool) -> Iterator[list[
             yield share
             share, room = [], most
         if size > room:
-            rest = [(1, size)] if entry.picked == spans.EVERYTHING else entry.picked
+            rest = [(1, size)] if entry.picked == ALL_EVENTS else entry.picked
             while size > room:
-                first, rest = spans.cut(rest, room)
+                first, rest = take_events(rest, room)
                 yield [*share, replace(entry, picked=first)]
                 share, size, room = [], size - room, most
             entry = replace(entry, picked=rest)
         share.append(entry)
         room -= size
     yield share
+
+
+INDEX_FILE = "index.txt"
+_NUMBER = re.compile(r"[0-9]{4,}")
+# A site's name may have blanks, so only a comma or a number ends it.
+_SEPARATOR = re.compile(rf",|(?<![^\s,])({_NUMBER.pattern})(?![^\s,])")
+
+
+def write_index(jobs: Iterable[TclJob]) -> str:
+    groups: dict[Sites, list[str]] = defaultdict(list)
+    for job in jobs:
+        groups[job.sites].append(job.number)
+    return "".join(f"{', '.join(sites)} {', '.join(numbers)}\n" for sites, numbers in groups.items())
+
+
+def parse_index(text: str) -> dict[str, Sites]:
+    """Each file's sites, by its number. Numbers may share their sites' line or follow it. Raises `ValueError`."""
+    files: dict[str, Sites] = {}
+    sites: list[str] = []
+    has_files = False
+    for line, word, opens_line in _words(text):
+        if _NUMBER.fullmatch(word):
+            if not sites or word in files:
+                fault = "is listed twice" if sites else "has no site before it"
+                raise ValueError(f"line {line}: the file {word} {fault}")
+            files[word], has_files = tuple(dict.fromkeys(sites)), True
+        elif word.startswith("#") or (has_files and not opens_line and re.fullmatch("[0-9]+", word)):
+            raise ValueError(f"line {line}: {word[:20]} is not a file's number, which has four digits, as in 0003")
+        elif has_files or not sites:
+            sites, has_files = [word], False
+        elif opens_line:
+            raise ValueError(f"line {line}: the sites before it, {', '.join(sites)[:200]}, have no files")
+        else:
+            sites.append(word)
+    if sites and not has_files:
+        raise ValueError(f"{', '.join(sites)[:200]} has no files. A file's number has four digits, as in 0003")
+    if not files:
+        raise ValueError("it lists no files")
+    return files
+
+
+def _words(text: str) -> Iterator[tuple[int, str, bool]]:
+    """Sites and numbers, each with its line and whether it opens one that does not continue after a comma."""
+    opens_line = True
+    for line, content in enumerate(text.split("\n"), 1):
+        content = re.sub(r"(^|\s)#.*", "", content).strip()
+        for word in (part.strip() for part in _SEPARATOR.split(content) if part and part.strip()):
+            yield line, word, opens_line
+            opens_line = False
+        if content:
+            opens_line = not content.endswith(",")

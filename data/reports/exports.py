@@ -13,10 +13,10 @@ from ..core import clock, units
 from ..core.clock import Window
 from ..query import formats
 from ..query.result import Result
-from . import lines, words
+from . import words
 from .failures import Failures
 from .figures import Figures
-from .lines import Row
+from .query import SCHEMA, Row
 
 SHEETS = {
     "total": "Total",
@@ -35,7 +35,7 @@ SHEETS = {
     "pipeline": "Pipelines",
 }
 OF_FAILURES = ("rate", "files", "cause", "incident")
-_SCHEMA = pa.schema([*lines.SCHEMA, ("target", pa.float64()), ("meets_target", pa.bool_()), ("note", pa.string())])
+_SCHEMA = pa.schema([*SCHEMA, ("target", pa.float64()), ("meets_target", pa.bool_()), ("note", pa.string())])
 _TITLES = {
     "efficiency": "success rate",
     "bytes": "volume (bytes)",

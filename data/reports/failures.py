@@ -21,7 +21,7 @@ from ..transfers.read.filter import TransferFilter
 from ..transfers.read.transfers import Transfers
 from .downtime_sums import DowntimeSums
 from .files import GRACE, FileOutcomes
-from .lines import Row, attempts
+from .query import Row, attempts
 
 _SAMPLED_ATTEMPTS = 300_000
 

@@ -7,11 +7,11 @@ from math import sqrt
 from ..core import clock
 from ..core.clock import BINS, Bin, Window
 from ..core.settings.reports import ReportsSettings
+from ..pipelines.runs import RunCounts, RunFilter
 from ..query.source import Source
 from ..transfers.health import freshness
-from .lines import Row, attempts
-from .periods import STEPS, Period
-from .query import Report
+from .periods import EARLIEST, STEPS, Period
+from .query import Report, Row, attempts, compare
 
 _MOVERS = 5
 _MIN_CHANGE = 0.001
@@ -95,3 +95,28 @@ def figures(source: Source, query: Report, settings: ReportsSettings) -> Figures
         missing=result.missing,
         notes=metadata.get("notes", []),
     )
+
+
+def pipeline_lines(source: Source, runs: RunFilter, window: Window, before: Window) -> list[Row]:
+    """A run belongs to the period in which it ended. Killed and rejected runs count as `aborted`."""
+    query = runs.convert_to(RunCounts, by=("instance",), ended=True)
+    current = _by_instance(source, query.within(window))
+    previous = _by_instance(source, query.within(before)) if EARLIEST <= before.start < before.end else {}
+    nothing = dict.fromkeys(("succeeded", "failed", "aborted", "efficiency", "efficiency_change"))
+    return [
+        nothing | compare(current.get(name, {}), previous.get(name, {}), False) | {"name": name}
+        for name in sorted({*current, *previous})
+    ]
+
+
+def _by_instance(source: Source, query: RunCounts) -> dict[str, Row]:
+    return {
+        row["instance"]: {
+            "succeeded": row["succeeded"],
+            "failed": row["failed"],
+            "aborted": row["killed"] + row["rejected"],
+            "efficiency": row["success_rate"],
+        }
+        for row in source.query(query).records()
+        if row["runs"] > row["executing"]
+    }

@@ -1,25 +1,172 @@
-"""The `report` resource. It is worked out from answers of `transfers`, so the two always agree."""
+"""The `report` resource. It is computed from results of `transfers`, so the two always agree."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Literal
+from datetime import datetime, timedelta
+from typing import Any, Literal
 
 import pyarrow as pa
-from pydantic import Field
+import pyarrow.compute as pc
+from pydantic import BaseModel, Field
 
 from ..core import clock
-from ..core.clock import BINS, INSTANT, MONTH, Bin, Window
+from ..core.clock import BINS, DAY, HOUR, INSTANT, MONTH, Bin, Window
 from ..core.errors import QueryError
 from ..query.result import Result
 from ..query.source import Source
+from ..store import db
 from ..transfers.read.extent import Extent
 from ..transfers.read.filter import TransferFilter
-from ..transfers.read.transfers import Transfers
-from . import lines
-from .coverage import FEED, Coverage, coverage
-from .lines import ENDS, PLACES, Line, Row
+from ..transfers.read.transfers import Transfers, with_rates
+from ..transfers.schema import COUNTS, SUMS
 from .periods import EARLIEST, Period
+
+Row = dict[str, Any]
+ENDS = {"inbound": "dst", "outbound": "src"}
+PLACES = {"tier": "{}_tier", "country": "{}_country", "site": "{}"}
+MEASURES = (*SUMS, "efficiency", "throughput")
+COMPARED = ("succeeded", "failed", "bytes", "efficiency", "throughput", "coverage")
+
+
+class Line(BaseModel):
+    """Measures are null where there is no data."""
+
+    section: str = Field(description="total, vo, technology, instance, tier, country or site.")
+    name: str | None
+    direction: Literal["inbound", "outbound"] | None = Field(description="For a tier, a country or a site.")
+    tier: str | None = Field(description="A site's tier.")
+    step: str | None = Field(description="Null in a line for the whole period.")
+    start: datetime
+    end: datetime
+    succeeded: int | None
+    failed: int | None
+    aborted: int | None
+    unrated: int | None
+    bytes: int | None
+    efficiency: float | None = Field(description="The success rate of attempts, from 0 to 1.")
+    throughput: float | None = Field(description="Bytes a second.")
+    coverage: float | None = Field(description="The share of its hours, or days, that had data. Null for places.")
+    previous_succeeded: int | None
+    previous_failed: int | None
+    previous_bytes: int | None
+    previous_efficiency: float | None
+    previous_throughput: float | None
+    previous_coverage: float | None
+    efficiency_change: float | None = Field(description="A difference: 0.01 is one point.")
+    bytes_change: float | None = Field(description="A ratio less one. Null where the periods' coverage differs.")
+    throughput_change: float | None = Field(description="Likewise.")
+
+
+def _type(name: str) -> pa.DataType:
+    measure = name.removeprefix("previous_")
+    if measure in SUMS:
+        return pa.decimal128(38, 0) if measure == "bytes" else pa.int64()
+    if name in ("start", "end"):
+        return pa.timestamp("us")
+    return pa.string() if name in ("section", "name", "direction", "tier", "step") else pa.float64()
+
+
+SCHEMA = pa.schema({name: _type(name) for name in Line.model_fields})
+
+
+def dimension(section: str, direction: str | None) -> str:
+    """The name that `transfers` has for it, to group or filter by."""
+    return PLACES[section].format(ENDS[direction]) if direction else section
+
+
+def _sum_by(sums: pa.Table, keys: Sequence[str]) -> pa.Table:
+    added = sums.group_by(keys, use_threads=False).aggregate([(name, "sum") for name in SUMS])
+    return added.rename_columns([name.removesuffix("_sum") for name in added.column_names])
+
+
+def by_name(sums: pa.Table, column: str | None, window: Window) -> dict[str | None, Row]:
+    """The measures of each value of a column or, with none, of all rows."""
+    if not sums.num_rows:
+        return {}
+    rows = with_rates(_sum_by(sums, [column] if column else []), window.seconds_until(clock.now()))
+    return {row[column] if column else None: {name: row[name] for name in MEASURES} for row in rows.to_pylist()}
+
+
+def by_step(sums: pa.Table, column: str | None, window: Window, step: Bin) -> Iterator[Row]:
+    """`sums` has bins that fit into the steps. Those at the window's edges are clipped."""
+    now, cuts = clock.now(), list(step.cut(window))
+    places = {step.floor(cut.start): place for place, cut in enumerate(cuts)}
+    times = sums["time"].unique()
+    numbers = pa.array([places[step.floor(db.aware(time))] for time in times.to_pylist()], pa.int64())
+    numbered = sums.append_column("cut", numbers.take(pc.index_in(sums["time"], times)))
+    added = _sum_by(numbered, ["cut", *filter(None, [column])])
+    seconds = pa.array([cut.seconds_until(now) for cut in cuts], pa.float64()).take(added["cut"])
+    for row in with_rates(added, seconds).to_pylist():
+        cut = cuts[row["cut"]]
+        keys = {"name": row[column] if column else None, "step": step.noun, "start": cut.start, "end": cut.end}
+        yield keys | {name: row[name] for name in MEASURES}
+
+
+def compare(current: Row, previous: Row, is_like_for_like: bool) -> Row:
+    line = current | {f"previous_{name}": previous.get(name) for name in COMPARED}
+    if None not in (current.get("efficiency"), previous.get("efficiency")):
+        line["efficiency_change"] = current["efficiency"] - previous["efficiency"]
+    for name in ("bytes", "throughput") if is_like_for_like else ():
+        if current.get(name) is not None and previous.get(name):
+            line[f"{name}_change"] = float(current[name]) / float(previous[name]) - 1
+    return line
+
+
+def attempts(line: Row, prefix: str = "") -> int:
+    return int((line[f"{prefix}succeeded"] or 0) + (line[f"{prefix}failed"] or 0))
+
+
+FEED = ("technology", "instance", "vo")
+_LONGEST_BY_HOUR = timedelta(days=400)
+
+
+@dataclass(frozen=True)
+class Coverage:
+    bin: Bin
+    window: Window  # the part of the period from which data could have come by now
+    heard: pa.Table  # `time` and the labels, of each bin with data
+
+    def total(self) -> float | None:
+        """The share of the time in which there was data from any feed."""
+        if self.window.start >= self.window.end:
+            return None
+        return self._time_heard("NULL").get(None, timedelta()) / self.window.length
+
+    def by_step(self, step: Bin) -> dict[datetime, float]:
+        heard = self._time_heard(step.floor_sql("time"))
+        cuts = {step.floor(cut.start): cut for cut in step.cut(self.window)}
+        return {start: heard.get(start, timedelta()) / cut.length for start, cut in cuts.items()}
+
+    def by_name(self, label: str) -> dict[str, float]:
+        return {name: heard / self.window.length for name, heard in self._time_heard(label).items()}
+
+    def _time_heard(self, key_sql: str) -> dict[Any, timedelta]:
+        # Whole microseconds: a sum of fractions would depend on the order of the rows.
+        sql = f"""
+            SELECT key, sum(date_diff('microsecond', since, until))
+            FROM (
+                SELECT DISTINCT {key_sql} AS key,
+                       greatest(time, $start) AS since, least(time + {self.bin.interval_sql}, $end) AS until
+                FROM heard)
+            WHERE since < until GROUP BY ALL"""
+        rows = db.rows(sql, heard=self.heard, start=self.window.start, end=self.window.end)
+        return {key: timedelta(microseconds=length) for key, length in rows}
+
+
+def _read_coverage(source: Source, selection: TransferFilter, window: Window, finest: Bin) -> Coverage:
+    """Filters on places are passed over: a quiet link is not a silent feed."""
+    bin = HOUR if finest <= HOUR and window.length <= _LONGEST_BY_HOUR else DAY
+    feeds = Transfers(by=FEED, bin=bin.name, **{name: getattr(selection, name) for name in FEED})
+    # A transfer that merely ran through an hour does not show that its feed was heard then.
+    # An aggregated row, which is never active, speaks for all of its period.
+    sql = f"SELECT time, {', '.join(FEED)} FROM sums WHERE {' + '.join(COUNTS)} > 0 OR active = 0"
+    heard = db.table(sql, sums=source.query(feeds.within(window)).rows)
+    # The bin that is still filling counts only once it has data.
+    now = clock.now()
+    filling = bin.floor(now)
+    has_begun = filling.replace(tzinfo=None) in heard["time"].unique().to_pylist()
+    return Coverage(bin, Window(window.start, min(window.end, now if has_begun else filling)), heard)
+
 
 SPLITS = {
     "vo": ("vo", None),
@@ -37,7 +184,7 @@ _Key = tuple[str, str | None, str | None]  # section, direction, name
 
 
 @dataclass(frozen=True)
-class _Sums:
+class _PeriodSums:
     """All that is known of one period."""
 
     measures: dict[_Key, Row]
@@ -75,11 +222,11 @@ class Report(TransferFilter):
         reached = _reached(source, finest)
         before, step = period.comparable(reached), period.step(finest, self.step)
         previous = self._sums(source, before).measures if EARLIEST <= before.start < before.end else {}
-        whole: lines.Row = {"start": period.window.start, "end": period.window.end}
+        whole: Row = {"start": period.window.start, "end": period.window.end}
         # Throughput is averaged up to the present, so it reads low while today's aggregated row is still to come.
         if period.window.seconds_until(reached) < 0.99 * period.window.seconds_until(clock.now()):
             whole["throughput_change"] = None
-        rows = [line | whole for line in _compared(current.measures, previous)]
+        rows = [line | whole for line in _compare_periods(current.measures, previous)]
         rows += self._steps(source, period.window, step, current.heard)
         metadata = current.metadata | {
             "period": period.name,
@@ -88,45 +235,45 @@ class Report(TransferFilter):
             "step": step.noun,
             "coverage_by": current.heard.bin.noun,
         }
-        return Result(period.window, pa.Table.from_pylist(rows, lines.SCHEMA), metadata)
+        return Result(period.window, pa.Table.from_pylist(rows, SCHEMA), metadata)
 
     def _questions(self, window: Window) -> dict[str | None, Transfers]:
         groups: dict[str | None, tuple[str, ...]] = {None: FEED}
-        groups |= {direction: tuple(lines.dimension(place, direction) for place in PLACES) for direction in ENDS}
+        groups |= {direction: tuple(dimension(place, direction) for place in PLACES) for direction in ENDS}
         return {direction: self.convert_to(Transfers, by=by).within(window) for direction, by in groups.items()}
 
-    def _sums(self, source: Source, window: Window) -> _Sums:
+    def _sums(self, source: Source, window: Window) -> _PeriodSums:
         questions = self._questions(window)
         source.expect(*questions.values())
         results = {direction: source.query(question) for direction, question in questions.items()}
         labels = results[None]
-        heard = coverage(source, self, window, BINS[labels.metadata["finest_bin"]])
-        total = lines.by_name(labels.rows, None, window).get(None, {})
-        measures: dict[_Key, lines.Row] = {("total", None, None): total | {"coverage": heard.total()}}
+        heard = _read_coverage(source, self, window, BINS[labels.metadata["finest_bin"]])
+        total = by_name(labels.rows, None, window).get(None, {})
+        measures: dict[_Key, Row] = {("total", None, None): total | {"coverage": heard.total()}}
         for section, direction in SPLITS.values():
-            sums, column = results[direction].rows, lines.dimension(section, direction)
-            named = lines.by_name(sums, column, window)
+            sums, column = results[direction].rows, dimension(section, direction)
+            named = by_name(sums, column, window)
             if direction is None:
                 shares = heard.by_name(section)
                 named = {name: row | {"coverage": shares.get(str(name), 0)} for name, row in named.items()}
             elif section == "site":
-                tiers = sums[lines.dimension("tier", direction)].to_pylist()
+                tiers = sums[dimension("tier", direction)].to_pylist()
                 for name, tier in zip(sums[column].to_pylist(), tiers, strict=True):
                     named[name]["tier"] = tier
             measures |= {(section, direction, name): row for name, row in named.items()}
-        return _Sums(measures, heard, labels.metadata)
+        return _PeriodSums(measures, heard, labels.metadata)
 
-    def _steps(self, source: Source, window: Window, step: Bin, heard: Coverage) -> Iterator[lines.Row]:
+    def _steps(self, source: Source, window: Window, step: Bin, heard: Coverage) -> Iterator[Row]:
         section, direction = SPLITS[self.split]
-        column, bin = lines.dimension(section, direction), BINS.get(step.name, MONTH)
+        column, bin = dimension(section, direction), BINS.get(step.name, MONTH)
         sums = source.query(self.convert_to(Transfers, by=(column,), bin=bin.name).within(window)).rows
         if sums.num_rows > _MAX_LINES:
             raise QueryError(f"split: more than {_MAX_LINES:,} lines. Use a wider step or a shorter period.")
-        totals, shares = {row["start"]: row for row in lines.by_step(sums, None, window, step)}, heard.by_step(step)
+        totals, shares = {row["start"]: row for row in by_step(sums, None, window, step)}, heard.by_step(step)
         for cut in step.cut(window):
             keys = {"section": "total", "step": step.noun, "start": cut.start, "end": cut.end}
             yield keys | totals.get(cut.start, {}) | {"coverage": shares.get(step.floor(cut.start))}
-        for row in sorted(lines.by_step(sums, column, window, step), key=lambda row: (row["name"], row["start"])):
+        for row in sorted(by_step(sums, column, window, step), key=lambda row: (row["name"], row["start"])):
             yield row | {"section": section, "direction": direction}
 
 
@@ -137,7 +284,7 @@ def _reached(source: Source, finest: Bin) -> datetime:
     return finest.ceil(now) if newest > finest.floor(now) else finest.floor(now)
 
 
-def _compared(current: dict[_Key, Row], previous: dict[_Key, Row]) -> Iterator[Row]:
+def _compare_periods(current: dict[_Key, Row], previous: dict[_Key, Row]) -> Iterator[Row]:
     """A name that has only one of the periods still has its line."""
     sections = ["total", *dict.fromkeys(section for section, _ in SPLITS.values())]
     keys = sorted({*current, *previous}, key=lambda key: (sections.index(key[0]), key[2] or "", key[1] or ""))
@@ -149,7 +296,7 @@ def _compared(current: dict[_Key, Row], previous: dict[_Key, Row]) -> Iterator[R
         # A place has no coverage of its own, and a VO's can hide that one of its feeds was silent.
         is_alike = _are_alike(key, current, previous) and (all_alike or section in ("technology", "instance"))
         labels = {"section": section, "direction": direction, "name": name, "tier": before.get("tier")}
-        yield labels | lines.compared(now, before, is_alike)
+        yield labels | compare(now, before, is_alike)
 
 
 def _is_major(key: _Key, measures: dict[_Key, Row]) -> bool:

@@ -7,7 +7,7 @@ from ..core.clock import DAY
 from ..transfers.schema import LABELS
 from .failures import Failures, Files
 from .figures import Figures
-from .lines import Row, attempts
+from .query import Row, attempts
 
 COUNTS_ATTEMPTS = (
     "Success rates count attempts, not files: a file that fails twice and then arrives counts three times."

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from ..core.clock import DAY, Window
-from ..feeds.pipelines.logs import LOG, RESOURCE
+from ..feeds.pipeline_logs import LOG, RESOURCE
 from ..store import db
 
 COUNT = 2500

@@ -1,12 +1,13 @@
-"""Polls one CDAP instance: finds its pipelines, lists their new runs, and asks again after the open ones."""
+"""Polls one CDAP instance over REST: finds its pipelines, lists their new runs, and follows up the open ones."""
 
 import hashlib
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
+from urllib.parse import quote
 
 import httpx
 import orjson
@@ -14,13 +15,104 @@ import pyarrow as pa
 
 from ...core import clock
 from ...core.settings.pipelines import Cdap
-from ...feeds.pipelines import records
+from ...feeds import cdap
 from ...ingest.load import Options, loading
-from ...pipelines.layout import DISCOVERED, LABELS, OPEN, RUNS, UNPLACED, partition_paths, scan
+from ...pipelines.schema import DISCOVERED, LABELS, OPEN, RUNS, UNPLACED, partition_paths, scan
 from ...store import Store, Transaction, db
 from ...topology.sites import UNKNOWN
-from .cdap_api import Api, Pipeline, Record
 from .remote import TIMEOUT_SECONDS, Caller, CallError, note_polled, polled_until
+
+Record = dict[str, Any]
+PAGE_SIZE = 500  # of applications and of runs
+_BATCH = 100
+_STREAMING = {"cdap-data-pipeline": False, "cdap-data-streams": True}
+
+
+@dataclass(frozen=True)
+class CdapPipeline:
+    namespace: str
+    name: str
+    streaming: bool
+
+    @property
+    def program(self) -> tuple[str, str, str]:
+        """Its type as a path and as a word, and its name."""
+        if self.streaming:
+            return "spark", "Spark", "DataStreamsSparkStreaming"
+        return "workflows", "Workflow", "DataPipelineWorkflow"
+
+    @property
+    def runs(self) -> tuple[str, ...]:
+        return self.namespace, "apps", self.name, self.program[0], self.program[2], "runs"
+
+
+@dataclass(frozen=True)
+class CdapApi:
+    client: httpx.Client
+    caller: Caller
+
+    def namespaces(self) -> list[str]:
+        return [namespace["name"] for namespace in self._call(())]
+
+    def pipelines(self, namespace: str) -> Iterator[CdapPipeline]:
+        paging: dict[str, Any] = {"pageSize": PAGE_SIZE}
+        while True:
+            reply = self._call((namespace, "apps"), **paging)
+            page = {"applications": reply} if isinstance(reply, list) else reply  # older servers do not page
+            for app in page["applications"]:
+                if app["artifact"]["name"] in _STREAMING:
+                    yield CdapPipeline(namespace, app["name"], _STREAMING[app["artifact"]["name"]])
+            if not page.get("nextPageToken"):
+                return
+            paging["pageToken"] = page["nextPageToken"]
+
+    def latest_runs(self, namespace: str, pipelines: Sequence[CdapPipeline]) -> dict[str, list[Record]]:
+        """One run or none, by pipeline. A pipeline whose item failed, within a reply of 200, is left out."""
+        programs = [
+            {"appId": one.name, "programType": one.program[1], "programId": one.program[2]} for one in pipelines
+        ]
+        return {
+            item["appId"]: item.get("runs") or []
+            for first in range(0, len(programs), _BATCH)
+            for item in self._call((namespace, "runs"), programs[first : first + _BATCH])
+            if item["statusCode"] == 200
+        }
+
+    def runs(self, pipeline: CdapPipeline, start: int, end: int, limit: int = 0) -> list[Record]:
+        """Those that started between two epoch seconds. Nothing but its length shows that a list was cut."""
+        limit = limit or PAGE_SIZE
+        records: list[Record] = self._call(pipeline.runs, start=start, end=end, limit=limit)
+        if len(records) < limit:
+            return records
+        # Halving a window helps only if the runs in it started at different times.
+        times = sorted({record.get("starting") or record.get("start") or start for record in records})
+        middle = times[len(times) // 2]
+        if not start < middle < end:
+            return self.runs(pipeline, start, end, limit * 4)
+        return self.runs(pipeline, start, middle) + self.runs(pipeline, middle, end)
+
+    def run(self, pipeline: CdapPipeline, run_id: str) -> Record:
+        return dict(self._call((*pipeline.runs, run_id)))
+
+    def _call(self, parts: tuple[str, ...], body: Any = None, /, **parameters: Any) -> Any:
+        path = "/".join(["/v3/namespaces", *(quote(part, safe="") for part in parts)])
+
+        def request(token: str | None) -> Any:
+            headers = {"Authorization": f"Bearer {token}"} if token else {}
+            try:
+                reply = self.client.request(
+                    "POST" if body else "GET", path, params=parameters, json=body, headers=headers
+                )
+                if reply.status_code != 200:
+                    raise CallError(path, reply.status_code, reply.headers)
+                return reply.json()
+            except httpx.HTTPError as error:
+                raise CallError(f"{path}: {error}") from None
+            except ValueError:
+                raise CallError(f"{path}: the reply is not JSON; `url` must be the instance's apiEndpoint") from None
+
+        return self.caller.call(request)
+
 
 T = TypeVar("T")
 # Clocks differ, and a run is listed a little after its start.
@@ -36,19 +128,19 @@ class _Pending:
     """What a poll has learnt and not yet stored."""
 
     lines: list[bytes] = field(default_factory=list)
-    read: dict[Pipeline, tuple[datetime, str | None]] = field(default_factory=dict)
-    found: dict[str, list[Pipeline]] = field(default_factory=dict)
+    read: dict[CdapPipeline, tuple[datetime, str | None]] = field(default_factory=dict)
+    found: dict[str, list[CdapPipeline]] = field(default_factory=dict)
     complete: list[str] = field(default_factory=list)  # namespaces in which no call failed
 
 
-class Poller:
+class CdapPoller:
     def __init__(self, settings: Cdap, history: timedelta, store: Store, stop: threading.Event) -> None:
         self.name = f"CDAP {settings.instance}"
         self._settings, self._history, self._store = settings, history, store
         client = httpx.Client(base_url=settings.url, timeout=TIMEOUT_SECONDS)
-        self._api = Api(client, Caller(settings, settings.calls_per_minute, stop))
+        self._api = CdapApi(client, Caller(settings, settings.calls_per_minute, stop))
         # When each pipeline's runs were last stored, and the finished run that was then its latest.
-        self._read: dict[Pipeline, tuple[datetime, str | None]] = {}
+        self._read: dict[CdapPipeline, tuple[datetime, str | None]] = {}
         self._purged: set[str] = set()
         self._faults: list[CallError] = []
 
@@ -90,7 +182,7 @@ class Poller:
 
     def _store_pending(self, pending: _Pending, namespaces: list[str], now: datetime) -> None:
         if pending.lines:
-            with loading(self._store, Options(feeds=[records.FEED])) as load:
+            with loading(self._store, Options(feeds=[cdap.FEED])) as load:
                 load.messages(self.name, dict.fromkeys(pending.lines))
         self._read |= pending.read
         with self._store.transaction() as transaction:
@@ -99,7 +191,7 @@ class Poller:
             self._note_pipelines(transaction, pending.found, namespaces)
 
     def _note_pipelines(
-        self, transaction: Transaction, found: dict[str, list[Pipeline]], namespaces: list[str]
+        self, transaction: Transaction, found: dict[str, list[CdapPipeline]], namespaces: list[str]
     ) -> None:
         """So that pipelines which never ran are listed too. A namespace that did not answer keeps its list."""
         project, instance = self._settings.project or UNKNOWN, self._settings.instance
@@ -112,7 +204,7 @@ class Poller:
             rows = pa.table({name: pa.array([row[at] for row in new], pa.string()) for at, name in enumerate(LABELS)})
             transaction.replace(DISCOVERED, partition, "FROM found ORDER BY ALL", found=rows)
 
-    def _runs(self, pipeline: Pipeline, since: datetime | None, now: datetime, going: set[str]) -> list[Record]:
+    def _runs(self, pipeline: CdapPipeline, since: datetime | None, now: datetime, going: set[str]) -> list[Record]:
         times = (min(since or now, now) - _OVERLAP, now + _OVERLAP)
         runs = self._api.runs(pipeline, *(int(time.timestamp()) for time in times)) if since else []
         # The list is chosen by start time, so the end of a long run is not in it.
@@ -135,14 +227,14 @@ class Poller:
             self._faults.append(error)
             return None
 
-    def _lines(self, pipeline: Pipeline, runs: list[Record]) -> Iterator[bytes]:
+    def _lines(self, pipeline: CdapPipeline, runs: list[Record]) -> Iterator[bytes]:
         labels = {
             **self._settings.model_dump(include={"project", "instance", "region"}),
             "namespace": pipeline.namespace,
             "pipeline": pipeline.name,
             "streaming": pipeline.streaming,
         }
-        return (orjson.dumps({name: run.get(name) for name in records.KEPT} | labels) + b"\n" for run in runs)
+        return (orjson.dumps({name: run.get(name) for name in cdap.KEPT} | labels) + b"\n" for run in runs)
 
     def _open_runs(self, namespace: str) -> dict[str, set[str]]:
         """Those from logs too, so that the API settles a run whose last line was never written."""

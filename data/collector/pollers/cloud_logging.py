@@ -17,7 +17,7 @@ from google.protobuf.json_format import MessageToDict
 from ...core import clock
 from ...core.clock import DAY, Window, iso
 from ...core.settings.pipelines import CloudLogging
-from ...feeds.pipelines import logs
+from ...feeds import pipeline_logs
 from ...ingest.load import Options, loading
 from ...store import Store
 from .remote import TIMEOUT_SECONDS, Caller, CallError, note_polled, polled_until
@@ -28,7 +28,7 @@ _LARGEST_PAGE = 256 * 10**6
 _OVERLAP, _LATEST_ARRIVAL = timedelta(minutes=5), timedelta(days=1)
 
 
-class Poller:
+class LoggingPoller:
     def __init__(self, settings: CloudLogging, history: timedelta, store: Store, stop: threading.Event) -> None:
         self.name = f"Cloud Logging {settings.project}"
         self._settings, self._history, self._store = settings, history, store
@@ -39,7 +39,7 @@ class Poller:
         """A day at a time, so that a long first poll which is cut short keeps what it has read."""
         now, mark = clock.now(), polled_until(self._store, self.name)
         for received in DAY.cut(Window(min(mark, now) - _OVERLAP if mark else now - self._history, now)):
-            with loading(self._store, Options(feeds=[logs.FEED])) as load:
+            with loading(self._store, Options(feeds=[pipeline_logs.FEED])) as load:
                 load.messages(self.name, self._pages(received))
             with self._store.transaction() as transaction:
                 note_polled(transaction, self.name, received.end)
@@ -82,9 +82,9 @@ def _client(url: str) -> LoggingServiceV2Client:
 
 
 def _filter(received: Window, written_since: datetime) -> str:
-    lines = logs.TELLING_LINES
+    lines = pipeline_logs.TELLING_LINES
     return f"""
-        (log_id("{logs.LOG}") OR resource.type="{logs.RESOURCE}")
+        (log_id("{pipeline_logs.LOG}") OR resource.type="{pipeline_logs.RESOURCE}")
         AND timestamp>="{iso(written_since)}"
         AND receiveTimestamp>="{iso(received.start)}" AND receiveTimestamp<"{iso(received.end)}"
         AND (jsonPayload.message=~"{lines}" OR textPayload=~"{lines}")"""

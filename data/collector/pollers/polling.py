@@ -27,15 +27,15 @@ def jobs(settings: PipelinesSettings, store: Store) -> list[Callable[[threading.
     """One for each configured service. It runs until the event is set, and outlives the service's errors."""
     history = timedelta(days=settings.history_days)
     pollers: list[Callable[[threading.Event], Poller]]
-    pollers = [partial(cdap.Poller, instance, history, store) for instance in settings.cdap]
+    pollers = [partial(cdap.CdapPoller, instance, history, store) for instance in settings.cdap]
     if settings.logging or any(one.sends_token and not one.token_command for one in settings.cdap):
         try:
-            cloud_logging = import_module("data.collector.pollers.cloud_logging")
+            cloud_logging = import_module(".cloud_logging", __package__)
         except ImportError as error:
             raise GridboardError(
                 "Cloud Logging and Google's default credentials need an extra: pip install 'gridboard[google]'."
             ) from error
-        pollers += [partial(cloud_logging.Poller, project, history, store) for project in settings.logging]
+        pollers += [partial(cloud_logging.LoggingPoller, project, history, store) for project in settings.logging]
     return [partial(_run, poller, settings.poll_seconds) for poller in pollers]
 
 

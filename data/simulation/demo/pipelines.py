@@ -7,7 +7,7 @@ from pathlib import Path
 from ...core import clock
 from ...core.clock import Bin, Window
 from ...ingest.load import Load
-from ...pipelines.layout import REGISTRY
+from ...pipelines.schema import REGISTRY
 from ...store import Snapshot
 from .. import pipelines
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from ... import simulation
 from ...core.clock import Window
 from ...ingest.load import Load
-from ...replicas.tables import COLLECTIONS
+from ...replicas.catalogue import COLLECTIONS
 from ...store import Snapshot
 from .. import replicas
 from ..network import site_names

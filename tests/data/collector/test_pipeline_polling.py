@@ -10,7 +10,7 @@ import google.auth
 import pytest
 from pydantic import ValidationError
 
-from data.collector.pollers import cdap, cdap_api, cloud_logging, polling, remote
+from data.collector.pollers import cdap, cloud_logging, polling, remote
 from data.core import clock
 from data.core.errors import GridboardError
 from data.core.settings.pipelines import PipelinesSettings
@@ -50,7 +50,7 @@ def logs(tmp_path, store):
 
     def poller(**changes):
         [settings] = PipelinesSettings(logging=[service.settings | {"calls_per_minute": 1e6} | changes]).logging
-        return cloud_logging.Poller(settings, HISTORY, store, threading.Event())
+        return cloud_logging.LoggingPoller(settings, HISTORY, store, threading.Event())
 
     service.poller = poller
     yield service
@@ -71,7 +71,7 @@ def instance(tmp_path_factory, serve, store):
 
     def poller(**changes):
         [settings] = PipelinesSettings(cdap=[service.settings | changes]).cdap
-        return cdap.Poller(settings, HISTORY, store, threading.Event())
+        return cdap.CdapPoller(settings, HISTORY, store, threading.Event())
 
     service.poller = poller
     return service
@@ -148,9 +148,9 @@ def test_cdap_needs_no_registry(instance, query_rows, store):
     assert query_rows("pipelines", "state=idle") == []
 
 
-@pytest.mark.parametrize("page_size", [cdap_api.PAGE_SIZE, 20])
+@pytest.mark.parametrize("page_size", [cdap.PAGE_SIZE, 20])
 def test_a_busy_pipeline_is_not_cut_short(instance, query_rows, monkeypatch, page_size):
-    monkeypatch.setattr(cdap_api, "PAGE_SIZE", page_size)
+    monkeypatch.setattr(cdap, "PAGE_SIZE", page_size)
     for began in [ago(minutes=10 + n) for n in range(120)] + [ago(hours=9)] * 30:
         instance.start("sales", "orders", began)
     instance.poller().poll()
@@ -239,7 +239,7 @@ def test_jobs_outlive_errors_and_end_when_told(instance, logs, store, query_rows
 def test_googles_library_is_imported_only_when_it_is_configured():
     code = """if True:
         import sys
-        from data.pipelines.polling import PipelinesSettings, jobs
+        from data.collector.pollers.polling import PipelinesSettings, jobs
         sys.modules["google"] = None
         print(len(jobs(PipelinesSettings(cdap=[{"instance": "a", "url": "http://127.0.0.1", "auth": "none"}]), None)))
         jobs(PipelinesSettings(logging=[{"project": "a", "url": "http://127.0.0.1"}]), None)"""

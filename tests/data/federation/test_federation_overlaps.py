@@ -7,7 +7,7 @@ import pytest
 
 from data.core import clock
 from data.ingest.load import load_files
-from data.pipelines import joining
+from data.pipelines import federated
 from data.query.public import PublicSource
 from data.registry import RESOURCES
 from tests.support.members import (
@@ -81,10 +81,10 @@ def test_a_public_members_piece_keeps_its_cause_hidden(members):  # noqa: F811
 
 
 def test_too_many_shared_runs_are_pointed_out(members, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(joining, "MAX_RUNS", 3)
+    monkeypatch.setattr("data.pipelines.federated.MAX_RUNS", 3)
     for member in members[:2]:
         member.load(lines_of_runs())
-    assert asked(federation(a=members[0], b=members[1]), "run_counts", JUNE).metadata["notes"] == [joining.TOO_MANY]
+    assert asked(federation(a=members[0], b=members[1]), "run_counts", JUNE).metadata["notes"] == [federated.TOO_MANY]
 
 
 def test_members_with_pipelines_of_their_own_send_no_keys(members):  # noqa: F811

@@ -3,14 +3,14 @@ from contextlib import suppress
 
 import pytest
 
-from data.replicas import index, inputs, tcl
-from data.replicas.inputs import Entry
-from data.replicas.splitting import Job
+from data.replicas import input_list, tcl
+from data.replicas.input_list import InputEntry
+from data.replicas.splitting import TclJob, parse_index, write_index
 from tests.support.catalogues import run_tcl
 
 
 def listed(script):
-    return [entry.written() for entry in inputs.read(script).entries]
+    return [entry.written() for entry in input_list.parse_script(script).entries]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_a_tcl_file_is_parsed(script, expected):
 )
 def test_a_list_that_cannot_be_known_is_refused(script, fault):
     with pytest.raises(tcl.TclError, match=fault):
-        inputs.read(script)
+        input_list.parse_script(script)
 
 
 def test_a_comment_gives_the_events_of_the_next_entry_only():
@@ -66,7 +66,7 @@ def test_a_comment_gives_the_events_of_the_next_entry_only():
         # 30/900 events selected
         #lappend inputList /c
         lappend inputList /d"""
-    entries = inputs.read(script).entries
+    entries = input_list.parse_script(script).entries
     assert [(entry.size, entry.input_events) for entry in entries] == [(10_000, 7421040), (20, 900), (None, None)]
 
 
@@ -74,7 +74,7 @@ def test_any_name_that_is_written_reaches_tclsh_as_it_is(tmp_path):
     chance = random.Random(1)
     pieces = [*'ab/ \t\n\\{}[]$";#é\x1a\u00a0', "[exit 1]", "{*}", "\\\n"]
     names = ["".join(chance.choices(pieces, k=chance.randint(1, 6))) for _ in range(500)]
-    script = inputs.script([Entry(name, events=1, condalias=name, about=name) for name in names], *names)
+    script = input_list.write_script([InputEntry(name, events=1, condalias=name, about=name) for name in names], *names)
     (tmp_path / "names.tcl").write_text(script)
     assert run_tcl(tmp_path, [tmp_path / "names.tcl"]) == [(names[-1], names)]
     assert listed(script) == names
@@ -87,7 +87,7 @@ def test_fuzzed_tcl_is_refused_or_read_as_tclsh_reads_it(tmp_path):
     for number in range(12_000):
         script = "input add " + "".join(chance.choices(pieces, k=chance.randint(1, 9)))
         with suppress(tcl.TclError):
-            if not inputs.read(script).others:
+            if not input_list.parse_script(script).others:
                 accepted[tmp_path / f"{number}.tcl"] = script
     for path, script in accepted.items():
         path.write_text(script)
@@ -110,7 +110,7 @@ INDEX = {"0003": ("RAL", "Tier 2"), "0005": ("RAL", "Tier 2"), "0001": ("QMW",)}
     ],
 )
 def test_an_index_is_read_however_it_is_laid_out(text):
-    assert index.read(text) == INDEX
+    assert parse_index(text) == INDEX
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_an_index_is_read_however_it_is_laid_out(text):
 )
 def test_a_bad_index_is_refused(text, fault):
     with pytest.raises(ValueError, match=fault):
-        index.read(text)
+        parse_index(text)
 
 
 def test_a_fuzzed_index_is_refused_or_survives_being_written_again():
@@ -134,10 +134,10 @@ def test_a_fuzzed_index_is_refused_or_survives_being_written_again():
     pieces = [*", ,\n\t#é7", " ", "\n", "RAL", "QMW", " 0001", " 0002", "0003", " 12345"]
     for _ in range(20_000):
         try:
-            files = index.read("".join(chance.choices(pieces, k=chance.randint(1, 10))))
+            files = parse_index("".join(chance.choices(pieces, k=chance.randint(1, 10))))
         except ValueError:
             continue
         accepted += 1
         assert all(files.values())
-        assert index.read(index.write(Job(number, sites, []) for number, sites in files.items())) == files
+        assert parse_index(write_index(TclJob(number, sites, []) for number, sites in files.items())) == files
     assert accepted > 1000

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from data.ingest.load import load_files
-from data.replicas import inputs
+from data.replicas import input_list
 from tests.data.transfers.test_patterns import described
 from tests.support.programs import ROOT, gridboard
 
@@ -42,7 +42,7 @@ def test_real_files_split_into_jobs_with_every_event(store, tmp_path):
         "--store",
         store.root,
     )
-    jobs = [inputs.read(path.read_text()).entries for path in (tmp_path / "jobs").glob("*.tcl")]
+    jobs = [input_list.parse_script(path.read_text()).entries for path in (tmp_path / "jobs").glob("*.tcl")]
     assert sum(entry.size for entries in jobs for entry in entries) == 940_160_174
 
 

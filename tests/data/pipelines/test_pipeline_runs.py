@@ -10,7 +10,8 @@ from data.core import clock
 from data.core.clock import Window
 from data.core.errors import QueryError
 from data.ingest.load import loading
-from data.pipelines import latest, layout, partitions
+from data.pipelines import partitions
+from data.pipelines.schema import DAYS, LATEST
 from data.query.source import LocalSource
 from data.registry import RESOURCES
 from data.simulation import pipelines
@@ -105,7 +106,7 @@ def test_a_table_of_runs_with_misnamed_columns_does_not_pass_for_a_registry(inge
     ("sort", "expected"), [("newest", ["r4", "r3"]), ("oldest", ["r2", "r3"]), ("longest", ["r2", "r3"])]
 )
 def test_a_cut_off_loses_no_row(ingest, query_rows, monkeypatch, sort, expected):
-    monkeypatch.setattr("data.pipelines.runs._SHORT_LIST", 0)
+    monkeypatch.setattr("data.pipelines.runs.SHORT_LIST", 0)
     ingest(HEADER + "".join(f"a,r{day},ok,2026-06-0{day},2026-06-09\n" for day in range(1, 6)))
     assert [run["run_id"] for run in query_rows("runs", f"sort={sort}&offset=1&limit=2")] == expected
     assert len(query_rows("runs", f"sort={sort}")) == 5
@@ -228,7 +229,7 @@ def frozen(monkeypatch):
 
 @pytest.mark.parametrize("seed", [1, 2])
 def test_no_answer_depends_on_order_or_batching(tmp_path, frozen, monkeypatch, seed):
-    monkeypatch.setattr(latest, "KEPT", 4)
+    monkeypatch.setattr(partitions, "RECENT_RUNS", 4)
     chance = random.Random(seed)
     lines = [line for run in tangle(chance) for line in run]
     whole = filled(tmp_path / "whole", lines)
@@ -254,8 +255,8 @@ def test_a_rebuild_remakes_the_sums_and_the_latest_runs(tmp_path, frozen):
     source = filled(tmp_path / "store", [line for run in tangle(random.Random(4)) for line in run])
     before = [source.query(asked(*question)).records() for question in QUESTIONS]
     with source.store.transaction() as transaction:
-        transaction.drop(layout.DAYS)
-        transaction.drop(layout.LATEST)
+        transaction.drop(DAYS)
+        transaction.drop(LATEST)
         partitions.rebuild(transaction)
     assert [source.query(asked(*question)).records() for question in QUESTIONS] == before
 

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from data.core import clock
 from data.core.errors import GridboardError
-from data.replicas import index, inputs, jobsets, splitting
+from data.replicas import input_list, job_sets, splitting
+from data.replicas.splitting import parse_index
 from tests.support.catalogues import COLLECTIONS, REPLICAS, as_csv, fill, replicas, run_tcl
 from tests.support.messages import message
 from tests.support.programs import gridboard, missing
@@ -108,10 +109,10 @@ SUFFIXES = st.just("") | RANGES.map("%selectEventSequence={}".format) | RANGES.m
 )
 def test_the_rules_of_an_index(known, listed, most, keep_whole):
     script = "".join(f"lappend inputList {name}{suffix}\n" for name, suffix in listed)
-    plan = splitting.plan(inputs.read(script).entries, known, most, keep_whole)
-    texts = jobsets.files("x", plan.jobs)
+    plan = splitting.plan_jobs(input_list.parse_script(script).entries, known, most, keep_whole)
+    texts = job_sets.tcl_files("x", plan.jobs)
     lines = texts.pop("index.txt")
-    sites = index.read(lines) if plan.jobs else {}
+    sites = parse_index(lines) if plan.jobs else {}
     assert sorted(texts) == [f"x-{n:04}.tcl" for n in range(1, len(texts) + 1)] == [f"x-{n}.tcl" for n in sorted(sites)]
     assert len(lines.splitlines()) == len(set(sites.values()))
 
@@ -136,9 +137,9 @@ def test_the_rules_of_an_index(known, listed, most, keep_whole):
 
 def test_whole_collections_are_kept_whole_on_request():
     known = {name: {"events": 6, "input_events": None, "sites": ["A"], "condalias": None} for name in "abc"}
-    entries = inputs.read("input add a b c").entries
+    entries = input_list.parse_script("input add a b c").entries
     sizes = [
-        [[e.size for e in job.entries] for job in splitting.plan(entries, known, 10, keep).jobs]
+        [[e.size for e in job.entries] for job in splitting.plan_jobs(entries, known, 10, keep).jobs]
         for keep in (False, True)
     ]
     assert sizes == [[[6, 4], [2, 6]], [[6], [6], [6]]]
@@ -276,7 +277,9 @@ def test_sites_in_trouble_are_left_out_where_another_has_a_copy(catalogue, index
 
 def test_events_listed_under_a_suffix_and_again_without_it_are_kept_once():
     known = {"a": {"events": 10, "input_events": None, "sites": ["A"], "condalias": None}}
-    plan = splitting.plan(inputs.read("input add a%selectRun=1 a%selectEventSequence=1-4").entries, known)
+    plan = splitting.plan_jobs(
+        input_list.parse_script("input add a%selectRun=1 a%selectEventSequence=1-4").entries, known
+    )
     [job] = plan.jobs
     assert [entry.written() for entry in job.entries] == [
         "a%selectRun=1%selectEventSequence=5-10",

@@ -12,8 +12,8 @@ from data.core.errors import GridboardError
 from data.federation.client import Client, RemoteError
 from data.query.source import LocalSource
 from data.replicas import mirror
-from data.replicas.listings import Collections, Replicas
 from data.replicas.mirror import Mirror
+from data.replicas.queries import Collections, Replicas
 from data.store import Store
 from tests.support.catalogues import COLLECTIONS, REPLICAS, fill, replicas
 
@@ -81,7 +81,7 @@ def test_an_interrupted_sync_resumes_while_the_catalogue_changes(store, central)
 
 
 def test_a_sync_that_is_killed_keeps_its_finished_steps(store, central, tmp_path, monkeypatch):
-    monkeypatch.setattr(mirror, "_STEP_ROWS", 8)
+    monkeypatch.setattr(mirror, "STEP_ROWS", 8)
     # A copy of the folder in mid-sync is what a power cut would leave.
     sync(store, central.url, lambda received: received == 12 and shutil.copytree(store.root, tmp_path / "cut"))
     assert sync(cut := Store(tmp_path / "cut"), central.url) == 17 - 8

@@ -13,9 +13,8 @@ from data.core.errors import QueryError
 from data.core.settings.reports import ReportsSettings
 from data.reports import words
 from data.reports.figures import figures
-from data.reports.lines import MEASURES, dimension
 from data.reports.periods import Period
-from data.reports.query import SPLITS, Report
+from data.reports.query import MEASURES, SPLITS, Report, dimension
 from tests.support.messages import at, message
 
 JUNE, MAY = "from=2026-06-01&to=2026-06-30", "from=2026-05-01&to=2026-05-31"

@@ -1,8 +1,9 @@
 """CDAP's run records, as the poller passes them on: with their pipeline's labels, and without their arguments."""
 
-from ...pipelines import merging, states
-from ..feed import LOAD, MessageFeed
-from .reports import TOO_LONG, plausible, reports
+from ..pipelines import merging
+from ..pipelines.schema import RECORDED, UNDATED, encode_state, is_final, parse_status
+from .feed import LOAD, MessageFeed
+from .run_record import TOO_LONG, is_plausible, run_reports
 
 _TIMES = ("starting", "start", "end", "suspend", "resume", "stopping")
 KEPT = ("runid", "status", *_TIMES)
@@ -19,9 +20,9 @@ def _time(seconds: str) -> str:
 
 _SQL = f"""
     WITH runs AS (
-        SELECT *, runid AS run_id, {states.named("status")} AS known,
+        SELECT *, runid AS run_id, {parse_status("status")} AS known,
                {_time("starting")} AS requested, {_time("start")} AS began,
-               CASE WHEN {states.is_final("known")} THEN {_time('"end"')} END AS ended,
+               CASE WHEN {is_final("known")} THEN {_time('"end"')} END AS ended,
                coalesce(ended, {_time("greatest(starting, start, suspend, resume, stopping)")}) AS seen
         FROM messages
     )
@@ -30,12 +31,12 @@ _SQL = f"""
             WHEN instance IS NULL OR pipeline IS NULL OR streaming IS NULL THEN NULL
             WHEN run_id IS NULL THEN 'the record has no runid'
             WHEN known IS NULL THEN 'status is not one that CDAP is known to have'
-            WHEN NOT {plausible("seen")} THEN 'the record has no time between the year 2000 and tomorrow'
+            WHEN NOT {is_plausible("seen")} THEN 'the record has no time between the year 2000 and tomorrow'
             {TOO_LONG}
             ELSE '{LOAD}'
         END AS verdict,
         instance AS own_instance, NULL AS cluster, began AS running, NULL AS why,
-        {states.state("known", "seen", f"if(ended IS NULL, {states.UNDATED}, {states.RECORDED})")} AS state
+        {encode_state("known", "seen", f"if(ended IS NULL, {UNDATED}, {RECORDED})")} AS state
     FROM runs"""
 
-FEED = MessageFeed("cdap", merging.TARGET, _FIELDS, reports(_SQL), signs=('"runid"',))
+FEED = MessageFeed("cdap", merging.TARGET, _FIELDS, run_reports(_SQL), signs=('"runid"',))

@@ -1,26 +1,78 @@
-"""A job's input list: the collections that a tcl file names, read and written."""
+"""Reads and writes a job's input list: the collections, and ranges of events, that a tcl file names."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import spans, tcl
-from .names import SUFFIX
-from .spans import Spans
+from . import tcl
+from .filter import SUFFIX
 from .tcl import Command, Computed, TclError
+
+Ranges = list[tuple[int, int]]
+LAST_EVENT = 2**64  # stands for the last event of a collection whose size is not known
+ALL_EVENTS = [(1, LAST_EVENT)]
+
+
+def parse_ranges(text: str) -> Ranges:
+    """Reads `1-100,250,300-400`."""
+    spans = []
+    for part in text.split(","):
+        found = re.fullmatch(r"([0-9]{1,19})(?:-([0-9]{1,19}))?", part.strip())
+        if not found or not 1 <= int(found[1]) <= int(found[2] or found[1]):
+            raise ValueError(f"{part[:40]!r} is not a range of events such as 1-1000, counted from 1")
+        spans.append((int(found[1]), int(found[2] or found[1])))
+    return union(spans)
+
+
+def format_ranges(spans: Ranges) -> str:
+    return ",".join(f"{first}-{last}" for first, last in spans)
+
+
+def count_events(spans: Ranges) -> int | None:
+    return None if spans and spans[-1][1] == LAST_EVENT else sum(last - first + 1 for first, last in spans)
+
+
+def union(spans: Iterable[tuple[int, int]]) -> Ranges:
+    joined: Ranges = []
+    for first, last in sorted(spans):
+        if joined and first <= joined[-1][1] + 1:
+            joined[-1] = (joined[-1][0], max(last, joined[-1][1]))
+        else:
+            joined.append((first, last))
+    return joined
+
+
+def complement(spans: Ranges) -> Ranges:
+    firsts, lasts = [1, *(last + 1 for _, last in spans)], [*(first - 1 for first, _ in spans), LAST_EVENT]
+    return [(first, last) for first, last in zip(firsts, lasts, strict=True) if first <= last]
+
+
+def subtract(spans: Ranges, others: Ranges) -> Ranges:
+    return complement(union(complement(spans) + others)) if others else spans
+
+
+def take_events(spans: Ranges, count: int) -> tuple[Ranges, Ranges]:
+    """The first `count` events, and the rest."""
+    for place, (first, last) in enumerate(spans):
+        if count <= last - first:
+            taken = [(first, first + count - 1)] if count else []
+            return spans[:place] + taken, [(first + count, last), *spans[place + 1 :]]
+        count -= last - first + 1
+    return spans, []
+
 
 CONDITIONS = "condAlias"  # the variable that names a block's conditions
 _COUNTS = re.compile(r"#\s*([0-9]{1,19})(?:\s*/\s*([0-9]{1,19}))?\s+events\b")
 _ADDS_INPUT = re.compile(r"(?<![\w#])(lappend\s+(::)?inputList|input\s+add)\s")
 _SUFFIX = re.compile(SUFFIX)
-_DEEPEST = 20
+_MAX_DEPTH = 20
 
 
 @dataclass(slots=True)
-class Entry:
+class InputEntry:
     collection: str
-    picked: Spans = field(default_factory=lambda: spans.EVERYTHING)
+    picked: Ranges = field(default_factory=lambda: ALL_EVENTS)
     selectors: str = ""  # suffixes other than event sequences, as written
     events: int | None = None  # in the whole collection
     input_events: int | None = None
@@ -30,25 +82,25 @@ class Entry:
     @property
     def size(self) -> int | None:
         """With `selectors`, the job reads at most so many."""
-        return self.events if self.picked == spans.EVERYTHING else spans.size(self.picked)
+        return self.events if self.picked == ALL_EVENTS else count_events(self.picked)
 
     def written(self) -> str:
         name = self.collection + self.selectors
-        if self.picked == spans.EVERYTHING:
+        if self.picked == ALL_EVENTS:
             return name
-        if spans.size(self.picked) is None:
-            return f"{name}%rejectEventSequence={spans.show(spans.complement(self.picked))}"
-        return f"{name}%selectEventSequence={spans.show(self.picked)}"
+        if count_events(self.picked) is None:
+            return f"{name}%rejectEventSequence={format_ranges(complement(self.picked))}"
+        return f"{name}%selectEventSequence={format_ranges(self.picked)}"
 
 
 @dataclass
-class Inputs:
-    entries: list[Entry] = field(default_factory=list)
+class InputList:
+    entries: list[InputEntry] = field(default_factory=list)
     others: list[Command] = field(default_factory=list)  # commands that add no input
     _condalias: str | None = None
 
     def take(self, script: str, line: int = 1, depth: int = 0) -> None:
-        for command in tcl.commands(script, line):
+        for command in tcl.commands(write_script, line):
             match command.words:
                 case ["lappend", "inputList" | "::inputList", *names] | ["input", "add", *names]:
                     self._add(command, names)
@@ -58,7 +110,7 @@ class Inputs:
                     self._add(command, _elements(listed, command.line))
                 case ["set", name, value] if name == CONDITIONS and not isinstance(value, Computed):
                     self._condalias = value or None
-                case ["talkto", _, body] if depth < _DEEPEST and not isinstance(body, Computed):
+                case ["talkto", _, body] if depth < _MAX_DEPTH and not isinstance(body, Computed):
                     self.take(body, command.line, depth + 1)
                 case ["foreach", _, "$inputList", _] | ["module" | "mod", "talk", _] | ["exit"] | ["global", *_]:
                     pass  # these only hand the list to the input module
@@ -71,7 +123,7 @@ class Inputs:
             if isinstance(name, Computed):
                 raise TclError(command.line, f"{name[:60]} needs the file to be run: write the names out in full")
             try:
-                entry = _entry(name)
+                entry = _parse_entry(name)
             except ValueError as error:
                 raise TclError(command.line, str(error)) from None
             if counts:
@@ -87,10 +139,10 @@ class Inputs:
         self.others.append(command)
 
 
-def read(script: str) -> Inputs:
+def parse_script(script: str) -> InputList:
     """Raises `TclError` where the list cannot be known without running the script."""
-    inputs = Inputs()
-    inputs.take(script.partition("\x1a")[0])  # Tcl's `source` stops at this mark, too
+    inputs = InputList()
+    inputs.take(write_script.partition("\x1a")[0])  # Tcl's `source` stops at this mark, too
     return inputs
 
 
@@ -103,9 +155,9 @@ def _elements(listed: str, line: int) -> list[str]:
     return [word for command in tcl.commands(listed, line) for word in command.words]
 
 
-def _entry(name: str) -> Entry:
+def _parse_entry(name: str) -> InputEntry:
     collection, *parts = _SUFFIX.split(name) if "%" in name else [name]
-    entry = Entry(collection)
+    entry = InputEntry(collection)
     if not collection:
         raise ValueError("a collection's name is blank")
     suffixes = list(zip(parts[::3], parts[1::3], parts[2::3], strict=True))
@@ -115,24 +167,24 @@ def _entry(name: str) -> Entry:
         if kind != "EventSequence":
             entry.selectors += f"%{verb}{kind}={value}"
         else:
-            named = spans.parse(value)
-            entry.picked = spans.without(entry.picked, named if verb == "reject" else spans.complement(named))
+            named = parse_ranges(value)
+            entry.picked = subtract(entry.picked, named if verb == "reject" else complement(named))
     if not entry.picked:
         raise ValueError(f"the suffixes of {collection[:200]} leave no events")
     return entry
 
 
-def of_row(row: Mapping[str, Any]) -> Entry:
+def entry_from_row(row: Mapping[str, Any]) -> InputEntry:
     """From a row of a selection."""
     metadata = (f"{name} {row[name]}" for name in ("run", "period", "release", "tag") if row[name] is not None)
-    entry = Entry(row["collection"], spans.EVERYTHING, "", row["events"], row["input_events"], row["condalias"])
+    entry = InputEntry(row["collection"], ALL_EVENTS, "", row["events"], row["input_events"], row["condalias"])
     entry.about = ", ".join(metadata)
     if row["selected_events"] != row["events"]:
         entry.picked = [(1, row["selected_events"])]
     return entry
 
 
-def summary(entries: list[Entry]) -> str:
+def summarise(entries: list[InputEntry]) -> str:
     """Such as `2 collections, 150/9000 events`: those selected, and the input that they were selected from."""
     sized = [(entry, entry.size or 0) for entry in entries]
     events = str(sum(size for _, size in sized))
@@ -146,12 +198,12 @@ def summary(entries: list[Entry]) -> str:
     return f"{count}, {events} events" + (f" and {unknown} of unknown size" if unknown else "")
 
 
-def script(entries: Iterable[Entry], *heading: str) -> str:
+def write_script(entries: Iterable[InputEntry], *heading: str) -> str:
     """One collection a line, with a conditions line wherever the alias changes."""
     return "\n".join([*map(tcl.comment, heading), *_lines(entries), ""])
 
 
-def _lines(entries: Iterable[Entry]) -> Iterator[str]:
+def _lines(entries: Iterable[InputEntry]) -> Iterator[str]:
     condalias = None
     for entry in entries:
         if entry.condalias != condalias:

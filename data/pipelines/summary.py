@@ -1,4 +1,4 @@
-"""The `pipelines` resource: how each pipeline stands now, and how it did in the window."""
+"""The `pipelines` resource, which has each pipeline's state and counts, and `run_choices`."""
 
 from dataclasses import replace
 from datetime import datetime
@@ -13,11 +13,24 @@ from ..query.query import ListQuery, recent
 from ..query.result import Result
 from ..store import Snapshot, db
 from ..store.reader import Reader
-from . import latest, registry
-from .counts import counted
-from .layout import DISCOVERED, KEY, LABELS, LATEST, REGISTRY, UNPLACED, scan
-from .selection import DEFAULT_LENGTH, RunSelection, among, key_of
-from .states import Status
+from ..transfers.read.choices import Choices
+from .inventory import entry_matches
+from .partitions import RECENT_RUNS, USUAL_DURATION
+from .runs import DEFAULT_LENGTH, RunFilter, format_key, is_among, sum_counts
+from .schema import (
+    DISCOVERED,
+    KEY,
+    LABELS,
+    LATEST,
+    OPEN,
+    REGISTRY,
+    RUNS,
+    STATUSES,
+    UNPLACED,
+    Status,
+    partition_paths,
+    scan,
+)
 
 TROUBLES = ("failing", "stuck", "slow")
 _COUNTS = ("runs", "succeeded", "failed")
@@ -30,7 +43,7 @@ _ORDERS = {
 }
 # The formats of an answer spell only the times at its top level.
 _PRINTABLE_RUN = f"""struct_pack(
-    key := {key_of("run.id")}, status := run.status, start := strftime(run.start, '%Y-%m-%dT%H:%M:%S.%gZ'),
+    key := {format_key("run.id")}, status := run.status, start := strftime(run.start, '%Y-%m-%dT%H:%M:%S.%gZ'),
     until := strftime(run.until, '%Y-%m-%dT%H:%M:%S.%gZ'), duration := run.duration
 )"""
 
@@ -47,7 +60,7 @@ class RecentRun(BaseModel):
     duration: float | None
 
 
-class Pipeline(BaseModel):
+class PipelineRow(BaseModel):
     project: str
     instance: str
     namespace: str
@@ -66,14 +79,14 @@ class Pipeline(BaseModel):
     silent_since: datetime | None
     slow_key: str | None
     slow_seconds: float | None
-    recent: list[RecentRun] = Field(description=f"Its latest {latest.KEPT} finished runs, newest first.")
+    recent: list[RecentRun] = Field(description=f"Its latest {RECENT_RUNS} finished runs, newest first.")
 
 
-class Pipelines(RunSelection, ListQuery):
+class Pipelines(RunFilter, ListQuery):
     """Every pipeline that has run, is registered or was discovered. Those in trouble come first."""
 
     resource = "pipelines"
-    Row = Pipeline
+    Row = PipelineRow
 
     state: Literal["failing", "stuck", "slow", "idle"] | None = Field(
         None, description="Only pipelines in this state; `idle` means no run in the window."
@@ -88,21 +101,21 @@ class Pipelines(RunSelection, ListQuery):
         is_slow = f"NOT stuck AND NOT streaming AND status != 'SUSPENDED' AND {_is_slow('epoch($now - start)')}"
         sql = f"""
             WITH counts AS (
-                SELECT {KEY}, {counted(*_COUNTS)} FROM ({sums}) GROUP BY ALL
+                SELECT {KEY}, {sum_counts(*_COUNTS)} FROM ({sums}) GROUP BY ALL
             ), going AS (
                 SELECT {KEY}, count(*) AS executing, bool_or(streaming) AS streams,
                        max(last_seen) FILTER (stuck) AS silent_since,
-                       arg_max({key_of("id")}, (last_seen, id)) FILTER (stuck) AS stuck_key,
+                       arg_max({format_key("id")}, (last_seen, id)) FILTER (stuck) AS stuck_key,
                        max(epoch($now - start)) FILTER ({is_slow}) AS going_seconds,
-                       arg_min({key_of("id")}, (start, id)) FILTER ({is_slow}) AS going_key
+                       arg_min({format_key("id")}, (start, id)) FILTER ({is_slow}) AS going_key
                 FROM ({going}) GROUP BY ALL
             ), seen AS (
                 FROM ({self._latest(values)})
                 FULL JOIN going USING ({KEY})
             ), known AS (
                 FROM seen UNION ALL BY NAME
-                FROM ({inventory(snapshot, values)}) AS entry WHERE {self.where(values, LABELS)} AND NOT EXISTS (
-                    FROM seen WHERE {registry.fits("entry", "seen")}
+                FROM ({_known_pipelines(snapshot, values)}) AS entry WHERE {self.where(values, LABELS)} AND NOT EXISTS (
+                    FROM seen WHERE {entry_matches("entry", "seen")}
                         AND (seen.instance = entry.instance OR seen.instance IN {UNPLACED})
                 )
             ), judged AS (
@@ -116,7 +129,7 @@ class Pipelines(RunSelection, ListQuery):
                 stuck_key IS NOT NULL AS stuck,
                 going_key IS NOT NULL OR coalesce(was_slow, false) AS slow,
                 cause, usual, stuck_key, silent_since,
-                coalesce(going_key, CASE WHEN was_slow THEN {key_of("newest.id")} END) AS slow_key,
+                coalesce(going_key, CASE WHEN was_slow THEN {format_key("newest.id")} END) AS slow_key,
                 coalesce(going_seconds, CASE WHEN was_slow THEN newest.duration END) AS slow_seconds,
                 coalesce(recent, []) AS recent
             FROM judged WHERE {"runs > 0" if self.status or self.cluster else "true"}"""
@@ -131,13 +144,13 @@ class Pipelines(RunSelection, ListQuery):
             SELECT {KEY}, streaming, list(run ORDER BY run DESC) AS recent, usual,
                    any_value(cause) FILTER (run.id = newest) AS cause
             FROM (SELECT *, unnest(recent) AS run, recent[1].id AS newest {chosen})
-            WHERE NOT {among("run.id", "without")} GROUP BY {KEY}, streaming, usual"""
+            WHERE NOT {is_among("run.id", "without")} GROUP BY {KEY}, streaming, usual"""
 
     def merge(self, partials: Result) -> Result:
         """Each member judges its own runs as stuck or slow. Only the latest of all finished runs still matters."""
         sql = f"""
             WITH compared AS (
-                SELECT *, slow_key = {key_of("recent[1].id")}
+                SELECT *, slow_key = {format_key("recent[1].id")}
                           AND recent[1] < max(recent[1]) OVER (PARTITION BY {KEY}) AS is_past
                 FROM partials
             ), present AS (
@@ -156,11 +169,11 @@ class Pipelines(RunSelection, ListQuery):
                 FROM present GROUP BY {KEY}
             ), each_once AS (
                 SELECT * REPLACE (
-                    [run FOR run, place IN recent IF place = 1 OR recent[place - 1].id != run.id][:{latest.KEPT}]
+                    [run FOR run, place IN recent IF place = 1 OR recent[place - 1].id != run.id][:{RECENT_RUNS}]
                     AS recent
                 ) FROM together
             )
-            SELECT * REPLACE ({latest.USUAL} AS usual) FROM each_once"""
+            SELECT * REPLACE ({USUAL_DURATION} AS usual) FROM each_once"""
         return replace(partials, rows=db.table(sql, partials=partials.rows))
 
     def finish(self, result: Result) -> Result:
@@ -179,12 +192,35 @@ class Pipelines(RunSelection, ListQuery):
         return replace(result, rows=rows, metadata=result.metadata | metadata)
 
 
-def inventory(snapshot: Snapshot, values: dict[str, Any]) -> str:
+def _known_pipelines(snapshot: Snapshot, values: dict[str, Any]) -> str:
     """SQL for the pipelines that exist, whether or not they have run."""
     values |= {"registered": snapshot.paths(REGISTRY), "discovered": snapshot.paths(DISCOVERED)}
     discovered = scan(DISCOVERED, "discovered", values["discovered"])
     return f"""
         SELECT {KEY} FROM {scan(REGISTRY, "registered", values["registered"])} AS entry
-        WHERE NOT EXISTS (FROM {discovered} AS found WHERE {registry.fits("entry", "found")})
+        WHERE NOT EXISTS (FROM {discovered} AS found WHERE {entry_matches("entry", "found")})
         QUALIFY since = max(since) OVER (PARTITION BY project, namespace, pipeline)
         UNION SELECT {KEY} FROM {discovered}"""
+
+
+class RunChoices(Choices):
+    """Every instance, project, namespace, pipeline and status of runs, whatever its age. The window is ignored."""
+
+    resource = "run_choices"
+
+    def read(self, reader: Reader, window: Window) -> Result:
+        snapshot = reader.snapshot
+        going = partition_paths(snapshot, RUNS, OPEN)
+        values: dict[str, Any] = {"latest": snapshot.paths(LATEST), "going": going}
+        sql = f"""
+            WITH pipelines AS (
+                SELECT {KEY} FROM {scan(LATEST, "latest", values["latest"])}
+                UNION ALL SELECT {KEY} FROM {scan(RUNS, "going", going)}
+                UNION ALL ({_known_pipelines(snapshot, values)})
+            ), choices AS (
+                SELECT DISTINCT * FROM (UNPIVOT pipelines ON {KEY} INTO NAME dimension VALUE value)
+                UNION ALL SELECT 'status', unnest({list(STATUSES)}) WHERE EXISTS (FROM pipelines)
+            )
+            SELECT dimension, value, CASE WHEN dimension = 'instance' THEN 'pipelines' END AS kind
+            FROM choices ORDER BY dimension, lower(value), value"""
+        return Result(window, reader.table(sql, **values))

@@ -8,13 +8,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...core.errors import InputError
-from ...replicas.tables import COLLECTIONS, DELETED, IMPORTED, REPLICAS, SELECTED
-from ...replicas.updates import updating
-from ...store import Transaction, db
-from ...store.staged import Outcome, Staged, Target
-from ..feed import FileFeed
-from .loading import STAGED, blanks, load, verdict
+from ..core.errors import InputError
+from ..replicas.catalogue import COLLECTIONS, DELETED, IMPORTED, REPLICAS, SELECTED, updating
+from ..store import Transaction, db
+from ..store.staged import Outcome, Staged, Target
+from .feed import FileFeed
+from .replica_tables import STAGED, blanks, load, verdict
 
 _LINES = 200_000
 _TIME = r" *\d{4}-\d\d-\d\d[ T][^\t\n]*"

@@ -1,20 +1,20 @@
-"""The one shape in which every feed reports on a run."""
+"""The columns in which every feed of pipeline runs reports on a run."""
 
-from ...pipelines.layout import UUID
-from ...transfers.write import records
-from .. import labels
+from ..pipelines.schema import UUID
+from ..transfers.write import records
+from . import labels
 
 # Version-1 UUIDs count tenths of a microsecond from the start of the Gregorian calendar.
 _GREGORIAN_MS = 12_219_292_800_000
 _TICKS = "try_cast('0x' || run_id[16:18] || run_id[10:13] || run_id[1:8] AS BIGINT)"
-LONGEST_NAME = 500
+_MAX_NAME = 500
 TOO_LONG = (
-    f"WHEN greatest(length(pipeline), length(run_id), length(namespace), length(project)) > {LONGEST_NAME} "
-    f"THEN 'a name or id is longer than {LONGEST_NAME} characters'"
+    f"WHEN greatest(length(pipeline), length(run_id), length(namespace), length(project)) > {_MAX_NAME} "
+    f"THEN 'a name or id is longer than {_MAX_NAME} characters'"
 )
 
 
-def reports(rows: str, scope: str = "NULL") -> str:
+def run_reports(rows: str, scope: str = "NULL") -> str:
     """SQL for `merging.TARGET`, from rows with the columns that are read here. Only `n` may never be NULL.
 
     A UUID names one run wherever it is reported. Any other id is unique only within its project, namespace,
@@ -37,5 +37,5 @@ def reports(rows: str, scope: str = "NULL") -> str:
         FROM ({rows})"""
 
 
-def plausible(time: str) -> str:
+def is_plausible(time: str) -> str:
     return records.plausible_time(f"epoch_ms({time})")

@@ -1,11 +1,11 @@
 """Data Fusion's entries in Cloud Logging, as gcloud, the API, a Storage sink and BigQuery write them."""
 
-from ...core.sql import extract_sql
-from ...pipelines import merging, states
-from ...pipelines.layout import UUID
-from ..feed import LOAD, SKIP, MessageFeed
-from ..privacy import scrub, without_arguments
-from .reports import TOO_LONG, plausible, reports
+from ..core.sql import extract_sql
+from ..pipelines import merging
+from ..pipelines.schema import INFERRED, STATED, UUID, encode_state, parse_status
+from .feed import LOAD, SKIP, MessageFeed
+from .privacy import scrub, without_arguments
+from .run_record import TOO_LONG, is_plausible, run_reports
 
 LOG = "datafusion-pipeline-logs"
 RESOURCE = "datafusion.googleapis.com/PipelineV2"
@@ -67,7 +67,7 @@ _SQL = rf"""
         SELECT *, {_WORD} AS word, {_WORKFLOW} AS workflow, {_PROVISIONING} IS NOT NULL AS is_provisioning,
             -- NAMESPACE.PIPELINE.(...).RUN, for a line that came without labels
             string_split(coalesce(substr(workflow, len('workflow.') + 1), {_PROGRAM_RUN}), '.') AS named,
-            CASE WHEN word = 'is started' THEN 'STARTED' ELSE {states.named("word")} END AS stated,
+            CASE WHEN word = 'is started' THEN 'STARTED' ELSE {parse_status("word")} END AS stated,
             coalesce(stated, CASE WHEN workflow IS NOT NULL OR is_provisioning THEN 'FAILED' END) AS status
         FROM entries
     ), causes AS (
@@ -98,7 +98,7 @@ _SQL = rf"""
             WHEN (run_id IS NULL OR pipeline IS NULL) AND status IS NULL THEN '{SKIP}'
             WHEN run_id IS NULL THEN 'no label gives the run''s id (.runId)'
             WHEN pipeline IS NULL THEN 'no label gives the pipeline''s name (.applicationId)'
-            WHEN NOT {plausible("seen")} THEN 'timestamp is not a time between the year 2000 and tomorrow'
+            WHEN NOT {is_plausible("seen")} THEN 'timestamp is not a time between the year 2000 and tomorrow'
             {TOO_LONG}
             ELSE '{LOAD}'
         END AS verdict,
@@ -112,9 +112,9 @@ _SQL = rf"""
         NULL AS requested,
         CASE WHEN status IS NOT NULL THEN seen END AS began,
         CASE WHEN status = 'RUNNING' THEN seen END AS running,
-        {states.state("status", "seen", f"if(stated IS NULL, {states.INFERRED}, {states.STATED})")} AS state,
+        {encode_state("status", "seen", f"if(stated IS NULL, {INFERRED}, {STATED})")} AS state,
         -- Of equally deep causes the first is the root.
         CASE WHEN reason IS NOT NULL THEN ((cause.depth << 52) - epoch_ms(seen), {scrub("reason")}) END AS why
     FROM runs"""
 
-FEED = MessageFeed("pipeline-logs", merging.TARGET, _FIELDS, reports(_SQL), signs=('"logName"',))
+FEED = MessageFeed("pipeline-logs", merging.TARGET, _FIELDS, run_reports(_SQL), signs=('"logName"',))

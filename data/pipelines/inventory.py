@@ -1,4 +1,4 @@
-"""Which instance a pipeline is on, for runs whose reports do not say."""
+"""The registry of pipelines, which gives an instance to the runs whose reports name none."""
 
 from pathlib import Path
 
@@ -7,19 +7,20 @@ import pyarrow as pa
 from ..store import Snapshot, Transaction, db
 from ..store.staged import Outcome, Staged, Target
 from ..topology.sites import UNKNOWN
-from . import latest, partitions
-from .layout import AMBIGUOUS, REGISTRY, RUN_COLUMNS, RUNS, scan
+from . import partitions
+from .partitions import rebuild_latest
+from .schema import AMBIGUOUS, REGISTRY, RUN_COLUMNS, RUNS, scan
 
 _NAME = "project, namespace, pipeline"
 _BEGINNING = "TIMESTAMP '1970-01-01'"
 
 
-def read(snapshot: Snapshot) -> pa.Table:
+def read_registry(snapshot: Snapshot) -> pa.Table:
     paths = snapshot.paths(REGISTRY)
     return db.table(f"FROM {scan(REGISTRY, 'paths', paths)}", paths=paths)
 
 
-def fits(entry: str, run: str) -> str:
+def entry_matches(entry: str, run: str) -> str:
     """SQL: whether an entry speaks of a run's pipeline. What either leaves unsaid matches anything."""
     labels = (
         f"('{UNKNOWN}' IN ({entry}.{name}, {run}.{name}) OR {entry}.{name} = {run}.{name})"
@@ -28,13 +29,13 @@ def fits(entry: str, run: str) -> str:
     return " AND ".join([f"{entry}.pipeline = {run}.pipeline", *labels])
 
 
-def placed(runs: str) -> str:
+def with_instance(runs: str) -> str:
     """SQL that adds `instance` to runs, from the table `registry`."""
     return f"""
         WITH unplaced AS ({runs}), in_force AS (
             SELECT run.id, entry.instance,
                    (entry.project != '{UNKNOWN}')::INTEGER + (entry.namespace != '{UNKNOWN}')::INTEGER AS detail
-            FROM unplaced AS run JOIN registry AS entry ON {fits("entry", "run")} AND entry.since <= run.start
+            FROM unplaced AS run JOIN registry AS entry ON {entry_matches("entry", "run")} AND entry.since <= run.start
             WHERE run.own_instance IS NULL
             QUALIFY entry.since = max(entry.since) OVER (PARTITION BY run.id, entry.project, entry.namespace)
         ), registered AS (
@@ -49,14 +50,14 @@ def placed(runs: str) -> str:
 
 
 def _commit(transaction: Transaction, staged: Staged) -> Outcome:
-    old = read(transaction)
+    old = read_registry(transaction)
     given = db.table(
         f"""SELECT DISTINCT project, instance, namespace, pipeline,
                    coalesce(since, {_BEGINNING}) AS since, since IS NOT NULL AS dated
             FROM {db.parquet("paths")}""",
         paths=staged["all"],
     )
-    news = _news(transaction, old, given)
+    news = _changed_entries(transaction, old, given)
     if not news.num_rows:
         return Outcome()
     # A dated entry is the user's own word, so it also replaces the later moves that were only inferred.
@@ -71,7 +72,7 @@ def _commit(transaction: Transaction, staged: Staged) -> Outcome:
     return Outcome(news.num_rows, _notes(news))
 
 
-def _news(snapshot: Snapshot, old: pa.Table, given: pa.Table) -> pa.Table:
+def _changed_entries(snapshot: Snapshot, old: pa.Table, given: pa.Table) -> pa.Table:
     """The entries that say something new. An undated change is a move that follows the runs known so far."""
     differences = db.table(
         f"""
@@ -95,7 +96,7 @@ def _news(snapshot: Snapshot, old: pa.Table, given: pa.Table) -> pa.Table:
         f"""
         SELECT project, unnest(instances) AS instance, namespace, pipeline, greatest(since, (
                    SELECT max(start) + INTERVAL 1 MILLISECOND FROM {scan(RUNS, "runs", runs)} AS run
-                   WHERE is_move AND run.own_instance IS NULL AND {fits("entry", "run")}
+                   WHERE is_move AND run.own_instance IS NULL AND {entry_matches("entry", "run")}
                )) AS since, dated
         FROM differences AS entry""",
         differences=differences,
@@ -104,18 +105,18 @@ def _news(snapshot: Snapshot, old: pa.Table, given: pa.Table) -> pa.Table:
 
 
 def _relabel(transaction: Transaction, news: pa.Table, scratch: Path) -> None:
-    registry, stored = read(transaction), db.parquet("paths")
+    registry, stored = read_registry(transaction), db.parquet("paths")
     named = f"""
         SELECT * EXCLUDE (instance), instance AS was FROM {stored}
         WHERE own_instance IS NULL AND pipeline IN (SELECT pipeline FROM news)"""
     for partition, files in list(transaction.tables.get(RUNS, {}).items()):
         paths = [transaction.path(file) for file in files]
-        sql = f"SELECT {RUN_COLUMNS} FROM ({placed(named)}) WHERE instance != was"
+        sql = f"SELECT {RUN_COLUMNS} FROM ({with_instance(named)}) WHERE instance != was"
         moved = db.table(sql, paths=paths, news=news, registry=registry)
         if moved.num_rows:
             rows = f"FROM {stored} ANTI JOIN moved USING (id) UNION ALL FROM moved"
-            partitions.write(transaction, RUNS, partition, rows, scratch, paths=paths, moved=moved)
-    latest.rebuild(transaction)
+            partitions.write_partition(transaction, RUNS, partition, rows, scratch, paths=paths, moved=moved)
+    rebuild_latest(transaction)
 
 
 def _notes(news: pa.Table) -> list[str]:

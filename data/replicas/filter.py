@@ -1,4 +1,4 @@
-"""Which collections a question is about."""
+"""Parses the names that users give, and turns a query's filters into SQL over the catalogue."""
 
 import re
 from typing import Annotated, Any, ClassVar
@@ -6,12 +6,48 @@ from typing import Annotated, Any, ClassVar
 import pyarrow as pa
 from pydantic import Field, field_validator
 
+from ..core.parsing import parse_count
 from ..query.private import PRIVATE
 from ..query.query import Query
 from ..store.reader import Reader
-from . import names
-from .catalogue import Catalogue
-from .tables import ON_DISK
+from .catalogue import ON_DISK, STATUSES, Catalogue
+
+SUFFIX = "%(select|reject)(Run|EventSequence|ConfigKey|CondAlias|EventId)="
+# An index must be able to tell a site from the next one, from a comment and from a file's number.
+SITE_FAULTS = {
+    r"[,\x00-\x1f\x7f]": "has a comma or a control character: give each site a row of its own",
+    r"(^|\s)(#|[0-9]{4,}(\s|$))": "has a word that an index would take for a comment or the number of a file",
+}
+SQUEEZED_STATUSES = {parse_status.replace(" ", ""): parse_status for parse_status in STATUSES}
+
+
+def logical_name(name: str) -> str:
+    """A collection's name without the suffixes that pick some of its events."""
+    return re.split(SUFFIX, name, maxsplit=1)[0]
+
+
+def parse_status(text: str) -> str:
+    """`backed up` may be written `Backed-Up`, `backed_up` or `backedup`."""
+    try:
+        return SQUEEZED_STATUSES[re.sub(r"[\s_-]", "", text.lower())]
+    except KeyError:
+        raise ValueError(f"{text!r} is no status. There are {', '.join(STATUSES)}.") from None
+
+
+def parse_site(text: str) -> str:
+    for pattern, fault in {"^$": "is blank", **SITE_FAULTS}.items():
+        if re.search(pattern, text.strip()):
+            raise ValueError(f"the site {text!r} {fault}")
+    return text.strip()
+
+
+def parse_event_count(text: str) -> int:
+    """100000, 100,000, 1e5 or 100k."""
+    scaled = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([kKM])", text.strip())
+    if number := parse_count(f"{scaled[1]}e{6 if scaled[2] == 'M' else 3}" if scaled else text):
+        return number
+    raise ValueError("must be 1 or more")
+
 
 LABELS = {
     "stream": "Stream",
@@ -29,7 +65,7 @@ COPIES = "(CASE WHEN sites = '' THEN 0 ELSE strlen(sites) - strlen(replace(sites
 _RUNS = re.compile(r"([0-9]{1,18})?\s*(-|\.\.|:|–)?\s*([0-9]{1,18})?")
 
 
-class Matching(Query):
+class CollectionFilter(Query):
     """Values of one filter are alternatives, in any case, and may be repeated or separated by commas."""
 
     FILTERS: ClassVar = {
@@ -103,7 +139,7 @@ class Matching(Query):
         """A condition on the other columns of `held`."""
         conditions = [f"lower({name}) IN ${name}" for name in LABELS if getattr(self, name) and name != "kind"]
         if self.kind:
-            others = " OR kind IS DISTINCT FROM 'pointer'" * ("non-pointer" in _listed(self.kind))
+            others = " OR kind IS DISTINCT FROM 'pointer'" * ("non-pointer" in _split_values(self.kind))
             conditions.append(f"(kind IN $kind{others})")
         if self.run:
             ranges = (f"run BETWEEN $from_{n} AND $to_{n}" for n in range(len(_run_ranges(self.run))))
@@ -118,28 +154,28 @@ class Matching(Query):
         return " AND ".join([*conditions, "site NOT IN $silent::VARCHAR[]"])
 
     def values(self) -> dict[str, Any]:
-        values: dict[str, Any] = {name: _listed(getattr(self, name)) for name in (*LABELS, "site", "filesystem")}
+        values: dict[str, Any] = {name: _split_values(getattr(self, name)) for name in (*LABELS, "site", "filesystem")}
         for n, (first, last) in enumerate(_run_ranges(self.run)):
             values |= {f"from_{n}": first, f"to_{n}": last}
         if self.collection:
-            wanted = sorted({names.logical(name) for name in self.collection})
+            wanted = sorted({logical_name(name) for name in self.collection})
             # As one text: DuckDB takes a second to bind a list of ten thousand.
             listed = "\n".join(name for name in wanted if "\n" not in name)
             values |= {"names": listed, "first_name": wanted[0], "last_name": wanted[-1]}
-        holders = [_literal(site) for site in values["site"] if site and "," not in site]
+        holders = [_escape_regex(site) for site in values["site"] if site and "," not in site]
         return values | {
-            "pattern": "(?i)" + "|".join(".*".join(map(_literal, text.split("*"))) for text in self.q),
+            "pattern": "(?i)" + "|".join(".*".join(map(_escape_regex, text.split("*"))) for text in self.q),
             "holder": f"(?i)(^|,)({'|'.join(holders) or ','})(,|$)",
             "copies": [int(count) for count in self.copies],
         }
 
 
-def _literal(text: str) -> str:
+def _escape_regex(text: str) -> str:
     """For DuckDB's regular expressions, which refuse the escaped blank that `re.escape` writes."""
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", text)
 
 
-def _listed(values: Names) -> list[str]:
+def _split_values(values: Names) -> list[str]:
     """A value with commas is a list, or else a name that has them."""
     return sorted({part.strip().lower() for value in values for part in (value, *value.split(","))})
 

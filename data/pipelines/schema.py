@@ -1,6 +1,7 @@
-"""The tables that hold pipeline runs."""
+"""The tables that hold pipeline runs, and the encoding of a run's state."""
 
 from collections.abc import Sequence
+from typing import Literal, get_args
 
 from ..store import Snapshot, db
 from ..topology.sites import UNKNOWN
@@ -64,3 +65,45 @@ def scan(table: str, parameter: str, paths: Sequence[str]) -> str:
         return db.parquet(parameter)
     columns = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in COLUMNS[table].items())
     return f"(SELECT {columns} WHERE false)"
+
+
+Status = Literal["PENDING", "STARTED", "RUNNING", "SUSPENDED", "SUCCEEDED", "REJECTED", "KILLED", "FAILED"]
+STATUSES: tuple[Status, ...] = get_args(Status)
+EXECUTING, FINAL = STATUSES[:4], STATUSES[4:]
+
+# How much a final state counts. Open ones count 1 to 3: a run can be suspended and go on, but not start again.
+UNDATED, INFERRED, STATED, RECORDED = 4, 5, 6, 7
+
+_SYNONYMS = {
+    "PENDING": ("queued", "scheduled", "provisioning", "waiting"),
+    "STARTED": ("starting",),
+    "RUNNING": ("stopping", "resuming", "executing", "inprogress", "upforretry"),
+    "SUSPENDED": ("paused",),
+    "SUCCEEDED": ("completed", "complete", "success", "successful", "ok"),
+    "REJECTED": (),
+    "KILLED": ("stopped", "cancelled", "canceled", "aborted"),
+    "FAILED": ("failure", "error", "crashed", "upstreamfailed"),
+}
+_STATUS_LIST = f"{list(STATUSES)}"
+
+
+def parse_status(text: str) -> str:
+    """SQL for the status that a scheduler's word stands for, or NULL."""
+    cases = " ".join(
+        f"WHEN '{word}' THEN '{status}'" for status, words in _SYNONYMS.items() for word in (status.lower(), *words)
+    )
+    return f"CASE translate(lower({text}), ' _-', '') {cases} END"
+
+
+def is_final(status: str) -> str:
+    return f"{status} IN {FINAL}"
+
+
+def encode_state(status: str, time: str, weight: str | int) -> str:
+    place = f"list_position({_STATUS_LIST}, {status})"
+    level = f"CASE WHEN {is_final(status)} THEN {weight} ELSE least({place}, 3) END"
+    return f"(({level})::BIGINT << 52) + (epoch_ms({time}) << 3) + {place} - 1"
+
+
+STATE_STATUS = f"{_STATUS_LIST}[(state & 7) + 1]"
+STATE_END = f"CASE WHEN state >> 52 > {UNDATED} THEN epoch_ms((state & ((1::BIGINT << 52) - 1)) >> 3) END"

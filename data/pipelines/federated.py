@@ -1,6 +1,6 @@
-"""Runs of which several members of a federation each hold a piece.
+"""Answers a federation's queries when several members each hold a piece of the same run.
 
-The members leave those runs out. Their pieces are merged as one store would merge them, into a small store that
+The members leave those runs out. Their pieces are merged as one store would merge them, into a temporary store that
 answers as one more member.
 """
 
@@ -24,9 +24,10 @@ from ..query.result import Result
 from ..query.source import LocalSource
 from ..store import Snapshot, Store, db
 from ..store.reader import Reader
-from . import latest, merging, partitions
-from .layout import FRAGMENTS, LATEST, OPEN, RUN_COLUMNS, RUNS, UNPLACED, partition_paths, scan
-from .selection import Keys, RunSelection, among, key_of
+from . import merging, partitions
+from .partitions import update_latest
+from .runs import KeyList, RunFilter, format_key, is_among
+from .schema import FRAGMENTS, LATEST, OPEN, RUN_COLUMNS, RUNS, UNPLACED, partition_paths, scan
 
 MAX_RUNS = 20_000
 TOO_MANY = (
@@ -41,11 +42,11 @@ _SHARED = f"""
     SELECT list(DISTINCT pipeline ORDER BY pipeline), min(greatest(a.start, b.start)), max(least(a."end", b."end"))
     FROM holders AS a JOIN holders AS b USING (pipeline) WHERE a.store < b.store AND {_ALIKE}"""
 # The other piece of an unfinished run may be of any age.
-_DOUBTFUL = f"""
-    SELECT {key_of("id")} FROM keys GROUP BY id HAVING count(*) > 1 OR bool_or(unfinished)
+_MAYBE_SPLIT = f"""
+    SELECT {format_key("id")} FROM keys GROUP BY id HAVING count(*) > 1 OR bool_or(unfinished)
     ORDER BY id LIMIT {MAX_RUNS + 1}"""
 _JOINED = f"""
-    SELECT {RUN_COLUMNS} FROM ({merging.described("pieces")}) JOIN (
+    SELECT {RUN_COLUMNS} FROM ({merging.merge_sql("pieces")}) JOIN (
         SELECT id, arg_min(instance, (own_instance IS NULL, instance IN {UNPLACED}, instance)) AS instance
         FROM pieces GROUP BY id HAVING count(*) > 1
     ) USING (id) ORDER BY id"""
@@ -60,7 +61,7 @@ class _Unmerged(Query):
         return partials
 
 
-class Holder(BaseModel):
+class RunHolder(BaseModel):
     store: str = Field(description="The id of a store.")
     project: str
     instance: str
@@ -73,7 +74,7 @@ class RunHolders(_Unmerged):
     """For a federation: the pipelines of which each store has runs. The window is ignored."""
 
     resource = "run_holders"
-    Row = Holder
+    Row = RunHolder
 
     def read(self, reader: Reader, window: Window) -> Result:
         snapshot, span = reader.snapshot, reader.snapshot.span(RUNS)
@@ -111,7 +112,7 @@ class RunKeys(_Unmerged):
         )
 
 
-class Piece(BaseModel):
+class RunPiece(BaseModel):
     """Also has the other columns that a store keeps."""
 
     model_config = ConfigDict(extra="allow")
@@ -124,13 +125,13 @@ class RunPieces(_Unmerged):
     """For a federation: all that each store knows of these runs. The window is ignored."""
 
     resource = "run_pieces"
-    Row = Piece
+    Row = RunPiece
 
-    keys: Keys = ""
+    keys: KeyList = ""
 
     def read(self, reader: Reader, window: Window) -> Result:
         paths = reader.snapshot.paths(RUNS) + reader.snapshot.paths(FRAGMENTS) if self.keys else []
-        sql = f"SELECT {RUN_COLUMNS} FROM {scan(RUNS, 'paths', paths)} WHERE {among('id', 'keys')}"
+        sql = f"SELECT {RUN_COLUMNS} FROM {scan(RUNS, 'paths', paths)} WHERE {is_among('id', 'keys')}"
         return Result(window, reader.table(sql, paths=paths, keys=self.keys))
 
 
@@ -138,8 +139,8 @@ def _unfinished(snapshot: Snapshot) -> list[str]:
     return partition_paths(snapshot, RUNS, OPEN) + snapshot.paths(FRAGMENTS)
 
 
-def read(query: RunSelection, window: Window, ask: Ask) -> Result:
-    keys = _doubtful(window, ask)
+def read(query: RunFilter, window: Window, ask: Ask) -> Result:
+    keys = _find_split_runs(window, ask)
     if len(keys) > MAX_RUNS:
         return noting(ask(query, window), [TOO_MANY])
     runs = keys and db.table(_JOINED, pieces=ask(RunPieces(keys=",".join(keys)), window).rows)
@@ -151,7 +152,7 @@ def read(query: RunSelection, window: Window, ask: Ask) -> Result:
     return query.merge(replace(rest, rows=rows))
 
 
-def _doubtful(window: Window, ask: Ask) -> list[str]:
+def _find_split_runs(window: Window, ask: Ask) -> list[str]:
     """The keys of the runs that may be in pieces. Usually members share no pipeline, and one question shows that."""
     [(pipelines, start, end)] = db.rows(_SHARED, holders=ask(RunHolders(), window).rows)
     if not pipelines:
@@ -160,18 +161,18 @@ def _doubtful(window: Window, ask: Ask) -> list[str]:
     near = window.clip(Window(start, end)) if start else window
     start = DAY.floor(near.start) - DAY.width
     keys = ask(RunKeys(pipeline=tuple(pipelines)), Window(start, max(start, DAY.ceil(near.end) + DAY.width)))
-    return [key for (key,) in db.rows(_DOUBTFUL, keys=keys.rows)]
+    return [key for (key,) in db.rows(_MAYBE_SPLIT, keys=keys.rows)]
 
 
-class _Joined:
+class _MergedRuns:
     """A store of these runs, which is deleted when the object goes."""
 
     def __init__(self, runs: pa.Table) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="gridboard-runs-")
         store, nothing = Store(Path(self._folder.name)), runs.slice(0, 0)
         with store.transaction() as transaction, store.scratch() as scratch:
-            partitions.exchange(transaction, nothing, runs, scratch)
-            latest.update(transaction, nothing, runs)
+            partitions.replace_runs(transaction, nothing, runs, scratch)
+            update_latest(transaction, nothing, runs)
         self.source = LocalSource(store)
         self.keys = ",".join(f"{id:016x}" for id in runs["id"].to_pylist())
 
@@ -181,5 +182,5 @@ class _Joined:
     key=lambda runs: db.rows("SELECT sum(hash(runs)) FROM runs", runs=runs)[0],
     condition=threading.Condition(),
 )
-def _store_of(runs: pa.Table) -> _Joined:
-    return _Joined(runs)
+def _store_of(runs: pa.Table) -> _MergedRuns:
+    return _MergedRuns(runs)

@@ -8,17 +8,16 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
-from ...core.errors import InputError
-from ...core.parsing import MAX_COUNT
-from ...replicas.tables import COLLECTIONS, IMPORTED, REPLICAS
-from ...replicas.updates import updating
-from ...store import Transaction, db
-from ...store.staged import Outcome, Staged, Target
-from ...topology.sites import topology
-from .. import labels
-from ..documents import OPENING, read_json
-from ..feed import FileFeed
-from .loading import STAGED, blanks, load, verdict
+from ..core.errors import InputError
+from ..core.parsing import MAX_COUNT
+from ..replicas.catalogue import COLLECTIONS, IMPORTED, REPLICAS, updating
+from ..store import Transaction, db
+from ..store.staged import Outcome, Staged, Target
+from ..topology.sites import topology
+from . import labels
+from .documents import OPENING, read_json
+from .feed import FileFeed
+from .replica_tables import STAGED, blanks, load, verdict
 
 _OPENING = re.compile(OPENING + rb'(\{\s*"[^"]*"\s*:\s*){2}\{\s*"(nevts_total"|files"\s*:\s*\[)')
 _TEXTS = ("text", "stream", "tag", "pfn")
