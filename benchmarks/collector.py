@@ -22,7 +22,8 @@ import psutil
 
 from benchmarks.harness import Timing, report, report_timing, serving
 from data import simulation
-from data.ingest.load import loading
+from data.ingest.load import Options, loading
+from data.registry import FEEDS
 from data.store import Store
 from tests.support.activemq import ActiveMQ, until
 from tests.support.programs import GRIDBOARD
@@ -38,7 +39,7 @@ FLOOD = timedelta(hours=4)  # of the grid's messages, sent as fast as the broker
 
 def prepare(folder):
     if not (folder / "ready").exists():
-        with loading(Store(folder / "day")) as load:
+        with loading(Store(folder / "day"), Options(FEEDS)) as load:
             load.messages("simulation", simulation.messages(GRID, DAY, LAST_MINUTES))
         (folder / "ready").touch()
 

@@ -28,8 +28,8 @@ from callbacks import SCREENS
 from data import simulation
 from data.core import clock
 from data.core.clock import DAY, HOUR, TEN_MINUTES, Window, iso
-from data.ingest.load import load_files, loading
-from data.registry import RESOURCES
+from data.ingest.load import Options, load_files, loading
+from data.registry import FEEDS, RESOURCES
 from data.simulation import pipelines, replicas, storage
 from data.simulation.files import WRITERS
 from data.simulation.network import site_names
@@ -83,8 +83,8 @@ def fill(store: Store, size: Size) -> None:
             for kind in ("topology", "daily"):
                 with (scratch / kind).open("wb") as file:
                     list(WRITERS[kind](network, Window(week.start - 365 * DAY.width, week.start), file))
-                load_files(store, [scratch / kind])
-        with loading(store) as load:
+                load_files(store, [scratch / kind], Options(FEEDS))
+        with loading(store, Options(FEEDS)) as load:
             if "fts" not in known:
                 load.messages("simulation", simulation.messages(network, week.start, end))
             if "xrootd" not in known:

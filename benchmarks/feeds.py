@@ -16,10 +16,10 @@ from callbacks import storage_detail
 from components.page import View
 from data import simulation
 from data.core.clock import HOUR, TEN_MINUTES, Window
-from data.feeds import FEEDS
 from data.feeds.feed import Feed
 from data.ingest.load import Options, load_files, loading
 from data.query.source import LocalSource
+from data.registry import FEEDS
 from data.simulation import storage
 from data.simulation.demo import storage as demo
 from data.simulation.storage import Traffic
@@ -89,7 +89,7 @@ def demo_share(folder: Path) -> None:
     store, times = Store(folder), iter(START + timedelta(minutes=2 * step) for step in range(100))
 
     def feed(end: datetime, length: timedelta) -> None:
-        with loading(store) as load:
+        with loading(store, Options(FEEDS)) as load:
             demo.feed(load, store.snapshot(), Window(end - length, end))
 
     report_timing("The demo's first 9 hours", time_calls(lambda: feed(START, timedelta(hours=9)), 1, warm_up=0))

@@ -16,8 +16,9 @@ from benchmarks.harness import report
 from data import simulation
 from data.admin.damage import damaged
 from data.core.clock import DAY, Window
-from data.ingest.load import loading
+from data.ingest.load import Options, loading
 from data.query.source import LocalSource
+from data.registry import FEEDS
 from data.store import Store
 from data.transfers.read.errors import ErrorTrends
 from data.transfers.read.transfers import Transfers
@@ -43,7 +44,7 @@ Totals = tuple[int, int, int]  # attempts, failures and bytes
 
 
 def write(root: Path, window: Window) -> None:
-    with loading(Store(root)) as load:
+    with loading(Store(root), Options(FEEDS)) as load:
         load.messages("batch", simulation.messages(GRID, window.start, window.end))
 
 

@@ -13,7 +13,8 @@ from benchmarks import grid
 from benchmarks.harness import report, report_timing, run_gridboard, serving, time_calls, time_get
 from data import simulation
 from data.core.clock import DAY, HOUR, Window, iso
-from data.ingest.load import loading
+from data.ingest.load import Options, loading
+from data.registry import FEEDS
 from data.simulation import Grid
 from data.store import Store
 
@@ -84,7 +85,7 @@ def commit(shape: Shape, store: Path) -> None:
     texts = [list(simulation.messages(shape.grid, END + n * step, END + (n + 1) * step)) for n in range(4)]
 
     def call() -> None:
-        with loading(Store(store)) as load:
+        with loading(Store(store), Options(FEEDS)) as load:
             load.messages("batch", texts.pop(0))
 
     first, *others = time_calls(call, len(texts), warm_up=0).samples

@@ -41,6 +41,7 @@ def collect(
     stop = _stop_signal()  # before the slow imports, so that an early SIGTERM is clean too
     from data.collector import collector
     from data.core.settings import load_settings
+    from data.registry import FEEDS, source_jobs
 
     labels = _given(vo=vo, instance=instance)
     login = _given(user=user, password_file=password_file, ca=ca, certificate=certificate, key=key)
@@ -55,7 +56,7 @@ def collect(
         raise GridboardError("--vo and --instance go with a source given here. In gridboard.toml each has its own.")
     settings = load_settings(store=store, collect=sources if any(sources.values()) else None)
     _log_to_stderr()
-    if not collector.collect(settings, open_store(store, must_exist=False), stop):
+    if not collector.collect(settings, open_store(store, must_exist=False), FEEDS, source_jobs, stop):
         logging.getLogger("gridboard").warning("Left a job unfinished. Its work will be done at the next start.")
         os._exit(0)  # the interpreter would wait for that job's threads
 

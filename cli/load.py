@@ -38,9 +38,11 @@ def ingest(
     Creates the store if need be. Loading something again is harmless. Exits with 1 if anything was set
     aside as unreadable; the rest is loaded.
     """
+    from data.registry import FEEDS
+
     if dry_run and scheduler:
         raise GridboardError("A dry run is made on this machine: leave out --scheduler.")
-    _load(paths, store, dry_run, scheduler, vo=vo, instance=instance, date_order=dates and dates.value)
+    _load(paths, store, dry_run, scheduler, feeds=FEEDS, vo=vo, instance=instance, date_order=dates and dates.value)
 
 
 def topology(
@@ -49,13 +51,14 @@ def topology(
     dry_run: DryRun = False,
 ) -> None:
     """Load sites and their hosts. All history is relabelled at once."""
-    from data.feeds import TOPOLOGY_FEEDS
+    from data.registry import TOPOLOGY_FEEDS
 
     _load(files, store, dry_run, feeds=TOPOLOGY_FEEDS)
 
 
 def rebuild(store: StoreOption = None, scheduler: Scheduler = None) -> None:
     """Recompute all rollups from the stored records. Those of pruned days are kept."""
+    from data.ingest.derived import update_derived
     from data.pipelines import partitions
     from data.store.workers import Workers
     from data.transfers.write import rollups
@@ -70,6 +73,7 @@ def rebuild(store: StoreOption = None, scheduler: Scheduler = None) -> None:
         with target.transaction(workers) as transaction:
             rollups.rebuild(transaction)
             partitions.rebuild(transaction)
+            update_derived(transaction, target.snapshot(), None)
     print("Rebuilt all rollups.")
 
 

@@ -97,12 +97,13 @@ def aside(
     from data.core.settings.collect import Rules
     from data.ingest.rejects import Reasons
     from data.query.source import LocalSource
+    from data.registry import FEEDS
 
     opened = open_store(store)
     if retry:
         sources = load_settings(store=store).collect.sources()
         with progress(doing="Reading them again"):
-            loaded, left = again.retry(opened, sources, Rules(vo=vo, instance=instance), reason, file)
+            loaded, left = again.retry(opened, FEEDS, sources, Rules(vo=vo, instance=instance), reason, file)
         print(f"{loaded:,} could be read now, and {left:,} still cannot.")
     if discard:
         print(f"Discarded {again.discard(opened, reason, file):,}.")

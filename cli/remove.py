@@ -31,16 +31,19 @@ def loads(store: StoreOption = None, limit: Annotated[int, typer.Option(min=1, h
 def withdraw(
     load: Annotated[str, typer.Argument(metavar="ID", help="As `gridboard loads` lists it.")], store: StoreOption = None
 ) -> None:
-    """Take the transfers of one load out again. What another load delivered too stays."""
+    """Take one load out again. What another load delivered too stays."""
     from data.ingest import history
+    from data.registry import FEEDS
     from data.store.workers import Workers
     from data.transfers.write import frozen
 
     target = open_store(store)
     with progress() as advance:
-        entry, result = history.withdraw(target, load, Workers(advance))
+        entry, result = history.withdraw(target, load, FEEDS, Workers(advance))
     if entry.lasting:
-        print(f"Note: only transfers can be withdrawn. This load's {', '.join(entry.lasting)} records stay.")
+        print(f"Note: this load's {', '.join(entry.lasting)} records stay: they were stored without their load's id.")
+    for note in result.notes:
+        print(plain(f"Note: {note}"))
     if runs := frozen.runs(target.snapshot()):
         print(f"Note: records that touch a pruned day (before {runs[-1].end:%Y-%m-%d}) stay in the figures.")
     print(

@@ -60,7 +60,7 @@ def demo(
     listener, root = _listen(settings), claim(settings.demo_store.expanduser()).root
     # The feeder ends when this pipe closes, so it cannot outlive a server that was killed.
     _feeder = subprocess.Popen(
-        [sys.executable, "-m", "data.simulation.demo.feeder", str(root)],
+        [sys.executable, "-m", "cli.feeder", str(root)],
         stdin=subprocess.PIPE,
         cwd=Path(__file__).parent.parent,
         start_new_session=True,

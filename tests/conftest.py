@@ -10,10 +10,10 @@ from playwright.sync_api import expect, sync_playwright
 from werkzeug.serving import make_server
 
 from app import create_app
-from data.ingest.load import Options, load_files, loading
 from data.query.source import LocalSource
 from data.registry import RESOURCES
 from data.store import Store
+from tests.support.loading import load_files, loading
 from tests.support.messages import json_lines
 from tests.support.programs import program
 
@@ -44,7 +44,7 @@ def load(store):
     """Loads messages as one batch, and returns the report."""
 
     def load(messages, **options):
-        with loading(store, Options(**options)) as running:
+        with loading(store, **options) as running:
             running.messages("test", [json_lines(messages)])
         return running.report
 
@@ -57,7 +57,7 @@ def ingest(store, tmp_path):
 
     def ingest(content, name="input", **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return load_files(store, [tmp_path / name], Options(**options))
+        return load_files(store, [tmp_path / name], **options)
 
     return ingest
 

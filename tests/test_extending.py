@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 import callbacks
 from app import create_app
-from data.feeds import FEEDS
+from data.registry import FEEDS
 from tests.support.messages import message
 from tests.support.programs import ROOT
 

@@ -11,8 +11,7 @@ import pyarrow as pa
 from ..collector.rules import options
 from ..core import clock
 from ..core.settings.collect import Folder, Rules
-from ..feeds import FEEDS
-from ..feeds.feed import MessageFeed
+from ..feeds.feed import Feed, MessageFeed
 from ..ingest import framing, rejects
 from ..ingest.load import loading
 from ..ingest.parsing import parse
@@ -23,7 +22,7 @@ _Record = dict[str, Any]
 
 
 def retry(
-    store: Store, sources: Sequence[Rules], otherwise: Rules, reason: str = "", file: str = ""
+    store: Store, feeds: Sequence[Feed], sources: Sequence[Rules], otherwise: Rules, reason: str = "", file: str = ""
 ) -> tuple[int, int]:
     """Loads those that can now be read, each by the rules of its source. Returns how many did, and did not.
 
@@ -42,8 +41,8 @@ def retry(
             by_source[next((n for n, s in enumerate(sources) if _gave(s, record["file"])), -1)].append(record)
         for number, records in by_source.items():
             rules = [*sources, otherwise][number]
-            if readable := _readable(records, rules):
-                refused += _load(store, readable, rules)
+            if readable := _readable(records, feeds, rules):
+                refused += _load(store, feeds, readable, rules)
                 taken += [record["digest"] for record in readable]
     if taken:
         _delete(store, "digest IN (FROM taken)", taken=pa.table({"digest": pa.array(taken, pa.uint64())}))
@@ -58,7 +57,7 @@ def _gave(source: Rules, file: str) -> bool:
     return Path(file).is_relative_to(source.path) if isinstance(source, Folder) else file == source.title
 
 
-def _readable(records: list[_Record], rules: Rules) -> list[_Record]:
+def _readable(records: list[_Record], feeds: Sequence[Feed], rules: Rules) -> list[_Record]:
     """Rows of tables and whole files never are: their cure is to load the corrected file."""
     # A rejected record comes back with its file, so that holds its place.
     filled = {str(place): record for place, record in enumerate(records) if record["text"].strip("[]}, \t\r\n")}
@@ -66,20 +65,20 @@ def _readable(records: list[_Record], rules: Rules) -> list[_Record]:
         return []
     rows = [{"line": 1, "text": record["text"], "file": place, "source": 0} for place, record in filled.items()]
     schema = framing.SCHEMA.append(pa.field("file", pa.string())).append(pa.field("source", pa.int32()))
-    feeds = [feed for feed in FEEDS if isinstance(feed, MessageFeed)]
+    message_feeds = [feed for feed in feeds if isinstance(feed, MessageFeed)]
     values = {"vo": rules.vo, "instance": rules.instance, "now": clock.now()}
-    results = parse(pa.Table.from_pylist(rows, schema), feeds, values, framing.Framer())
+    results = parse(pa.Table.from_pylist(rows, schema), message_feeds, values, framing.Framer())
     rejected = {record["file"] for parsed in results for record in parsed.rejected}
     return [record for place, record in filled.items() if place not in rejected]
 
 
-def _load(store: Store, records: list[_Record], rules: Rules) -> int:
+def _load(store: Store, feeds: Sequence[Feed], records: list[_Record], rules: Rules) -> int:
     """Returns how many the store itself refuses, as for a pruned day. Under a new name, those are kept afresh."""
     by_file: dict[str, list[_Record]] = defaultdict(list)
     now = clock.iso(clock.now())
     for record in records:
         by_file[record["file"]].append({"line": len(by_file[record["file"]]) + 1, "text": record["text"]})
-    with loading(store, options(rules)) as load:
+    with loading(store, options(rules, feeds)) as load:
         for file, rows in by_file.items():
             load.records(f"{file} (retried {now})", pa.Table.from_pylist(rows, framing.SCHEMA))
     return load.report.total("set_aside")

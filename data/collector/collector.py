@@ -2,38 +2,34 @@
 
 import threading
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 
 from ..core.errors import GridboardError
 from ..core.settings import Settings
+from ..feeds.feed import Feed
 from ..store import Store
 from ..transfers.write.pruning import prune
-from . import brokers, dirqs, downloads, folders, inserter, status
-from .jobs import Job, log, plain, repeating
-from .pollers import polling
+from . import inserter, status
+from .jobs import Job, log, repeating
 from .spool import Spool
 
 _STOP_SECONDS = 20  # for the sources, and again for the inserter
 
 
-def jobs(settings: Settings, store: Store, spool: Spool) -> list[Job]:
-    """`plain(name, function)` makes a job of any function that runs until its event is set."""
-    collect = settings.collect
-    return [
-        *(brokers.job(broker, spool) for broker in collect.brokers),
-        *(dirqs.job(dirq, spool) for dirq in collect.dirqs),
-        *(folders.job(folder, store) for folder in collect.folders),
-        *(downloads.job(download, store) for download in collect.downloads),
-        *(plain(f"pipelines {n}", run) for n, run in enumerate(polling.jobs(settings.pipelines, store), 1)),
-        *([_pruner(store, timedelta(days=collect.keep_raw_days))] if collect.keep_raw_days else []),
-    ]
-
-
-def collect(settings: Settings, store: Store, stop: threading.Event) -> bool:
+def collect(
+    settings: Settings,
+    store: Store,
+    feeds: Sequence[Feed],
+    make_jobs: Callable[[Settings, Store, Spool], list[Job]],
+    stop: threading.Event,
+) -> bool:
     """Returns whether every job ended in time. Nothing is lost if one did not."""
     spool = Spool(store.root, settings.collect.min_free_gb)
-    sources = jobs(settings, store, spool)
+    sources = make_jobs(settings, store, spool)
+    if days := settings.collect.keep_raw_days:
+        sources.append(_pruner(store, timedelta(days=days)))
     if not sources:
         raise GridboardError(
             "Nothing to collect. Add --broker stomp://HOST:PORT --queue /queue/NAME, "
@@ -43,7 +39,7 @@ def collect(settings: Settings, store: Store, stop: threading.Event) -> bool:
         with store.transaction():
             log.info("Created the store %s", store.root)
     spool.create()
-    loader, sources_ended = inserter.job(store, spool, settings.collect.load_seconds), threading.Event()
+    loader, sources_ended = inserter.job(store, spool, feeds, settings.collect.load_seconds), threading.Event()
     loader.start(sources_ended)
     for job in sources:
         job.start(stop)

@@ -1,13 +1,15 @@
 """Refreshing topology and downtimes from URLs."""
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import httpx
 
 from ..core.errors import InputError
 from ..core.settings.collect import Download
-from ..ingest.load import loading
+from ..feeds.feed import Feed
+from ..ingest.load import Options, loading
 from ..store import Store
 from . import credentials
 from .jobs import Job, repeating
@@ -15,7 +17,7 @@ from .jobs import Job, repeating
 LARGEST_BYTES = 200_000_000
 
 
-def job(source: Download, store: Store) -> Job:
+def job(source: Download, store: Store, feeds: Sequence[Feed]) -> Job:
     credentials.tls_context(source)
     loaded = ""
 
@@ -26,7 +28,7 @@ def job(source: Download, store: Store) -> Job:
             if digest == loaded:
                 job.works("unchanged")
                 return
-            with loading(store) as load:
+            with loading(store, Options(feeds)) as load:
                 load.file(scratch / "download", source.title)
         if load.report.examples and not load.report.total("loaded") + load.report.total("repeated"):
             raise InputError(f"Nothing in the reply could be loaded: {load.report.examples[0]['reason']}")

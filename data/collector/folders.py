@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from ..core.errors import InputError, StoreError
 from ..core.settings.collect import Folder
+from ..feeds.feed import Feed
 from ..ingest.load import load_files
 from ..ingest.streams import find_files
 from ..store import Store
@@ -22,18 +24,18 @@ _POLL_SECONDS = 1
 _MAX_FILES = 500
 
 
-def job(source: Folder, store: Store) -> Job:
+def job(source: Folder, store: Store, feeds: Sequence[Feed]) -> Job:
     if not source.path.is_dir():
         raise InputError(f"{source.path}: no such drop folder.")
     if source.path.resolve().is_relative_to(store.root) or store.root.is_relative_to(source.path.resolve()):
         raise InputError(f"{source.path}: a drop folder and the store must not be inside one another.")
-    watcher = Watcher(source, store)
+    watcher = Watcher(source, store, feeds)
     return repeating(source.title, _POLL_SECONDS, lambda job: job.works("watching", watcher.look()))
 
 
 class Watcher:
-    def __init__(self, source: Folder, store: Store) -> None:
-        self._source, self._store = source, store
+    def __init__(self, source: Folder, store: Store, feeds: Sequence[Feed]) -> None:
+        self._source, self._store, self._feeds = source, store, feeds
         self._seen: dict[Path, tuple[object, float]] = {}  # each file's state, and since when it has had it
 
     def look(self) -> int:
@@ -58,7 +60,7 @@ class Watcher:
 
     def _load(self, files: list[Path]) -> None:
         try:
-            report = load_files(self._store, files, options(self._source))
+            report = load_files(self._store, files, options(self._source, self._feeds))
         except (StoreError, OSError, MemoryError):
             raise
         except Exception:

@@ -4,6 +4,7 @@ import tempfile
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from filelock import Timeout
 
 from ..core.errors import StoreError
 from ..core.settings.collect import Rules
+from ..feeds.feed import Feed
 from ..ingest import framing
 from ..ingest.load import loading
 from ..ingest.report import UNRECOGNISED, Report
@@ -26,11 +28,11 @@ _PARSE_ROWS = 8000
 _quiet_until: dict[str, float] = {}
 
 
-def job(store: Store, spool: Spool, seconds: float) -> Job:
+def job(store: Store, spool: Spool, feeds: Sequence[Feed], seconds: float) -> Job:
     def run(job: Job, stop: threading.Event) -> None:
         while True:
             is_last, began = stop.is_set(), time.monotonic()
-            count, is_behind = insert(store, spool)
+            count, is_behind = insert(store, spool, feeds)
             job.works("catching up" if is_behind else "up to date", count)
             if is_last:
                 return
@@ -40,16 +42,16 @@ def job(store: Store, spool: Spool, seconds: float) -> Job:
     return Job("inserter", run)
 
 
-def insert(store: Store, spool: Spool) -> tuple[int, bool]:
+def insert(store: Store, spool: Spool, feeds: Sequence[Feed]) -> tuple[int, bool]:
     """Loads the oldest batches. Returns how many messages they had, and whether more were waiting."""
     try:
         with spool.turn():
-            return _insert(store, spool)
+            return _insert(store, spool, feeds)
     except Timeout:
         return 0, False  # another collector is loading, our batches too
 
 
-def _insert(store: Store, spool: Spool) -> tuple[int, bool]:
+def _insert(store: Store, spool: Spool, feeds: Sequence[Feed]) -> tuple[int, bool]:
     spool.delete_abandoned()
     batches: dict[bytes, dict[Path, pa.Table]] = defaultdict(dict)
     size = count = 0
@@ -64,12 +66,12 @@ def _insert(store: Store, spool: Spool) -> tuple[int, bool]:
     for text, tables in batches.items():
         rules, messages = Rules.model_validate_json(text), pa.concat_tables(tables.values())
         try:
-            report = _load(store, rules, messages)
+            report = _load(store, feeds, rules, messages)
         except (StoreError, OSError, MemoryError):
             raise
         except Exception:
             log.exception("%s: a batch failed to load; looking for the message at fault", rules.name)
-            report = _load(store, rules, _with_poison_marked(rules, messages))
+            report = _load(store, feeds, rules, _with_poison_marked(feeds, rules, messages))
         log_set_aside(rules.name, report)
         count += messages.num_rows
         for path in tables:
@@ -77,7 +79,7 @@ def _insert(store: Store, spool: Spool) -> tuple[int, bool]:
     return count, size > _ROUND_BYTES
 
 
-def _load(store: Store, rules: Rules, messages: pa.Table) -> Report:
+def _load(store: Store, feeds: Sequence[Feed], rules: Rules, messages: pa.Table) -> Report:
     """Each message is line 1 of its source, so a bad one that is delivered again is set aside once."""
     place = {"file": rules.name, "line": 1}
     problems = messages.filter(messages["problem"].is_valid()).to_pylist()
@@ -85,7 +87,7 @@ def _load(store: Store, rules: Rules, messages: pa.Table) -> Report:
     is_bundle = _is_bundle(texts)
     bundles = texts.filter(is_bundle).to_pylist()
     texts = texts.filter(pc.invert(is_bundle)) if bundles else texts
-    with loading(store, options(rules)) as load:
+    with loading(store, options(rules, feeds)) as load:
         load.reject(UNRECOGNISED, [place | {"reason": row["problem"], "text": row["text"]} for row in problems])
         for first in range(0, len(texts), _PARSE_ROWS):
             some = texts.slice(first, _PARSE_ROWS)
@@ -101,11 +103,11 @@ def _is_bundle(texts: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.or_(has_lines, pc.greater(pc.binary_length(texts), framing.LONGEST_RECORD))
 
 
-def _with_poison_marked(rules: Rules, messages: pa.Table) -> pa.Table:
+def _with_poison_marked(feeds: Sequence[Feed], rules: Rules, messages: pa.Table) -> pa.Table:
     """Finds, by halving, the messages that break even an empty store. If none does, the store is at fault."""
     try:
         with tempfile.TemporaryDirectory() as folder:
-            _load(Store(Path(folder)), rules, messages)
+            _load(Store(Path(folder)), feeds, rules, messages)
         return messages
     except (StoreError, OSError, MemoryError):
         raise
@@ -114,7 +116,7 @@ def _with_poison_marked(rules: Rules, messages: pa.Table) -> pa.Table:
             problem = f"broke the loader ({type(error).__name__}), which is a fault in Gridboard: please report it"
             return messages.set_column(1, "problem", pa.array([problem]))
     half = messages.num_rows // 2
-    return pa.concat_tables(_with_poison_marked(rules, part) for part in (messages[:half], messages[half:]))
+    return pa.concat_tables(_with_poison_marked(feeds, rules, part) for part in (messages[:half], messages[half:]))
 
 
 def log_set_aside(source: str, report: Report) -> None:

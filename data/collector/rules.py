@@ -1,21 +1,23 @@
 """A source's filters and labels, as the options of a load."""
 
 import re
+from collections.abc import Sequence
 from functools import partial, reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..core.settings.collect import Rules
+from ..feeds.feed import Feed
 from ..ingest.load import Options
 
 _SOURCE, _DESTINATION = ("src_host", "src_endpoint"), ("dst_host", "dst_endpoint")
 _COLUMNS = {"src_host": _SOURCE, "dst_host": _DESTINATION, "host": _SOURCE + _DESTINATION}
 
 
-def options(rules: Rules) -> Options:
+def options(rules: Rules, feeds: Sequence[Feed]) -> Options:
     keep = partial(_kept, rules) if rules.only or rules.never else None
-    return Options(vo=rules.vo, instance=rules.instance, keep=keep)
+    return Options(feeds, vo=rules.vo, instance=rules.instance, keep=keep)
 
 
 def _kept(rules: Rules, rows: pa.Table) -> pa.Table:

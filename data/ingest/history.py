@@ -11,9 +11,12 @@ import pyarrow as pa
 
 from ..core import clock
 from ..core.errors import GridboardError
+from ..feeds.feed import Feed
 from ..store import Snapshot, Store, Transaction, db, loads
+from ..store.staged import Withdrawn
 from ..store.workers import Workers
 from ..transfers.write import withdrawal
+from .derived import update_derived
 from .report import Report
 
 TABLE = "loads"
@@ -74,14 +77,20 @@ def note(transaction: Transaction, entry: Entry, step: Report, lasting: list[str
     _save(transaction, entry)
 
 
-def withdraw(store: Store, id: str, workers: Workers | None = None) -> tuple[Entry, withdrawal.Withdrawn]:
+def withdraw(store: Store, id: str, feeds: Sequence[Feed], workers: Workers | None = None) -> tuple[Entry, Withdrawn]:
     with store.transaction(workers) as transaction:
         entry = next(iter(entries(transaction, id)), None)
         if entry is None:
             raise GridboardError(f"There is no load {id!r}. `gridboard loads` lists them.")
         if entry.withdrawn:
             raise GridboardError(f"The load {id} has already been withdrawn.")
-        result = withdrawal.withdraw(transaction, id)
+        result, touched = Withdrawn(), []
+        for hook, subject in {feed.target.withdraw: feed.target.subject for feed in feeds}.items():
+            withdrawn = hook(transaction, id) if hook else Withdrawn()
+            result.add(withdrawn)
+            if subject == "transfers":
+                touched += withdrawn.touched
+        update_derived(transaction, store.snapshot(), touched)
         _save(transaction, replace(entry, withdrawn=True))
         if entry.simulated and not any(other.simulated and not other.withdrawn for other in entries(transaction)):
             transaction.metadata["simulated"] = withdrawal.holds_simulated(transaction)

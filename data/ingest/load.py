@@ -16,7 +16,6 @@ import pyarrow as pa
 
 from ..core import clock
 from ..core.errors import InputError
-from ..feeds import FEEDS
 from ..feeds.feed import LOAD, SKIP, Feed, FileFeed, MessageFeed, TableFeed
 from ..store import Store, db, loads
 from ..store.workers import Workers
@@ -37,10 +36,10 @@ _THREADS = min(os.cpu_count() or 1, 8)
 
 @dataclass(frozen=True)
 class Options:
+    feeds: Sequence[Feed]
     vo: str = ""
     instance: str = ""
     date_order: Literal["dmy", "mdy"] | None = None
-    feeds: Sequence[Feed] = FEEDS
     # Given each feed's good rows, as mapped. Those that it drops count as skipped.
     keep: Keep | None = None
     entry: Entry | None = None  # lists the load, so that it can be withdrawn
@@ -48,7 +47,7 @@ class Options:
     progress: Callable[[str, int], None] = lambda doing, read: None
 
 
-def load_files(store: Store, paths: Iterable[Path], options: Options = Options()) -> Report:
+def load_files(store: Store, paths: Iterable[Path], options: Options) -> Report:
     with loading(store, options) as load:
         for path in paths:
             load.file(path)
@@ -56,7 +55,7 @@ def load_files(store: Store, paths: Iterable[Path], options: Options = Options()
 
 
 @contextmanager
-def loading(store: Store, options: Options = Options()) -> Iterator["Load"]:
+def loading(store: Store, options: Options) -> Iterator["Load"]:
     store.snapshot()  # a store that cannot be opened should fail before hours of parsing
 
     def commit(staged_batch: StagedBatch) -> None:

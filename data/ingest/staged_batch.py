@@ -12,6 +12,7 @@ from ..store import Store, Transaction, db, tallies
 from ..store.staged import Outcome, Staged, Target, stage
 from ..store.workers import Workers
 from . import history, rejects
+from .derived import update_derived
 from .report import EXAMPLES, Report
 
 
@@ -60,12 +61,14 @@ class StagedBatch:
                 self.report.notes += outcome.notes + target.finish(transaction, outcome)
                 if outcome.simulated:
                     transaction.metadata["simulated"] = True
+            transfers = [outcome for target, outcome in outcomes.items() if target.subject == "transfers"]
+            update_derived(transaction, store.snapshot(), [span for outcome in transfers for span in outcome.touched])
             if rejects.TABLE in self.staged:
                 rejects.TARGET.commit(transaction, self.staged[rejects.TABLE])
             for name, counts in self.report.feeds.items():
                 tallies.note_counts(transaction, name, counts)
             if entry and self.rows:
-                lasting = [name for name, target in self.targets.items() if not target.can_withdraw]
+                lasting = [name for name, target in self.targets.items() if not target.withdraw]
                 simulated = any(outcome.simulated for outcome in outcomes.values())
                 history.note(transaction, entry, self.report, lasting, simulated)
         return self.report

@@ -42,6 +42,24 @@ class Outcome:
         self.simulated |= other.simulated
 
 
+@dataclass
+class Withdrawn:
+    """What withdrawing a load did to one kind of table."""
+
+    removed: int = 0
+    shared: int = 0  # stay, since another load delivered them too
+    restored: int = 0  # other loads' versions, which count again
+    touched: list[Window] = field(default_factory=list)  # the times of the events that changed
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, other: "Withdrawn") -> None:
+        self.removed += other.removed
+        self.shared += other.shared
+        self.restored += other.restored
+        self.touched += other.touched
+        self.notes += other.notes
+
+
 @dataclass(frozen=True)
 class Target:
     """A kind of table. Staged rows have its columns, and `source`: the place of their file in the load."""
@@ -50,7 +68,8 @@ class Target:
     day_column: str | None = None
     # Called once a batch with the outcome of all its feeds, for what is derived from the rows. Returns notes.
     finish: Callable[[Transaction, Outcome], list[str]] = lambda transaction, outcome: []
-    can_withdraw: bool = False  # if so, staged rows also have `loads`
+    # Takes out the load with an id, and does nothing if it has no rows here. With it, staged rows also have `loads`.
+    withdraw: Callable[[Transaction, str], Withdrawn] | None = None
     grouped_by: tuple[str, ...] = ()  # columns, never null, that bring like rows together, which then compress better
     subject: Subject = "reference"  # decides how long its feeds may be silent
 
@@ -58,7 +77,7 @@ class Target:
 def stage(target: Target, scratch: Path, sql: str, /, mark: str | None = None, **values: Any) -> Staged:
     folder = scratch / uuid.uuid4().hex
     day = f'"{target.day_column}"::DATE' if target.day_column else "'all'"
-    loads = "$mark::VARCHAR AS loads," * target.can_withdraw
+    loads = "$mark::VARCHAR AS loads," if target.withdraw else ""
     db.write(f"SELECT *, {loads} {day} AS part FROM ({sql})", folder, "PARTITION_BY part", mark=mark, **values)
     return {part.name.removeprefix("part="): sorted(part.iterdir()) for part in folder.glob("part=*")}
 
@@ -67,7 +86,7 @@ def stage_rows(target: Target, scratch: Path, rows: pa.Table, mark: str | None) 
     """The same for rows in memory, which Arrow writes in half the time."""
     if target.grouped_by:  # batch by batch, so that each row group still covers a short time
         rows = pa.Table.from_batches(_grouped(batch, target.grouped_by) for batch in rows.to_batches())
-    if target.can_withdraw:
+    if target.withdraw:
         rows = rows.append_column("loads", pa.repeat(pa.scalar(mark, pa.string()), rows.num_rows))
     parts = {"all": rows}
     if target.day_column:

@@ -6,7 +6,8 @@ from typing import Any
 import pyarrow as pa
 
 from ..store import Transaction, db
-from ..store.staged import Outcome, Staged, Target
+from ..store.replay import replayed_target
+from ..store.staged import Outcome, Staged
 from . import sites as topology
 
 # Where two kinds disagree, the earlier wins. Each VO's feed is a kind of its own, after these.
@@ -47,4 +48,4 @@ def _key(row: Row) -> tuple[str, ...]:
     return tuple(row[name] or "" for name in SCHEMA.names)
 
 
-TARGET = Target(_commit)
+TARGET = replayed_target("topology", [topology.TABLE], _commit)

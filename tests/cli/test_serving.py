@@ -77,7 +77,7 @@ def test_with_nothing_configured_the_demo_runs_and_even_a_kill_ends_its_feeder()
         eventually(lambda: http.get("/api/v1/transfers").json()["rows"][0]["succeeded"], seconds=100)
         assert http.get("/poll").json()["simulated"]
         children = psutil.Process(server.pid).children()
-        assert any("data.simulation.demo.feeder" in child.cmdline() for child in children)
+        assert any("cli.feeder" in child.cmdline() for child in children)
         server.kill()
     eventually(lambda: have_ended(children))
 

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from app import create_app
 from callbacks import SCREENS
 from data.query.source import LocalSource
+from data.registry import FEEDS
 from data.simulation.demo import claim, feeder
 from tests.support.messages import message
 
@@ -33,7 +34,7 @@ def test_on_the_demo(tmp_path, serve, page, monkeypatch):
     monkeypatch.setattr(feeder, "_BACKFILL_STEP", timedelta(hours=1))
     demo = claim(tmp_path / "demo")
     for _ in range(2):
-        feeder.step(demo)
+        feeder.step(demo, FEEDS)
     for path, name in visit(page, serve(create_app(LocalSource(demo, 50)).server), PLACES | {"/reports": "?last=24h"}):
         expect(page.locator(f"#{name}-body"), path).to_be_visible()
         expect(page.get_by_text("Simulated data", exact=True).locator("visible=true").first).to_be_visible()

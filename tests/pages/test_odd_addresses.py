@@ -13,13 +13,13 @@ from app import create_app
 from callbacks import SCREENS
 from components import matrix, report, timelines
 from data.core.clock import BINS, HOUR, Window
-from data.ingest.load import loading
 from data.query.source import LocalSource
 from data.registry import RESOURCES
 from data.simulation import pipelines
 from data.store import Store
 from tests.support import catalogues, closes
 from tests.support.grids import START, A, B, traffic
+from tests.support.loading import loading
 from tests.support.messages import json_lines
 
 DEPTH = int(os.environ.get("FUZZ_DEPTH", 1))  # raise it for a longer search

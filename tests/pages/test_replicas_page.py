@@ -8,9 +8,9 @@ from app import create_app
 from data.core import clock
 from data.core.clock import DAY, Window
 from data.core.settings import Settings
-from data.ingest.load import loading
 from data.simulation.demo import replicas as demo
 from tests.support.catalogues import COLLECTIONS, REPLICAS, as_csv, fill
+from tests.support.loading import loading
 
 
 def test_with_no_catalogue_the_page_is_out_of_the_navigation_and_says_how_to_load_one(page, url, store):

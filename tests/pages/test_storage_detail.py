@@ -6,7 +6,6 @@ import pytest
 from callbacks import storage_detail
 from components.page import View
 from data.core.clock import Window
-from data.ingest.load import loading
 from data.query.result import Result
 from data.query.source import LocalSource
 from data.registry import RESOURCES
@@ -14,6 +13,7 @@ from data.simulation.demo import storage
 from data.store import Store
 from data.transfers.read.filter import TransferFilter
 from tests.support.closes import DAY, END, report, wlcg
+from tests.support.loading import loading
 from tests.support.messages import at, json_lines, message
 
 SITES = "site,hosts,cms_name\nA,a.example,T2_A\nB,b.example,\n"

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from data.core import clock
-from data.feeds import FEEDS
 from data.feeds.feed import MessageFeed
 from data.ingest.framing import Framer
 from data.ingest.parsing import parse
+from data.registry import FEEDS
 
 END = 1781525100  # 2026-06-15 12:05:00 UTC
 DAY = "from=2026-06-15&to=2026-06-15"

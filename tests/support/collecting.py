@@ -6,13 +6,14 @@ from contextlib import contextmanager, suppress
 
 from data.collector import collector
 from data.core.settings import Settings
+from data.registry import FEEDS, source_jobs
 
 
 @contextmanager
 def collecting(store, **collect):
     """A collector on threads of this process. It must stop cleanly."""
     settings, stop, ended = Settings(collect={"load_seconds": 0.1, "min_free_gb": 0, **collect}), threading.Event(), []
-    thread = threading.Thread(target=lambda: ended.append(collector.collect(settings, store, stop)))
+    thread = threading.Thread(target=lambda: ended.append(collector.collect(settings, store, FEEDS, source_jobs, stop)))
     thread.start()
     try:
         yield

@@ -9,9 +9,9 @@ from werkzeug import Request, Response
 from api import routes
 from data.federation.client import Client
 from data.federation.federation import Federation
-from data.ingest.load import loading
 from data.query.source import LocalSource, Source
 from data.store import Store
+from tests.support.loading import loading
 from tests.support.messages import json_lines
 
 

@@ -4,13 +4,14 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from datetime import datetime, timedelta
-from pathlib import Path
 
 from ... import simulation
 from ...core import clock
 from ...core.clock import DAY, Window
-from ...ingest.load import loading
+from ...feeds.feed import Feed
+from ...ingest.load import Options, loading
 from ...store import Store
 from . import downtimes, pipelines, replicas, storage
 
@@ -20,7 +21,7 @@ _BACKFILL_STEP = timedelta(days=2)
 _FIRST_VIEW = timedelta(hours=9)  # the default window and the one before it
 
 
-def step(store: Store) -> bool:
+def step(store: Store, feeds: Sequence[Feed]) -> bool:
     """Loads what has happened since the last step, then some history. Returns whether history is complete."""
     now = clock.now().replace(microsecond=0)
     oldest = DAY.floor(now - HISTORY)
@@ -33,7 +34,7 @@ def step(store: Store) -> bool:
     hole = Window(max([oldest, *(span.end for span in spans[:-1])]), spans[-1].start)
     if loaded and hole.start < hole.end:
         windows.append(Window(max(hole.start, hole.end - _BACKFILL_STEP), hole.end))
-    with loading(store) as load:
+    with loading(store, Options(feeds)) as load:
         for window in windows:
             load.messages("simulation", simulation.messages(simulation.DEMO, window.start, window.end))
             for subject in (storage, downtimes, pipelines, replicas):
@@ -49,11 +50,11 @@ def _exit_with_server() -> None:
     os._exit(0)  # the store is safe against a writer that stops at any moment
 
 
-if __name__ == "__main__":
+def run(store: Store, feeds: Sequence[Feed]) -> None:
+    """Takes steps until standard input closes."""
     threading.Thread(target=_exit_with_server, daemon=True).start()
-    demo = Store(Path(sys.argv[1]))
     while True:
-        if step(demo):
+        if step(store, feeds):
             time.sleep(_PAUSE_SECONDS)
         elif os.nice(0) < 10:
             os.nice(10)  # the first view is there, and history can wait for the pages

@@ -13,7 +13,7 @@ from ...store import File, Transaction, db, loads
 from ...store.staged import Outcome, Staged, Target
 from .. import coverage
 from ..schema import LABELS, REPLACED, SUMS, grain_sql
-from . import rollups
+from . import records, rollups
 
 _IDENTITY = f'start, "end", src, dst, {", ".join(LABELS)}'
 _SUMS = ", ".join(SUMS)
@@ -140,4 +140,4 @@ def _finish(transaction: Transaction, outcome: Outcome) -> list[str]:
     return rollups.refresh(transaction, imported=outcome.touched)
 
 
-TARGET = Target(_commit, day_column="start", finish=_finish, can_withdraw=True, subject="transfers")
+TARGET = Target(_commit, day_column="start", finish=_finish, withdraw=records.withdraw, subject="transfers")

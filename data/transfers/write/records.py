@@ -9,7 +9,7 @@ import duckdb
 from ...core import clock
 from ...core.clock import DAY, INSTANT, Window
 from ...store import File, Transaction, db, loads
-from ...store.staged import GROUP_ROWS, Outcome, Staged, Target
+from ...store.staged import GROUP_ROWS, Outcome, Staged, Target, Withdrawn
 from ..schema import OUTRANKED, RAW, SPAN, partition_name
 from . import dedup, frozen, recent, rollups
 
@@ -131,4 +131,11 @@ def _finish(transaction: Transaction, outcome: Outcome) -> list[str]:
     return rollups.refresh(transaction, raw=outcome.touched, failed=outcome.failed)
 
 
-TARGET = Target(_commit, day_column="end", finish=_finish, can_withdraw=True, grouped_by=_LINK, subject="transfers")
+def withdraw(transaction: Transaction, load: str) -> Withdrawn:
+    """Takes a load's records and aggregated rows out."""
+    from . import withdrawal  # which imports this module
+
+    return withdrawal.withdraw(transaction, load)
+
+
+TARGET = Target(_commit, day_column="end", finish=_finish, withdraw=withdraw, grouped_by=_LINK, subject="transfers")

@@ -1,22 +1,14 @@
 """Taking one load's transfers out of a store, which then shows what it would have without that load."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from ...core.clock import Bin, Window
 from ...store import File, Transaction, db, loads
-from ...store.staged import Outcome
+from ...store.staged import Outcome, Withdrawn
 from .. import coverage
 from ..schema import OUTRANKED, RAW, RESOLUTIONS, SPAN
 from . import aggregated, frozen, rollups
 from . import records as raw
-
-
-@dataclass
-class Withdrawn:
-    removed: int = 0
-    shared: int = 0  # stay, since another load delivered them too
-    restored: int = 0  # other loads' versions, which count again
 
 
 def withdraw(transaction: Transaction, load: str) -> Withdrawn:
@@ -32,6 +24,7 @@ def withdraw(transaction: Transaction, load: str) -> Withdrawn:
                 days.add(day)
     coverage.note_periods(transaction, days)
     rollups.refresh(transaction, raw=records, imported=rows)
+    result.touched = records + rows
     return result
 
 

@@ -31,7 +31,7 @@ from data.core.settings.collect import CollectSettings, Rules
 from data.incidents.notes import Note, NoteStore
 from data.query.query import recent
 from data.query.source import LocalSource
-from data.registry import RESOURCES
+from data.registry import FEEDS, RESOURCES
 from data.store import Store, transaction
 from data.transfers.write.pruning import prune
 from tests.support.messages import at, json_lines, message
@@ -173,7 +173,7 @@ def test_a_retry_loads_what_can_now_be_read_by_the_rules_of_its_source(store, ru
         spool = Spool(store.root)
         spool.create()
         spool.put(Rules(name="spool", vo="cms"), [json_lines([message(**early)])])
-        inserter.insert(store, spool)
+        inserter.insert(store, spool, FEEDS)
     assert re.match(r" +2  tr_timestamp_complete is not a time", run("aside")[1])
     assert run("aside", "--retry", "--vo", "lhcb")[1] == "2 could be read now, and 3 still cannot.\n"
     assert {row["vo"]: row["succeeded"] for row in query_rows("transfers", f"{DAY}&by=vo")} == {"cms": 1, "lhcb": 1}

@@ -28,6 +28,7 @@ from data.core.errors import GridboardError, InputError, StoreError
 from data.core.settings import load_settings
 from data.core.settings.collect import Broker, Dirq, Download, Folder, Rules
 from data.ingest import load as loader
+from data.registry import FEEDS
 from data.store import Store
 from tests.support import closes
 from tests.support.activemq import until
@@ -217,7 +218,7 @@ def test_a_source_filters_and_labels_its_records(store, spool, query_rows, rules
         body(size=8, vo=""),
     ]
     spool.put(Rules(**rules), bodies)
-    assert inserter.insert(store, spool) == (4, False)
+    assert inserter.insert(store, spool, FEEDS) == (4, False)
     assert query_rows("transfers", DAY)[0]["bytes"] == sizes
     assert query_rows("health")[0]["skipped"] == 4 - sizes.bit_count()
 
@@ -225,7 +226,7 @@ def test_a_source_filters_and_labels_its_records(store, spool, query_rows, rules
 def test_each_batch_keeps_the_labels_of_its_source(store, spool, query_rows):
     for vo in ("cms", "lhcb", "cms"):
         spool.put(Rules(vo=vo), [body(vo="")])
-    inserter.insert(store, spool)
+    inserter.insert(store, spool, FEEDS)
     assert {row["vo"]: row["succeeded"] for row in query_rows("transfers", f"{DAY}&by=vo")} == {"cms": 2, "lhcb": 1}
 
 
@@ -239,7 +240,7 @@ def test_one_queue_may_carry_every_kind_of_message(store, spool, query_rows):
         json.dumps(closes.rates({"There_OUT": 1.0, "There_OUT_freq": 0.5})).encode(),
     ]
     spool.put(Rules(instance="ours"), bodies)
-    inserter.insert(store, spool)
+    inserter.insert(store, spool, FEEDS)
     assert {feed["feed"]: feed["loaded"] > 0 for feed in query_rows("health")} == dict.fromkeys(
         ["alice", "eos", "fts", "xrootd"], True
     )
@@ -258,7 +259,7 @@ def test_a_damaged_batch_is_kept_and_holds_up_no_other(store, spool, counted):
     for _ in range(2):
         spool.put(Rules(), [body()])
     os.truncate(spool.waiting()[0].path, 700)
-    inserter.insert(store, spool)
+    inserter.insert(store, spool, FEEDS)
     assert (counted(), len(spool.waiting("damaged")), spool.waiting()) == (1, 1, [])
 
 
@@ -277,7 +278,7 @@ def fragile(monkeypatch):
 
 def test_a_message_that_breaks_the_loader_is_set_aside(store, spool, query_rows, counted, fragile):
     spool.put(Rules(), [body(), body(activity="fatal"), body()])
-    inserter.insert(store, spool)
+    inserter.insert(store, spool, FEEDS)
     assert counted() == 2 and "broke the loader" in query_rows("set_aside")[0]["reason"] and not spool.waiting()
 
 
@@ -286,7 +287,7 @@ def test_a_damaged_store_keeps_the_queue(store, spool, load, query_rows):
     os.truncate(store.snapshot().paths("transfers/raw")[0], 100)
     spool.put(Rules(), [body(), body()])
     with pytest.raises(StoreError, match="parquet"):
-        inserter.insert(store, spool)
+        inserter.insert(store, spool, FEEDS)
     assert len(spool.waiting()) == 1 and query_rows("set_aside") == []
 
 
@@ -310,7 +311,7 @@ def test_a_directory_queue_is_drained_in_every_encoding(store, spool, query_rows
         queue.add(bad)
     assert queue.lock(queue.add(wrapped(body(), "")))  # by another reader
     assert dirqs.drain(Dirq(path=queue.path), spool) == len(encodings) + 4
-    inserter.insert(store, spool)
+    inserter.insert(store, spool, FEEDS)
     [row] = query_rows("transfers", f"{DAY}&by=activity")
     assert (row["activity"], row["succeeded"], queue.count()) == ("Récupération", len(encodings), 1)
     assert ["stompclt" in record["reason"] for record in query_rows("set_aside")] == [True] * 4
@@ -342,7 +343,7 @@ def names(folder):
 def test_a_dropped_file_is_loaded_once_it_has_settled(store, drop, counted, monkeypatch):
     now = [0]
     monkeypatch.setattr(folders.time, "monotonic", lambda: now[0])
-    watcher = folders.Watcher(Folder(path=drop), store)
+    watcher = folders.Watcher(Folder(path=drop), store, FEEDS)
     (drop / "june/a.gz").write_bytes(gzip.compress(body()))
     (drop / "growing").write_bytes(json_lines([message()]))
     (drop / "b.part").write_bytes(body())
@@ -356,7 +357,7 @@ def test_a_dropped_file_is_loaded_once_it_has_settled(store, drop, counted, monk
 
 
 def test_no_dropped_file_is_overwritten_or_deleted_unread(store, drop, counted, fragile):
-    watcher = folders.Watcher(Folder(path=drop, settle_seconds=0, delete=True), store)
+    watcher = folders.Watcher(Folder(path=drop, settle_seconds=0, delete=True), store, FEEDS)
     for content in (b"{broken", b"{broken too", body()):
         (drop / "a").write_bytes(content)
         watcher.look()
@@ -368,7 +369,7 @@ def test_no_dropped_file_is_overwritten_or_deleted_unread(store, drop, counted, 
 
 def test_a_drop_folder_must_not_hold_the_store(store, tmp_path):
     with pytest.raises(InputError, match="inside one another"):
-        folders.job(Folder(path=tmp_path), store)
+        folders.job(Folder(path=tmp_path), store, FEEDS)
 
 
 def test_topology_is_refreshed_and_a_bad_reply_changes_nothing(store, serve, load, query_rows, caplog):
@@ -446,8 +447,8 @@ def test_collecting_leaves_past_days_in_as_few_files_as_a_bulk_load(store, spool
     messages = [message(time, error="No" * (number % 2)) for number, time in enumerate(times)]
     for one in [*messages, message(clock.now())]:
         spool.put(Rules(), [json.dumps(one).encode()])
-        inserter.insert(store, spool)
-    with loader.loading(bulk := Store(tmp_path / "bulk")) as load:
+        inserter.insert(store, spool, FEEDS)
+    with loader.loading(bulk := Store(tmp_path / "bulk"), loader.Options(FEEDS)) as load:
         load.messages("all", [json_lines(messages)])
     for table, partitions in bulk.snapshot().tables.items():
         for name, files in partitions.items():

@@ -6,10 +6,10 @@ from urllib.parse import parse_qsl
 import pytest
 
 from data.core import clock
-from data.ingest.load import load_files
 from data.pipelines import federated
 from data.query.public import PublicSource
 from data.registry import RESOURCES
+from tests.support.loading import load_files
 from tests.support.members import (
     federation,
     members,  # noqa: F401

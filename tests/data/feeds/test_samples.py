@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from data.ingest.load import load_files
 from data.replicas import input_list
 from tests.data.transfers.test_patterns import described
+from tests.support.loading import load_files
 from tests.support.programs import ROOT, gridboard
 
 SAMPLES = Path(os.environ.get("SAMPLES", ROOT.parent / "shared" / "samples"))

@@ -1,8 +1,8 @@
 import json
 from datetime import datetime
 
-from data.feeds import FEEDS
 from data.ingest import parsing
+from data.registry import FEEDS
 from tests.support.closes import DAY, END, SKIPPED, check, gled, osg, parsed, report, stored_text, wlcg
 from tests.support.messages import message
 

@@ -14,6 +14,7 @@ from data.collector.spool import Spool
 from data.core import clock
 from data.core.errors import StoreError
 from data.core.settings.collect import Folder, Rules
+from data.registry import FEEDS
 from data.transfers.schema import RAW, RECENT
 from data.transfers.write import rollups
 from tests.data.store.test_store import counts, listed, on_disk, private_mounts
@@ -24,12 +25,13 @@ from tests.support.programs import ROOT, gridboard
 FILLING = """
 import os, shutil, subprocess, sys
 from pathlib import Path
-from data.collecting import inserter
-from data.collecting.settings import Rules
-from data.collecting.spool import Spool
-from data.errors import StoreError
+from data.collector import inserter
+from data.core.settings.collect import Rules
+from data.collector.spool import Spool
+from data.core.errors import StoreError
 from data.store import Store
-from tests.messages import json_lines, message
+from data.registry import FEEDS
+from tests.support.messages import json_lines, message
 
 disk, copy = map(Path, sys.argv[1:])
 subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk], check=True)
@@ -38,7 +40,7 @@ store.root.mkdir()
 spool = Spool(store.root)
 spool.create()
 spool.put(Rules(), [json_lines([message()])])
-inserter.insert(store, spool)
+inserter.insert(store, spool, FEEDS)
 spool.put(Rules(), [json_lines([message(), message(error="No")])])
 (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free))
 try:
@@ -47,7 +49,7 @@ except StoreError as error:
     print(error)
 while spool.waiting():
     try:
-        inserter.insert(store, spool)
+        inserter.insert(store, spool, FEEDS)
     except StoreError as error:
         print(error)
         os.truncate(disk / "filler", (disk / "filler").stat().st_size - 8192)
@@ -75,7 +77,7 @@ def test_a_truncated_file_is_named_and_dropped_files_wait_for_its_cure(store, lo
     os.truncate(path, 100)
     (tmp_path / "drop").mkdir()
     (tmp_path / "drop/new").write_bytes(json_lines([message()]))
-    watcher = folders.Watcher(Folder(path=tmp_path / "drop", settle_seconds=0), store)
+    watcher = folders.Watcher(Folder(path=tmp_path / "drop", settle_seconds=0), store, FEEDS)
     with pytest.raises(StoreError, match=f"{path[-40:]} .* `gridboard doctor"):
         watcher.look()
     done = gridboard("ingest", tmp_path / "drop/new", "--store", store.root)
@@ -104,14 +106,14 @@ def test_a_clock_set_back_by_hours_loses_no_message_and_keeps_no_replaced_file(s
 
     for _ in range(2):
         deliver()
-        inserter.insert(store, spool)
+        inserter.insert(store, spool, FEEDS)
     deliver()
     retired = set(store.snapshot().retired)
     monkeypatch.setattr(clock, "now", lambda: now() - back)
     monkeypatch.setattr(time, "time", lambda: seconds() - back.total_seconds())
     monkeypatch.setattr(time, "time_ns", lambda: int(time.time() * 1e9))
     deliver()
-    assert inserter.insert(store, spool) == (2, False)
+    assert inserter.insert(store, spool, FEEDS) == (2, False)
     assert retired and not any((store.root / name).exists() for name in retired)
     monkeypatch.undo()
     assert query_rows("transfers", "last=1h")[0]["succeeded"] == 4

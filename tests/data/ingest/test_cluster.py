@@ -3,7 +3,6 @@
 import subprocess
 import time
 
-from data.ingest.load import load_files
 from data.query.source import LocalSource
 from data.registry import RESOURCES
 from data.store import Store
@@ -13,6 +12,7 @@ from tests.support.installed import (
     installed,  # noqa: F401
     run,
 )
+from tests.support.loading import load_files
 from tests.support.messages import json_lines, message
 
 WINDOW = [("from", "2026-06-01"), ("to", "2026-06-30")]

@@ -6,8 +6,8 @@ import pyarrow.compute as pc
 import pytest
 
 from data.ingest import framing
-from data.ingest.load import loading
 from data.store import db
+from tests.support.loading import loading
 from tests.support.messages import message
 
 

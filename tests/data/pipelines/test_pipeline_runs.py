@@ -9,7 +9,6 @@ import pytest
 from data.core import clock
 from data.core.clock import Window
 from data.core.errors import QueryError
-from data.ingest.load import loading
 from data.pipelines import partitions
 from data.pipelines.schema import DAYS, LATEST
 from data.query.source import LocalSource
@@ -18,6 +17,7 @@ from data.simulation import pipelines
 from data.simulation.demo import claim
 from data.simulation.demo import pipelines as demo
 from data.store import Store
+from tests.support.loading import loading
 from tests.support.messages import json_lines
 from tests.support.pipeline_entries import as_v2, at, entry, run_id, whole_run
 

@@ -8,7 +8,6 @@ import pytest
 
 from data.core.clock import TEN_MINUTES, Window
 from data.core.settings.reports import ReportsSettings
-from data.ingest.load import Options, load_files
 from data.query.public import PublicSource
 from data.reports.downtime_sums import DowntimeSums
 from data.reports.failures import failures
@@ -16,6 +15,7 @@ from data.reports.files import FileOutcomes
 from data.reports.query import Report
 from data.transfers.read.filter import TransferFilter
 from tests.data.reports.test_reports import HOSTS, JUNE, TOPOLOGY, days, scattered, table
+from tests.support.loading import load_files
 from tests.support.members import (
     federation,
     members,  # noqa: F401
@@ -132,7 +132,7 @@ def split(load, ingest, members, tmp_path):  # noqa: F811
     for number in range(2):
         members[number].load(messages[number::2])
     ingest(downtimes([("a.example", Window(at("2026-06-03 07:20"), at("2026-06-19 15:50")))]), "downtimes.csv")
-    load_files(members[2].store, [tmp_path / "downtimes.csv"], Options())
+    load_files(members[2].store, [tmp_path / "downtimes.csv"])
     return federation(a=members[0], b=members[1], c=members[2])
 
 

@@ -10,9 +10,9 @@ from datetime import timedelta
 import pytest
 
 from data.core.errors import StoreError
-from data.ingest.load import loading
 from data.store import Store, db, transaction
 from data.transfers.schema import RAW
+from tests.support.loading import loading
 from tests.support.messages import at, json_lines, message
 from tests.support.programs import GRIDBOARD, ROOT, gridboard, program
 

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from data.feeds import TOPOLOGY_FEEDS
+from data.registry import TOPOLOGY_FEEDS
 from data.topology.sites import Topology, topology
 from tests.support.closes import DAY, stored_text, wlcg
 from tests.support.messages import message

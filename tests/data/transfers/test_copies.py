@@ -4,11 +4,11 @@ from urllib.parse import parse_qsl
 
 import pytest
 
-from data.ingest.load import loading
 from data.query.source import LocalSource
 from data.store import Store, db
 from data.transfers.read.transfers import Transfers
 from tests.support.closes import END, report
+from tests.support.loading import loading
 from tests.support.members import (
     federation,
     members,  # noqa: F401

@@ -8,6 +8,7 @@ import pytest
 
 from data.ingest import history
 from data.query.source import LocalSource
+from data.registry import FEEDS
 from data.transfers.read.transfers import Transfers
 from data.transfers.write import rollups
 from tests.support import reference
@@ -104,7 +105,7 @@ def test_aggregated_rows_replacements_and_withdrawals_give_the_reference_figures
 
     check(store, remaining(), chance, 15)
     for id in chance.sample(sorted(loads), 2):
-        history.withdraw(store, id)
+        history.withdraw(store, id, FEEDS)
         del loads[id]
         check(store, remaining(), chance, 8)
     with store.transaction() as transaction:

@@ -7,12 +7,12 @@ import pytest
 from data.core import clock
 from data.core.clock import Window
 from data.ingest import rejects
-from data.ingest.load import loading
 from data.ingest.rejects import Reasons, SetAside
 from data.query.query import recent
 from data.query.source import LocalSource
 from data.store import Store, tallies
 from data.transfers.health import Health, freshness
+from tests.support.loading import loading
 from tests.support.messages import json_lines, message
 
 

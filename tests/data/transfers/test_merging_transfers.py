@@ -4,11 +4,11 @@ import pyarrow as pa
 import pytest
 
 from data.core.clock import Window
-from data.ingest.load import loading
 from data.query.result import Result
 from data.query.source import LocalSource
 from data.registry import RESOURCES
 from data.store import Store
+from tests.support.loading import loading
 from tests.support.messages import at, json_lines, message
 
 WINDOW = Window(at("2026-06-15 00:00"), at("2026-06-17 00:00"))

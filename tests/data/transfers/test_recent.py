@@ -6,7 +6,6 @@ from itertools import pairwise
 
 import pytest
 
-from data.ingest.load import loading
 from data.query.source import LocalSource
 from data.store import Store
 from data.transfers.read.errors import Errors
@@ -14,6 +13,7 @@ from data.transfers.schema import RAW, RECENT
 from data.transfers.write import recent
 from data.transfers.write.pruning import prune
 from tests.data.transfers.test_figures_hold import DAY, MIDNIGHT, check, some_attempts
+from tests.support.loading import loading
 from tests.support.messages import at, json_lines, message
 
 JUNE = "from=2026-06-01&to=2026-06-30"

@@ -7,6 +7,7 @@ import pytest
 from data.core import clock
 from data.core.errors import GridboardError
 from data.ingest import history
+from data.registry import FEEDS
 from data.store import loads
 from data.transfers.write import pruning, rollups
 from tests.support.messages import at, message
@@ -19,7 +20,8 @@ def entry(id):
 
 
 def withdraw(store, id):
-    return vars(history.withdraw(store, id * loads.ID_LENGTH)[1])
+    result = history.withdraw(store, id * loads.ID_LENGTH, FEEDS)[1]
+    return {name: getattr(result, name) for name in ("removed", "shared", "restored")}
 
 
 def prune_before(store, day):

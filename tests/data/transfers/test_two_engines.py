@@ -13,8 +13,8 @@ from data.core.errors import StoreError
 from data.incidents import stretches
 from data.incidents.query import Incidents
 from data.ingest import history
-from data.ingest.load import Options, load_files
 from data.query.source import LocalSource
+from data.registry import FEEDS
 from data.store import Store, loads
 from data.transfers.read import sums
 from data.transfers.read.attempts import Attempts, every_page
@@ -26,6 +26,7 @@ from data.transfers.write import recent
 from tests.data.transfers.test_recent import has_recent
 from tests.support import grids
 from tests.support.closes import gled, report
+from tests.support.loading import load_files
 from tests.support.messages import at, json_lines, message
 
 # The first two have settled, with their weeks and May, by the last.
@@ -100,7 +101,7 @@ def aggregated(chance):
 def add(store, content, id=None):
     path = store.root.with_name("input")
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    done = load_files(store, [path], Options(entry=id and history.Entry(id * loads.ID_LENGTH, "test", clock.now())))
+    done = load_files(store, [path], entry=id and history.Entry(id * loads.ID_LENGTH, "test", clock.now()))
     assert done.total("loaded") and not done.total("set_aside")
 
 
@@ -179,7 +180,7 @@ def test_a_source_that_has_kept_results_answers_like_a_new_one(grid, store, monk
     states.append(checked())
     add(store, OTHER_SITES)
     states.append(checked())
-    history.withdraw(store, "a" * loads.ID_LENGTH)
+    history.withdraw(store, "a" * loads.ID_LENGTH, FEEDS)
     states.append(checked())
     add(store, aggregated(chance))  # which replaces the rows
     states.append(checked())
