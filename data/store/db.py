@@ -6,7 +6,7 @@ import threading
 import time
 import uuid
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from ..core.sql import Sql
+
 # `cursor.sql` would spare that copy, but plans every statement twice, which costs more.
 warnings.filterwarnings("ignore", "Arrow output on a DB-API result makes an extra copy")
 
@@ -26,6 +28,16 @@ _RENEW_SECONDS = 30
 _opening = threading.Lock()
 _deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
 _working: set[duckdb.DuckDBPyConnection] = set()
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """A small table for a query to join. It is its own cache key, so make it once and keep it."""
+
+    table: pa.Table
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.table.__arrow_c_stream__(requested_schema)
 
 
 @dataclass
@@ -89,16 +101,17 @@ def _bindable(value: Any) -> Any:
 
 
 @contextmanager
-def _cursor(values: Mapping[str, Any], sql: str) -> Iterator[tuple[duckdb.DuckDBPyConnection, dict[str, Any]]]:
-    database = _database()  # kept alive by this name while the cursor works
+def _cursor(sql: Sql) -> Iterator[tuple[duckdb.DuckDBPyConnection, dict[str, Any]]]:
+    """Opens a cursor on which the statement's Arrow tables are registered, and gives the other values to bind."""
+    database = _database()  # This name keeps it alive while the cursor works.
     with _opening:
         cursor = database.cursor()
     with cursor, _listed(cursor), _interrupted_when_late(cursor):
         parameters = {}
-        for name, value in values.items():
-            if isinstance(value, pa.Table):
-                cursor.register(name, _in_batches(value))
-            elif _mentions(sql, name):
+        for name, value in sql.params.items():
+            if isinstance(value, pa.Table | Lookup):
+                cursor.register(name, _in_batches(value.table if isinstance(value, Lookup) else value))
+            else:
                 parameters[name] = _bindable(value)
         yield cursor, parameters
 
@@ -163,33 +176,31 @@ def _interrupted_when_late(cursor: duckdb.DuckDBPyConnection) -> Iterator[None]:
         finished.set()
 
 
-def _mentions(sql: str, name: str) -> bool:
-    """DuckDB refuses a value that the statement does not use, and composed SQL often leaves one out."""
-    return any(not (rest[:1].isalnum() or rest[:1] == "_") for rest in sql.split(f"${name}")[1:])
-
-
-def table(sql: str, /, **values: Any) -> pa.Table:
-    """Runs a query. An Arrow table among the values is read by its name; the rest bind to `$name`."""
-    with _cursor(values, sql) as (cursor, parameters):
-        return cursor.execute(sql, parameters).to_arrow_table()
+def table(sql: str | Sql, /, **values: Any) -> pa.Table:
+    """Runs a query. The values are those of `Sql`."""
+    sql = Sql(sql, **values)
+    with _cursor(sql) as (cursor, parameters):
+        return cursor.execute(sql.text, parameters).to_arrow_table()
 
 
 def as_json(rows: pa.Table) -> pa.ChunkedArray:
-    """Each row as an object. With no name to register, it takes a tenth less time than `table`."""
-    with _cursor({}, "") as (cursor, _):
+    """Returns each row as a JSON object. With no name to register, it takes a tenth less time than `table`."""
+    with _cursor(Sql("")) as (cursor, _):
         return cursor.from_arrow(_in_batches(rows)).set_alias("piece").project("to_json(piece)").to_arrow_table()[0]
 
 
-def stream(sql: str, /, **values: Any) -> Iterator[pa.Table]:
-    """Like `table`, a piece at a time."""
-    with _cursor(values, sql) as (cursor, parameters):
-        yield from map(pa.table, cursor.sql(sql, params=parameters).to_arrow_reader(100_000))
+def stream(sql: str | Sql, /, **values: Any) -> Iterator[pa.Table]:
+    """Runs a query, and yields its rows a piece at a time."""
+    sql = Sql(sql, **values)
+    with _cursor(sql) as (cursor, parameters):
+        yield from map(pa.table, cursor.sql(sql.text, params=parameters).to_arrow_reader(100_000))
 
 
-def rows(sql: str, /, **values: Any) -> list[tuple[Any, ...]]:
+def rows(sql: str | Sql, /, **values: Any) -> list[tuple[Any, ...]]:
     """Runs a statement with a small result, whose times come back aware."""
-    with _cursor(values, sql) as (cursor, parameters):
-        return [tuple(map(aware, row)) for row in cursor.execute(sql, parameters).fetchall()]
+    sql = Sql(sql, **values)
+    with _cursor(sql) as (cursor, parameters):
+        return [tuple(map(aware, row)) for row in cursor.execute(sql.text, parameters).fetchall()]
 
 
 def aware(value: Any) -> Any:
@@ -203,11 +214,11 @@ def records(result: pa.Table) -> list[dict[str, Any]]:
 
 
 def parquet(parameter: str) -> str:
-    """SQL that reads the files bound to a parameter, whatever their folders are called."""
-    return f"read_parquet(${parameter}, hive_partitioning = false)"
+    """Returns SQL that reads the files bound to a parameter. A column that only some of them have is kept."""
+    return f"read_parquet(${parameter}, hive_partitioning = false, union_by_name = true)"
 
 
-def write(sql: str, target: Path, options: str = "", /, **values: Any) -> int:
+def write(sql: str | Sql, target: Path, options: str = "", /, **values: Any) -> int:
     """Writes a query's rows as Parquet and returns how many there were."""
     options = f"FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1 {options and ', ' + options}"
-    return int(rows(f"COPY ({sql}) TO $target ({options})", target=target, **values)[0][0])
+    return int(rows(f"COPY ($query) TO $target ({options})", query=Sql(sql, **values), target=target)[0][0])

@@ -19,6 +19,7 @@ class File:
     path: str  # from the store's folder
     rows: int
     span: Window | None  # the times that its rows touch
+    checksum: str | None = None  # see `checksums`
 
 
 @dataclass
@@ -100,4 +101,4 @@ def _file(entry: dict[str, Any]) -> File:
     span = entry["span"]
     if span:
         span = Window(datetime.fromisoformat(span["start"]), datetime.fromisoformat(span["end"]))
-    return File(entry["path"], entry["rows"], span)
+    return File(entry["path"], entry["rows"], span, entry.get("checksum"))

@@ -11,17 +11,11 @@ import cachetools
 import pyarrow as pa
 
 from ..core.clock import Window
+from ..core.sql import Sql
 from . import db
 from .manifest import File, Snapshot
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True, eq=False)
-class Lookup:
-    """A small table for a query to join. It is its own cache key, so make it once and keep it."""
-
-    table: pa.Table
 
 
 class Getter(Protocol):
@@ -65,12 +59,9 @@ class Reader:
     snapshot: Snapshot
     results: Results
 
-    def table(self, sql: str, /, **values: Any) -> pa.Table:
-        """Like `db.table`, cached by the statement and its values. Pass a small table as a `Lookup`."""
-        sql = sys.intern(sql)  # thousands of keys have the same
-        key = sql, *((name, tuple(value) if isinstance(value, list) else value) for name, value in values.items())
-        return self.results.get(key, partial(run, sql, **values))
-
-
-def run(sql: str, /, **values: Any) -> pa.Table:
-    return db.table(sql, **{name: v.table if isinstance(v, Lookup) else v for name, v in values.items()})
+    def table(self, sql: str | Sql, /, **values: Any) -> pa.Table:
+        """Runs a query like `db.table`, cached by its text and values. Pass a small table as a `db.Lookup`."""
+        sql = Sql(sql, **values)
+        params = ((name, tuple(value) if isinstance(value, list) else value) for name, value in sql.params.items())
+        # Thousands of keys have the same text.
+        return self.results.get((sys.intern(sql.text), *params), partial(db.table, sql))

@@ -88,6 +88,11 @@ def _blocks(path: str, time: str) -> list[RowGroup]:
     return found
 
 
+@lru_cache(maxsize=4096)
+def column_names(path: str) -> frozenset[str]:
+    return frozenset(_footer(path).schema.names)
+
+
 @lru_cache(maxsize=64)
 def _footer(path: str) -> pq.FileMetaData:
     with _named(path):

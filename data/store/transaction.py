@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..core.clock import INSTANT, Window
-from . import db
+from ..core.sql import Sql
+from . import checksums, db
 from .manifest import File, Snapshot, encode
 from .workers import Job, Workers
 
@@ -32,6 +33,7 @@ class Transaction(Snapshot):
         self._workers = workers or Workers()
         self._created: set[str] = set()
         self._replaced: set[str] = set()
+        self._unverified = {base.path(file): file for table in base.tables for file in base.files(table)}
 
     def __getstate__(self) -> dict[str, Any]:
         """As a job on another machine sees it."""
@@ -50,7 +52,7 @@ class Transaction(Snapshot):
         self,
         table: str,
         partition: str,
-        sql: str,
+        sql: str | Sql,
         span: tuple[str, str] | None = None,
         options: str = "",
         /,
@@ -60,15 +62,24 @@ class Transaction(Snapshot):
 
         `span` is SQL for the first and the last instant that a row touches; queries skip files by it.
         """
-        path = self._new_path(table, partition)
-        rows = db.write(sql, path, options, **values)
-        return [self._describe(path, span) if span else File(self._name(path), rows, None)] if rows else []
+        sql, path = Sql(sql, **values), self._new_path(table, partition)
+        self.verify_inputs(sql)
+        rows = db.write(sql, path, options)
+        return [self._describe(path, span) if span else self._file(path, rows, None)] if rows else []
+
+    def verify_inputs(self, sql: Sql) -> None:
+        """Checks the stored files that a statement reads. Else a new file would give their damage a good checksum."""
+        for value in sql.params.values():
+            for path in value if isinstance(value, list | tuple) else [value]:
+                if isinstance(path, str | Path) and (file := self._unverified.get(str(path))):
+                    checksums.verify(self, [file])
+                    self._unverified.pop(str(path), None)
 
     def write_rows(self, table: str, partition: str, rows: pa.Table, span: Window) -> File:
         """The same for a few rows in memory, and a file that will soon be replaced."""
         path = self._new_path(table, partition)
         pq.write_table(rows, path, store_schema=False)
-        return File(self._name(path), rows.num_rows, span)
+        return self._file(path, rows.num_rows, span)
 
     def adopt(self, table: str, partition: str, staged: Path, span: tuple[str, str] | None = None) -> File:
         """Takes in a finished Parquet file from a scratch folder, for `put` to list."""
@@ -89,7 +100,7 @@ class Transaction(Snapshot):
         self.put(table, partition, [*self.partition(table, partition), *files])
 
     def replace(
-        self, table: str, partition: str, sql: str, span: tuple[str, str] | None = None, /, **values: Any
+        self, table: str, partition: str, sql: str | Sql, span: tuple[str, str] | None = None, /, **values: Any
     ) -> None:
         self.put(table, partition, self.write(table, partition, sql, span, **values))
 
@@ -142,7 +153,10 @@ class Transaction(Snapshot):
         [(rows, start, end)] = db.rows(
             f"SELECT count(*), min({first}), max({last}) FROM {db.parquet('path')}", path=path
         )
-        return File(self._name(path), rows, start and Window(start, end + INSTANT))
+        return self._file(path, rows, start and Window(start, end + INSTANT))
+
+    def _file(self, path: Path, rows: int, span: Window | None) -> File:
+        return File(self._name(path), rows, span, checksums.compute(path))
 
 
 def _run_job(function: Callable[..., T], transaction: Transaction, *job: Any) -> tuple[T, set[str]]:

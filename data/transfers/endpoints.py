@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from ..core.clock import MONTH
 from ..store import Snapshot
 from ..store.columns import DictionaryColumn
-from ..store.reader import Lookup
+from ..store.db import Lookup
 from ..store.row_groups import blocks
 from ..topology.sites import UNKNOWN, Topology, topology
 from .schema import BY_LINK, IMPORTED, RAW, rollup

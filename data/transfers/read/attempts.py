@@ -19,7 +19,8 @@ from ...query.result import Result
 from ...query.source import Source
 from ...store import File, db
 from ...store.columns import Columns
-from ...store.reader import Lookup, Reader, run
+from ...store.db import Lookup
+from ...store.reader import Reader
 from ...store.row_groups import blocks
 from ..endpoints import JOIN_ONE, directory, places
 from ..error_patterns import id_sql, with_patterns
@@ -133,7 +134,7 @@ class Attempts(TransferFilter, ListQuery):
         """The same, where text must be read to tell."""
         values: dict[str, Any] = {"path": path, "start": times.start, "end": times.end, "count": self.needed}
         sql = f'SELECT number FROM ({self._matching(values)}) QUALIFY rank() OVER (ORDER BY "end" DESC) <= $count'
-        return np.asarray(run(sql, places=known, **values)["number"])
+        return np.asarray(db.table(sql, places=known, **values)["number"])
 
     def _matching(self, values: dict[str, Any]) -> str:
         values |= {"search": self.search, "folded": self.search.lower(), "ids": list(self.pattern)}

@@ -7,7 +7,6 @@ from ...core.clock import Bin, Window, merged
 from ...core.errors import QueryError
 from ...store import Snapshot, db
 from ...store.columns import Columns, added
-from ...store.reader import run
 from .. import coverage
 from ..endpoints import JOIN_ONE, PLACES, SITE_NUMBERS, near, places, site_names
 from ..schema import COUNTS, ENDS, IMPORTED, RESOLUTIONS, SUMS, part_sql
@@ -36,13 +35,13 @@ def _summed(scan: "_Scan", selects: str, rows: int) -> Columns:
     is_by_link = all({end, f"{end}_endpoint"} & set(plan.by) for end in ("src", "dst"))
     # Only a timeline for each link can be this large, and an estimate refuses it ten times sooner.
     if plan.bin and is_by_link and rows > MAX_ROWS:
-        estimate = run(f"SELECT approx_count_distinct(hash({groups})) FROM ({selects})", **scan.values)
+        estimate = db.table(f"SELECT approx_count_distinct(hash({groups})) FROM ({selects})", **scan.values)
         if estimate[0][0].as_py() > 1.5 * MAX_ROWS:
             raise QueryError(TOO_MANY)
     measures = ", ".join(
         f"coalesce(sum({name}), 0){'::BIGINT' * (name != 'bytes')} AS {name}" for name in plan.measures
     )
-    table = run(f"SELECT {measures}, {groups} FROM ({selects}) GROUP BY ALL LIMIT {MAX_ROWS + 1}", **scan.values)
+    table = db.table(f"SELECT {measures}, {groups} FROM ({selects}) GROUP BY ALL LIMIT {MAX_ROWS + 1}", **scan.values)
     if table.num_rows > MAX_ROWS:
         raise QueryError(TOO_MANY)
     sums = Columns.of(table)
