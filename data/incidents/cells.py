@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..core.clock import HOUR, Window
-from ..store.columns import Columns, DictionaryColumn, groups, joined
+from ..store.columns import Columns, DictionaryColumn, concat, groups
 from ..topology.sites import UNKNOWN
 from ..transfers.error_classes import USER
 
@@ -34,7 +34,7 @@ class Cells:
         rows = Columns.of(sums.select(["time", "src", "dst", "instance", "pattern", "side", "count"]))
         # Users' own errors say nothing about anyone's health.
         rows = rows.rows(np.flatnonzero(rows["side"].each(lambda side: side != USER)))
-        ends, instances = joined([rows["src"], rows["dst"]]), joined([rows["instance"]])
+        ends, instances = concat([rows["src"], rows["dst"]]), concat([rows["instance"]])
         self.sites, self.instances, self.patterns = ends.values, instances.values, rows["pattern"]
         self.bins = len(cuts)
         self.is_wide = [cut.length > HOUR.width for cut in cuts]

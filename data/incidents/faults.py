@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ..core import clock, units
 from ..core.clock import Window
-from ..store.columns import Columns, added
+from ..store.columns import Columns, sum_by
 from .cells import ANY, DESTINATION, SOURCE, Cells, Suspect
 from .detector import Detector, Fault
 from .incident import Incident, TopError
@@ -81,7 +81,7 @@ def _peers(links: Counter[tuple[str, str]], own: list[str]) -> list[str]:
 
 def _top_errors(cells: Cells, rows: np.ndarray) -> list[TopError]:
     failures = rows[cells.failed[rows] > 0]
-    sums = added([Columns(pattern=cells.patterns[failures], count=cells.failed[failures])], ["pattern"], ["count"])
+    sums = sum_by([Columns(pattern=cells.patterns[failures], count=cells.failed[failures])], ["pattern"], ["count"])
     top = sums.rows(np.argsort(-sums["count"], kind="stable")[:_TOP_ERRORS])
     return [TopError(**row) for row in top.table().to_pylist()]
 

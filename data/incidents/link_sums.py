@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from ..core.clock import BINS, BinName, Window
 from ..query.result import Result
-from ..store.columns import Columns, DictionaryColumn, added
+from ..store.columns import Columns, DictionaryColumn, sum_by
 from ..store.reader import Reader, Results
 from ..transfers.error_classes import causes_of
 from ..transfers.read import error_sums, sums
@@ -49,7 +49,7 @@ class LinkSums(TransferFilter):
         return Result(window, pa.concat_tables([rows.table(coded=True) for rows in (successes, failures)]))
 
     def merge(self, partials: Result) -> Result:
-        return replace(partials, rows=added([Columns.of(partials.rows)], _KEYS, ["count"]).table(coded=True))
+        return replace(partials, rows=sum_by([Columns.of(partials.rows)], _KEYS, ["count"]).table(coded=True))
 
     def finish(self, result: Result) -> Result:
         rows, patterns = result.rows, DictionaryColumn.of(result.rows["pattern"])

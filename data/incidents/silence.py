@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core import units
 from ..core.clock import Window
-from ..store.columns import Columns, added
+from ..store.columns import Columns, sum_by
 from ..topology.sites import UNKNOWN
 from .cells import bin_numbers
 from .incident import Incident
@@ -59,7 +59,7 @@ def _explains(wider: Incident, narrower: Incident, window: Window) -> bool:
 
 def _counts(activity: Activity, subject: str) -> dict[str, np.ndarray]:
     """Each name's attempts by bin, and under "" whether the bin had any."""
-    bins, rows = activity.bins, added(activity.rows[subject], ["name", "time"], ["count"])
+    bins, rows = activity.bins, sum_by(activity.rows[subject], ["name", "time"], ["count"])
     counts = np.zeros((len(rows["name"].values), len(bins) + 1))  # the last is for what lies after the bins
     np.add.at(counts, (rows["name"].codes, bin_numbers(rows["time"], bins)), rows["count"])
     named = dict(zip(rows["name"].values, counts[:, :-1], strict=True))

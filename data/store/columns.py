@@ -63,7 +63,7 @@ class DictionaryColumn:
         return np.fromiter(map(number, self.values), dtype, len(self.values)).take(self.codes)
 
 
-def joined(columns: Sequence[DictionaryColumn]) -> DictionaryColumn:
+def concat(columns: Sequence[DictionaryColumn]) -> DictionaryColumn:
     """The columns end to end. Their values come once each and in order, with any null last."""
     distinct = set(chain.from_iterable(column.values for column in columns))
     values = sorted(distinct - {None}) + [None] * (None in distinct)
@@ -129,7 +129,7 @@ def _array(name: str, column: DictionaryColumn | np.ndarray, coded: bool) -> pa.
     return values.dictionary_encode().take(column.codes)
 
 
-def added(
+def sum_by(
     frames: Iterable[Columns], keys: Sequence[str], measures: Sequence[str], extremes: Mapping[str, np.ufunc] = {}
 ) -> Columns:
     """The frames' sums for each set of keys, in their order. With no keys there is always one row.
@@ -137,7 +137,7 @@ def added(
     `extremes` names columns of times, each with `np.minimum` or `np.maximum`.
     """
     frames = list(frames)
-    labels = {key: joined([frame[key] for frame in frames]) for key in keys}
+    labels = {key: concat([frame[key] for frame in frames]) for key in keys}
     rows = sum(frame.size for frame in frames)
     codes = [(column.codes, len(column.values)) for column in labels.values()]
     group, example = groups(codes) if keys else (np.zeros(rows, np.intp), np.zeros(1, np.intp))

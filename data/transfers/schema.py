@@ -74,9 +74,7 @@ MEASURES = (
     Sum("log_rate", formula=f"coalesce(round({LOG_STEPS} * log2(greatest({RATE}, 1))), 0)"),
     Sum("log_size", formula=f"if(({RATE}) IS NULL, 0, round({LOG_STEPS} * log2(greatest(bytes, 1))))"),
 )
-RATIOS = (
-    Ratio("efficiency", ("succeeded",), ("succeeded", "failed"), "succeeded / (succeeded + failed), from 0 to 1."),
-)
+RATIOS = (Ratio("efficiency", ("succeeded",), ("succeeded", "failed"), "The share that succeeded, from 0 to 1."),)
 
 # What a feed gives a record, besides its `id`, `start` and `end`.
 RECORD: tuple[Field, ...] = (*DIMENSIONS, *(measure for measure in MEASURES if not measure.formula), *ATTRIBUTES)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.clock import DAY, MONTH, WEEK, Bin, Window
 from ...store import Snapshot
-from ...store.columns import Columns, DictionaryColumn, added
+from ...store.columns import Columns, DictionaryColumn, sum_by
 from ...store.reader import Reader
 from ..endpoints import places
 from ..error_patterns import NO_MESSAGE
@@ -29,12 +29,12 @@ def counts(reader: Reader, selection: TransferFilter, window: Window, bin: Bin, 
     keys, frames = ["time", *by, "pattern"], _aggregated(reader, selection, window, bin, by)
     for part in _parts(reader.snapshot, selection, window, bin, by_end=False):
         frames += _binned(_picker(reader, selection, part), part, bin, [*keys, "count"])
-    return added(frames, keys, ["count"])
+    return sum_by(frames, keys, ["count"])
 
 
 def trends(reader: Reader, selection: TransferFilter, window: Window, bin: Bin) -> Columns:
     """The `count` by `time` and `pattern`."""
-    summed = partial(added, keys=["time", "pattern"], measures=["count"])
+    summed = partial(sum_by, keys=["time", "pattern"], measures=["count"])
 
     def trend(picker: Picker, part: Part) -> Columns:
         blocks = _binned(picker, part, bin, ["time", "pattern", "count", "src_endpoint"])
@@ -50,11 +50,11 @@ def by_site(reader: Reader, selection: TransferFilter, window: Window) -> Iterat
     for end in _ENDS:
         yield Columns(raw, **{end: sites}).rows(ends.each(end.__eq__))
     for links in _aggregated(reader, selection, window, None, _ENDS):
-        yield from (added([links], ["pattern", end], ["count"]) for end in _ENDS)
+        yield from (sum_by([links], ["pattern", end], ["count"]) for end in _ENDS)
 
 
 def _by_end(frames: Iterable[Columns]) -> Columns:
-    return added(frames, ["pattern", "end", "site"], ["count"], SEEN)
+    return sum_by(frames, ["pattern", "end", "site"], ["count"], SEEN)
 
 
 def _of_sites(picker: Picker, part: Part) -> Columns:
@@ -90,7 +90,7 @@ def _latest(picker: Picker, part: Part) -> Columns:
         latest.update(zip(patterns.values, greatest.tolist(), strict=True))
         if len(chosen := np.flatnonzero(times == greatest[patterns.codes])):
             found.append(Columns(frame.rows(chosen), sample=block.texts("sample", block.numbers(rows)[chosen])))
-    return added(found, ["pattern", "sample"], [], {"last": np.maximum})
+    return sum_by(found, ["pattern", "sample"], [], {"last": np.maximum})
 
 
 def _summaries(

@@ -12,7 +12,7 @@ from ...core.clock import BINS, BinName, Window
 from ...query.private import PRIVATE
 from ...query.query import CommaList, ListQuery
 from ...query.result import Result
-from ...store.columns import Columns, DictionaryColumn, added
+from ...store.columns import Columns, DictionaryColumn, sum_by
 from ...store.reader import Reader
 from ..endpoints import folded
 from ..error_classes import SIDES, causes_of
@@ -90,7 +90,7 @@ class Errors(TransferFilter, ListQuery):
 
 def _by_pattern(partials: pa.Table, end: str) -> dict[str, _Row]:
     """The failures of each pattern, in order, and their sites at this end."""
-    sums = added([Columns.of(partials.select(["pattern", end, "count"]).drop_null())], ["pattern", end], ["count"])
+    sums = sum_by([Columns.of(partials.select(["pattern", end, "count"]).drop_null())], ["pattern", end], ["count"])
     _, starts, sites = np.unique(sums["pattern"].codes, return_index=True, return_counts=True)
     top = sums.rows(np.lexsort([-sums["count"], sums["pattern"].codes])[starts])
     columns = {
@@ -105,7 +105,7 @@ def _by_pattern(partials: pa.Table, end: str) -> dict[str, _Row]:
 
 def _seen(partials: pa.Table) -> dict[str, _Row]:
     """Each pattern's `first`, `last` and `sample`. Aggregated rows have none."""
-    times = added([Columns.of(partials.select(["pattern", *SEEN]).drop_null())], ["pattern"], [], SEEN)
+    times = sum_by([Columns.of(partials.select(["pattern", *SEEN]).drop_null())], ["pattern"], [], SEEN)
     seen = {row["pattern"]: row for row in times.table().to_pylist()}
     samples = partials.select(["pattern", "last", "sample"]).drop_null().to_pylist()
     for row in sorted(samples, key=lambda row: (row["last"], row["sample"])):
@@ -139,4 +139,4 @@ class ErrorTrends(TransferFilter):
 
     def _summed(self, rows: Columns) -> pa.Table:
         wanted = rows.rows(rows["id"].each(set(self.pattern).__contains__)) if self.pattern else rows
-        return added([wanted], ["id", "time"], ["count"]).table()
+        return sum_by([wanted], ["id", "time"], ["count"]).table()

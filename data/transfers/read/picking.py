@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.clock import Window
 from ...store import File, Snapshot
-from ...store.columns import Columns, DictionaryColumn, Rows, joined
+from ...store.columns import Columns, DictionaryColumn, Rows, concat
 from ...store.reader import Reader
 from ...store.row_groups import RowGroup, blocks
 from ...topology.sites import UNKNOWN
@@ -75,7 +75,7 @@ class Picker:
             return stored[end].map(self._places[detail].get)
         if name != "access":
             return stored[name]
-        sites = joined([self._derived(stored, f"{end}_key") for end in ("src", "dst")])
+        sites = concat([self._derived(stored, f"{end}_key") for end in ("src", "dst")])
         src, dst = np.split(sites.codes, 2)
         is_unknown = np.logical_or(*np.split(sites.each(lambda site: site == UNKNOWN), 2))
         return DictionaryColumn(np.where(is_unknown, 2, src != dst), _ACCESS)

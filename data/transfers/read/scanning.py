@@ -6,7 +6,7 @@ from typing import Any
 from ...core.clock import Bin, Window, merged
 from ...core.errors import QueryError
 from ...store import Snapshot, db
-from ...store.columns import Columns, added
+from ...store.columns import Columns, sum_by
 from .. import coverage
 from ..endpoints import JOIN_ONE, PLACES, SITE_NUMBERS, near, places, site_names
 from ..schema import COUNTS, ENDS, IMPORTED, RESOLUTIONS, SUMS, part_sql
@@ -26,7 +26,7 @@ def rollups(snapshot: Snapshot, plan: Plan, part: Part) -> Columns:
 def shares(snapshot: Snapshot, plan: Plan) -> Columns:
     scan = _Scan(snapshot, plan)
     selects = [rows for grain in RESOLUTIONS[1:] if (rows := scan.shares(grain))]
-    return _summed(scan, scan.selected(IMPORTED, selects), 0) if selects else added([], plan.groups, plan.measures)
+    return _summed(scan, scan.selected(IMPORTED, selects), 0) if selects else sum_by([], plan.groups, plan.measures)
 
 
 def _summed(scan: "_Scan", selects: str, rows: int) -> Columns:
@@ -46,7 +46,7 @@ def _summed(scan: "_Scan", selects: str, rows: int) -> Columns:
         raise QueryError(TOO_MANY)
     sums = Columns.of(table)
     sums.update({end: site_names(snapshot, sums[end], plan.selection.names) for end in SITE_NUMBERS.keys() & plan.by})
-    return added([sums], plan.groups, plan.measures)  # which sorts them
+    return sum_by([sums], plan.groups, plan.measures)  # which sorts them
 
 
 class _Scan:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ...core.clock import Bin, Window
 from ...store import Snapshot
-from ...store.columns import Columns, added
+from ...store.columns import Columns, sum_by
 from ...store.reader import Reader
 from ..endpoints import places
 from ..schema import ENDS, IMPORTED, PERIODS, RAW
@@ -47,23 +47,23 @@ def read(
         frames = list(map(cached, earlier))
         if periods:
             frames.append(scanning.shares(snapshot, plan))
-        return added(frames, plan.groups, measures).narrowed()
+        return sum_by(frames, plan.groups, measures).narrowed()
 
     is_simple = len(earlier) == 1 and not periods
     sums = cached(earlier[0]) if is_simple else reader.results.get((plan, earlier, periods, known), summed)
     latest = [frame for part in parts if part.is_recent for frame in _picked(snapshot, plan, part)]
-    return added([sums, *latest], plan.groups, measures) if latest else sums
+    return sum_by([sums, *latest], plan.groups, measures) if latest else sums
 
 
 def regrouped(sums: pa.Table, groups: Sequence[str]) -> pa.Table:
     """Rows that have the measures, added up by fewer dimensions or across stores."""
-    return added([Columns.of(sums.select([*groups, *MEASURES]))], groups, MEASURES).table()
+    return sum_by([Columns.of(sums.select([*groups, *MEASURES]))], groups, MEASURES).table()
 
 
 def _of_part(snapshot: Snapshot, plan: Plan, part: Part) -> Columns:
     if part.rows > MAX_ROWS_IN_MEMORY or len(part.paths) > MAX_FILES_IN_MEMORY:
         return scanning.rollups(snapshot, plan, part).narrowed()
-    return added(_picked(snapshot, plan, part), plan.groups, plan.measures).narrowed()
+    return sum_by(_picked(snapshot, plan, part), plan.groups, plan.measures).narrowed()
 
 
 def _picked(snapshot: Snapshot, plan: Plan, part: Part) -> Iterator[Columns]:

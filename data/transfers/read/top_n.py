@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from ...core import clock
 from ...query.result import Result
 from ...store import db
-from ...store.columns import Columns, DictionaryColumn, added
+from ...store.columns import Columns, DictionaryColumn, sum_by
 from .plan import MEASURES
 from .transfers import with_rates
 
@@ -42,17 +42,17 @@ class Matrix:
 def matrix(result: Result, columns: str, rows: str, size: int) -> Matrix:
     """Each axis shows `size` names: every failing one, even beyond that, and then the busiest."""
     links = _frame(result, x=columns, y=rows)
-    edges = {axis: added([links], [axis], MEASURES) for axis in "xy"}
+    edges = {axis: sum_by([links], [axis], MEASURES) for axis in "xy"}
     failing = {axis: set(sums[axis][_is_failing(sums)].to_list()) for axis, sums in edges.items()}
     worst = _worst_links(links, failing)
     across, down = (
         _axis(dimension, edges[axis], axis, failing[axis] | set(worst[axis].to_list()), size)
         for dimension, axis in ((columns, "x"), (rows, "y"))
     )
-    cells = added([Columns(links, x=_placed(links["x"], across), y=_placed(links["y"], down))], "xy", MEASURES)
+    cells = sum_by([Columns(links, x=_placed(links["x"], across), y=_placed(links["y"], down))], "xy", MEASURES)
     totals = {"x": cells["x"].map(lambda _: across.total), "y": cells["y"].map(lambda _: down.total)}
     edged = [cells, Columns(cells, x=totals["x"]), Columns(cells, y=totals["y"]), Columns(cells, **totals)]
-    cells = added(edged, "xy", MEASURES)
+    cells = sum_by(edged, "xy", MEASURES)
     cells.update({axis: cells[axis].each(int, int) for axis in "xy"})
     return Matrix(across, down, _rated(cells, result.window.seconds_until(clock.now())).to_pylist())
 
@@ -93,7 +93,7 @@ def _placed(names: DictionaryColumn, axis: Axis) -> DictionaryColumn:
 def series(timeline: Result, dimension: str, most: int = 7) -> dict[str | None, list[dict[str, Any]]]:
     """A timeline's rows for each of the largest values of a dimension, and under None for all the rest."""
     rows = _frame(timeline, name=dimension, time="time")
-    totals = added([rows], ["name"], ["bytes"])
+    totals = sum_by([rows], ["name"], ["bytes"])
     largest = totals["name"][np.argsort(-totals["bytes"], kind="stable")[:most]].to_list()
     rows["name"] = rows["name"].map(lambda name: name if name in largest else None)
     named: dict[str | None, list[dict[str, Any]]] = {name: [] for name in largest}
@@ -109,7 +109,7 @@ def overall(timeline: Result) -> list[dict[str, Any]]:
 
 def regrouped(result: Result, *by: str) -> list[dict[str, Any]]:
     """The rows of an answer with no bin, added up by fewer of its dimensions."""
-    sums = added([_frame(result, **{name: name for name in by})], by, MEASURES)
+    sums = sum_by([_frame(result, **{name: name for name in by})], by, MEASURES)
     return _rated(sums, result.window.seconds_until(clock.now())).to_pylist()
 
 
@@ -119,7 +119,7 @@ def without(result: Result, dimension: str, value: str) -> dict[str, Any]:
 
 
 def _by_time(timeline: Result, rows: Columns, keys: Sequence[str]) -> list[dict[str, Any]]:
-    sums = added([rows], keys, MEASURES)
+    sums = sum_by([rows], keys, MEASURES)
     bins = timeline.rows.take(
         pc.index_in(Columns(time=sums["time"]).table()["time"], timeline.rows["time"].combine_chunks())
     )

@@ -6,7 +6,7 @@ from collections import defaultdict
 import pyarrow as pa
 import pytest
 
-from data.store.columns import Columns, added
+from data.store.columns import Columns, sum_by
 
 MEASURES = ("count", "bytes")
 # On both sides of what each width of integer holds.
@@ -54,20 +54,20 @@ def test_sums_are_exact_and_in_order(seed):
             made = frame(rows, keys, coded=chance.random() < 0.5)
             frames.append(made.narrowed() if chance.random() < 0.5 else made)
             every += rows
-        sums, wanted = added(frames, keys, MEASURES), plainly(every, keys)
+        sums, wanted = sum_by(frames, keys, MEASURES), plainly(every, keys)
         assert listed(sums) == wanted
         assert listed(sums.narrowed(), coded=True) == wanted
-        assert listed(added([sums.narrowed()] * 2, keys, MEASURES)) == plainly(every * 2, keys)
+        assert listed(sum_by([sums.narrowed()] * 2, keys, MEASURES)) == plainly(every * 2, keys)
 
 
 @pytest.mark.parametrize("largest", LARGEST)
 @pytest.mark.parametrize("keys", [[], ["key"]])
 def test_a_narrowed_column_is_widened_before_it_is_summed(largest, keys):
     rows = [(*keys, largest, largest)] * 5
-    assert listed(added([frame(rows, keys).narrowed()], keys, MEASURES)) == [(*keys, 5 * largest, 5 * largest)]
+    assert listed(sum_by([frame(rows, keys).narrowed()], keys, MEASURES)) == [(*keys, 5 * largest, 5 * largest)]
 
 
 def test_nothing_sums_to_one_row_of_zeros_or_to_no_groups():
-    assert listed(added([], [], MEASURES)) == [(0, 0)]
-    assert listed(added([], ["key"], MEASURES)) == []
-    assert added([], ["time", "key"], MEASURES).table().column_names == ["time", "key", *MEASURES]
+    assert listed(sum_by([], [], MEASURES)) == [(0, 0)]
+    assert listed(sum_by([], ["key"], MEASURES)) == []
+    assert sum_by([], ["time", "key"], MEASURES).table().column_names == ["time", "key", *MEASURES]
