@@ -37,13 +37,15 @@ _DAYS, _MONTHS = "mon|tue|wed|thu|fri|sat|sun", "jan|feb|mar|apr|may|jun|jul|aug
 _MASKS = (
     # Wrappers that differ by the route a message took: Rucio's, and gfal's call stack.
     (r"^(?:RequestErrMsg\.)?TRANSFER_FAILED: ?(?:\[TAPE SOURCE\] )?", ""),
-    (r"^(?:(SOURCE |DESTINATION )|TRANSFER |GENERAL_FAILURE )\[\d+\] ", r"\1"),
+    (r"^(?:(SOURCE |DESTINATION |AGENT )|TRANSFER |GENERAL_FAILURE )\[\d+\] ", r"\1"),
     (r"\[(?:gfal|davix|perform_copy)\w*\]", " "),
     # GridFTP repeats its code on every line, and the system's error after "A system call failed".
     (r"\s[45]\d\d End\.|(\s)[45]\d\d-", r"\1"),
     (r"(?:globus_xio: )?A system call failed: [A-Za-z ]+?(?:\s\s|\s*$)", " "),
     # An object store's keys, and Rucio's names for users' and groups' data.
     (r"(<(?:Key|Resource)>)[^<]*", r"\1<path>"),
+    # A dCache service is addressed as name@domain, which is no e-mail address.
+    (r"@(?:[\w-]*Domain|local)($|[^\w.-]|\.(?:\s|$))", r"@<host>\1"),
     (r"[\w.+>-]+@[\w.-]+", "<user>"),
     (r"\b(?:user|group)\.[\w-]+[:.][\w.:-]*\w", "<path>"),
     (r"[\w./-]*\w\.(?:root|dst|raw|t?gz|tar|zip|dat|log|pem)\b[\w.]*|[\w.-]+(?:/[\w.-]+){2,}", "<path>"),
@@ -73,8 +75,8 @@ def _masked(text: str, mask: tuple[str, str]) -> str:
 
 def with_patterns(rows: str) -> str:
     """SQL for the rows with the `pattern` of their `error`. A pattern opens with the side that FTS gave."""
-    scope = """CASE WHEN error_scope IN ('SOURCE', 'DESTINATION') AND NOT starts_with(upper(error), error_scope)
-                         AND NOT contains(left(error, 70), error_scope)
+    scope = """CASE WHEN error_scope IN ('SOURCE', 'DESTINATION', 'AGENT')
+                         AND NOT starts_with(upper(error), error_scope) AND NOT contains(left(error, 70), error_scope)
                     THEN error_scope || ' ' ELSE '' END"""
     return f"""
         WITH messages AS MATERIALIZED (

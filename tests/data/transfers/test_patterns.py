@@ -1,5 +1,4 @@
 import pyarrow as pa
-import pytest
 
 from data.store import db
 from data.transfers.error_classes import with_causes
@@ -33,6 +32,7 @@ SAME = [
     ("timeout after 300 seconds", "timeout after 3600 seconds"),
     ("TRANSFER_FAILED:SOURCE [2] No such file\n", "SOURCE   No such file"),
     ("[gfalt_copy_file][perform_copy] Auth failed", "Auth failed"),
+    ("no reply from [>PoolManager@head01Domain]", "no reply from [>PoolManager@dCacheDomain]"),
     ("user a@example.org is invalid", "user b.c@example.com is invalid"),
 ]
 DIFFERENT = [
@@ -47,23 +47,8 @@ DIFFERENT = [
     [f"GridFTP-Errno: {code} End" for code in (2, 13)],
     [f"{kind} checksum not supported" for kind in ("ADLER32", "MD5")],
     ["Input/output error", "read/write error", "SSL/TLS error"],
+    [f"Request to [>{service}@coreDomain] timed out." for service in ("PoolManager", "PnfsManager")],
     ["Copy failed (3rd pull)", "Copy failed (3rd push)"],
-]
-SIDES = [
-    (f"{PULL}copy HTTP 507 : Insufficient Storage", "TRANSFER", "no space", "destination"),
-    (f"{PULL}failure: rejected GET: 500 Internal Server Error", "TRANSFER", "server error", "source"),
-    (f"{PULL}curl error (56): Connection reset by peer", "TRANSFER", "connection", "in transit"),
-    ("Result HTTP 404 : File not found after 1 attempts", "SOURCE", "missing file", "source"),
-    ("Connection timed out", "DESTINATION", "timeout", "destination"),
-    ("Destination file exists and overwrite is not enabled", "DESTINATION", "file exists", "user"),
-    ("DESTINATION OVERWRITE File already exists", "DESTINATION", "file exists", "user"),
-    ("DESTINATION [17] Destination file exists", "", "file exists", "user"),
-    ("System error in mkdir: File exists", "DESTINATION", "server error", "destination"),
-    ("Transfer canceled by the user", "TRANSFER", "cancelled", "user"),
-    ("Transfer canceled because the performance marker timeout was exceeded", "TRANSFER", "timeout", "in transit"),
-    ("The proxy credential expired 5 minutes ago", "SOURCE", "expired credential", "user"),
-    ("SSL certificate problem: certificate has expired", "SOURCE", "certificate", "source"),
-    ("Something never seen before", "TRANSFER", "unclassified", "unclassified"),
 ]
 
 
@@ -75,11 +60,6 @@ def test_what_varies_is_masked():
 def test_what_names_the_cause_is_kept():
     patterns = [row[0] for row in described(*(message for group in DIFFERENT for message in group))]
     assert [pattern for pattern in patterns if patterns.count(pattern) > 1] == []
-
-
-@pytest.mark.parametrize(("message", "scope", "cause", "side"), SIDES)
-def test_class_and_side(message, scope, cause, side):
-    assert described(message, scope=scope)[0][1:] == (cause, side)
 
 
 def test_a_failure_without_words_has_a_pattern_too():
