@@ -1,7 +1,7 @@
 """Builds the Dash app. `python app.py` is the `gridboard` command, and `app:server` is for a WSGI server."""
 
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,21 +25,17 @@ def create_app(source: "Source", settings: "Settings | None" = None) -> "Dash":
     from flask import Flask
 
     import callbacks
-    from api import access, headers, operating, routes, sharing, shift, web
+    from api import access, headers, operating, routes, shift, web
     from data.core.settings import Settings
-    from data.incidents.noted import with_notes
-    from data.query.public import PublicSource
 
     settings = settings or Settings.model_construct()
-    source = noted = with_notes(source, settings)
-    if settings.public and not settings.show_private:
-        source = PublicSource(source)
+    new_session = partial(source.session, settings, redact=settings.public and not settings.show_private)
     server = Flask(__name__, static_folder=None, template_folder="api/templates")
     access.register(server, settings)
-    routes.register(server, source)
-    shift.register(server, source, noted.notebook)
-    operating.register(server, source)
-    web.register(server, source, ROOT)
+    routes.register(server, new_session)
+    shift.register(server, new_session)
+    operating.register(server, new_session)
+    web.register(server, new_session, ROOT)
     app = Dash(
         __name__,
         server=server,  # type: ignore[arg-type]  # Dash's annotation leaves out the Flask that it documents
@@ -57,8 +53,7 @@ def create_app(source: "Source", settings: "Settings | None" = None) -> "Dash":
     app.index_string = app.index_string.replace("<html>", '<html lang="en">').replace(
         "{%favicon%}", '<link rel="icon" href="./assets/logo.svg">'
     )
-    callbacks.register(app, source, settings)
-    sharing.register(server, noted.notebook.version)
+    callbacks.register(app, new_session)
     headers.register(server, app.csp_hashes(), settings.embedded_in)
     return app
 

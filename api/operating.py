@@ -5,13 +5,15 @@ from prometheus_client import generate_latest
 
 from data.admin.metrics import Metrics
 from data.admin.probe import probe
-from data.query.source import Source
+from data.query.session import SessionFactory
 
 
-def register(server: Flask, source: Source) -> None:
+def register(server: Flask, new_session: SessionFactory) -> None:
     @server.get("/metrics")
     def metrics() -> Response:
-        return Response(generate_latest(Metrics(source)), content_type="text/plain; version=0.0.4; charset=utf-8")
+        return Response(
+            generate_latest(Metrics(new_session())), content_type="text/plain; version=0.0.4; charset=utf-8"
+        )
 
     @server.get("/healthz")
     def healthz() -> Response:
@@ -21,7 +23,7 @@ def register(server: Flask, source: Source) -> None:
         minutes = request.args.get("minutes", type=float)
         if "minutes" in request.args and not 0 < (minutes or 0) < float("inf"):
             return _line("minutes: must be a number above 0", 400)
-        is_well, text = probe(source, request.args.getlist("feed"), minutes)
+        is_well, text = probe(new_session(), request.args.getlist("feed"), minutes)
         return _line(f"OK: {text}", 200) if is_well else _line(f"CRITICAL: {text}", 503)
 
 

@@ -4,9 +4,8 @@ from http import HTTPStatus
 
 from flask import Response, jsonify
 
-from data.core.errors import GridboardError, QueryError
-from data.federation.errors import CountedTwiceError
-from data.query.private import PrivateError
+from data.core.errors import CountedTwiceError, GridboardError, QueryError
+from data.query.redaction import PrivateError
 
 _STATUSES = {
     PrivateError: HTTPStatus.FORBIDDEN,

@@ -12,7 +12,7 @@ from data.core.errors import GridboardError
 from data.federation import wire
 from data.query.formats import FORMATS, PIECE_ROWS, split_format
 from data.query.query import Query
-from data.query.source import Source
+from data.query.session import Session, SessionFactory
 from data.registry import RESOURCES
 
 PREFIX = "/api/v1"
@@ -26,7 +26,7 @@ class _Queue:
         self._places, self._turns = threading.Semaphore(MAX_REQUESTS), threading.Semaphore(_AT_ONCE)
 
     def view(
-        self, result: Callable[[type[Query], Source], Response], kind: type[Query], source: Source
+        self, result: Callable[[type[Query], Session], Response], kind: type[Query], new_session: SessionFactory
     ) -> Callable[[], Response]:
         def in_turn() -> Response:
             if not self._places.acquire(blocking=False):
@@ -35,21 +35,21 @@ class _Queue:
                 return refusal
             try:
                 with self._turns:
-                    return result(kind, source)
+                    return result(kind, new_session())
             finally:
                 self._places.release()
 
         return in_turn
 
 
-def register(server: Flask, source: Source) -> None:
+def register(server: Flask, new_session: SessionFactory) -> None:
     spec, queue = description(), _Queue()
     for name, kind in RESOURCES.items():
         server.add_url_rule(
-            f"{PREFIX}/{name}", f"api_{name}", documented(spec, kind, queue.view(_answer, kind, source))
+            f"{PREFIX}/{name}", f"api_{name}", documented(spec, kind, queue.view(_answer, kind, new_session))
         )
         if kind.read is not Query.read:
-            share = queue.view(_share, kind, source)
+            share = queue.view(_share, kind, new_session)
             server.add_url_rule(f"{PREFIX}/{name}/share", f"share_{name}", share, methods=["POST"])
     # Not `spec.register`, which leaves out every route beside its document and adds viewers from other hosts.
     spec.app = server
@@ -60,16 +60,16 @@ def register(server: Flask, source: Source) -> None:
     server.register_error_handler(GridboardError, from_error)
 
 
-def _share(kind: type[Query], source: Source) -> Response:
+def _share(kind: type[Query], session: Session) -> Response:
     """For a federation: what `read` gives, before anything is derived or cut."""
-    share = source.read_partial(*wire.read_question(kind, request.get_data()))
+    share = session.read_partial(*wire.read_question(kind, request.get_data()))
     return Response(wire.write_share(share), mimetype=wire.MEDIA_TYPE)
 
 
-def _answer(kind: type[Query], source: Source) -> Response:
+def _answer(kind: type[Query], session: Session) -> Response:
     name, parameters = split_format(list(request.args.items(multi=True)))
     name = name or _accepted()
-    result = source.query(kind.parse(parameters))
+    result = session.query(kind.parse(parameters))
     write = FORMATS[name].stream if result.rows.num_rows > PIECE_ROWS else FORMATS[name].write
     response = Response(write(result), mimetype=FORMATS[name].media_type)
     response.vary.add("Accept")

@@ -10,12 +10,14 @@ from data.core.viewer import current_viewer
 from data.incidents.handover import handover
 from data.incidents.notes import Note, NoteStore
 from data.incidents.query import Incidents, incidents
-from data.query.source import Source
+from data.query.session import SessionFactory
 
 _SHIFT = "8h"
 
 
-def register(server: Flask, source: Source, notebook: NoteStore) -> None:
+def register(server: Flask, new_session: SessionFactory) -> None:
+    notebook = NoteStore(new_session().notes_path)
+
     @server.post("/notes")
     def add_note() -> Response:
         viewer = current_viewer()
@@ -34,7 +36,7 @@ def register(server: Flask, source: Source, notebook: NoteStore) -> None:
     @server.get("/handover.txt")
     def hand_over() -> Response:
         query = Incidents.parse(request.args.items(multi=True))
-        result = source.query(query if query.given_window() else query.convert_to(Incidents, last=_SHIFT))
+        result = new_session().query(query if query.given_window() else query.convert_to(Incidents, last=_SHIFT))
         return Response(
             handover(incidents(result), result.window, query.caption(), result.missing), mimetype="text/plain"
         )

@@ -11,17 +11,16 @@ from flask_compress import Compress
 from werkzeug import Response as BaseResponse
 
 from api.problems import problem
-from data.core.errors import GridboardError
-from data.federation.errors import NoMemberError
+from data.core.errors import GridboardError, NoMemberError
 from data.query.formats import FORMATS
-from data.query.source import Source
+from data.query.session import SessionFactory
 from data.transfers.health import freshness
 
 STYLESHEETS = ["./bootstrap/css/bootstrap.min.css", "./bootstrap/css/font/bootstrap-icons.min.css"]
 _TEXT = ("text/html", "text/css", "text/plain", "text/javascript", "application/javascript", "image/svg+xml")
 
 
-def register(server: Flask, source: Source, root: Path) -> None:
+def register(server: Flask, new_session: SessionFactory, root: Path) -> None:
     _serve_bootstrap(server)
     _compress_over_networks(server)
     _keep_pages_at_one_level(server)
@@ -31,8 +30,10 @@ def register(server: Flask, source: Source, root: Path) -> None:
     def poll() -> Response:
         """Cheap, so that an open page can ask often and redraw only when something changed."""
         try:
-            visit = source.visit("poll")
-            state = visit.kept(("poll", int(time.time())), lambda: freshness(visit))
+            session = new_session()
+            state = session.cached(("poll", int(time.time())), lambda: freshness(session))
+            notes = session.notes_path.stat().st_mtime_ns if session.notes_path.exists() else 0
+            state = state.model_copy(update={"version": f"{state.version} {notes}"})
         except GridboardError as error:
             label = "No member answers" if isinstance(error, NoMemberError) else "Data unreadable"
             return jsonify(build=build, version=str(error), label=label, stale=True, feeds=[])

@@ -24,7 +24,7 @@ import httpx
 from benchmarks import grid
 from benchmarks.harness import report, serving
 from benchmarks.viewers.browser import Log, Tab
-from callbacks import SCREENS
+from callbacks import PAGES
 from data import simulation
 from data.core import clock
 from data.core.clock import DAY, HOUR, TEN_MINUTES, Window, iso
@@ -117,7 +117,7 @@ def pages(runner: asyncio.Runner, tab: Tab, log: Log) -> Iterator[tuple[str, Cal
         runner.run(tab.go(path, f"{search}&to={iso(end)}"))
         return "; ".join(log.errors)
 
-    for path in (screen.page.path for screen in SCREENS):
+    for path in (shown.path for shown in PAGES):
         for search in (_joined(NEEDS.get(path), window) for window in WINDOWS):
             yield f"Page {path}?{search}", partial(call, path, search)
 

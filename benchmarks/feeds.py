@@ -80,7 +80,7 @@ def clients(store: Store) -> None:
 
 def detail(name: str, store: Store) -> None:
     source, site = LocalSource(store), TransferFilter(site=("CERN-PROD",)).within(HOURS)
-    timing = time_calls(lambda: storage_detail.panels(source, View("/site"), site), repeats=10)
+    timing = time_calls(lambda: storage_detail.panels(source.session(), View("/site"), site), repeats=10)
     report_timing(f"The busiest site's three {name} tables, uncached", timing)
 
 

@@ -5,35 +5,35 @@ import logging
 from dash import Dash, set_props
 
 from callbacks import errors, health, link, listings, overview, pipelines, replicas, reports, shell, site, wall
-from data.core.settings import Settings
-from data.query.source import Source
-from pages.shell import layout
+from callbacks.page import register_panel
+from data.query.session import SessionFactory
+from pages.shell import layout, navigation_link
 
 # Listing a page here gives it its address, and its place in the header.
-SCREENS = (
-    overview.SCREEN,
+PAGES = (
+    overview.PAGE,
     listings.LINKS,
-    errors.SCREEN,
+    errors.PAGE,
     listings.ATTEMPTS,
-    link.SCREEN,
-    site.SCREEN,
-    reports.SCREEN,
-    pipelines.SCREEN,
-    replicas.SCREEN,
-    health.SCREEN,
-    wall.SCREEN,
+    link.PAGE,
+    site.PAGE,
+    reports.PAGE,
+    pipelines.PAGE,
+    replicas.PAGE,
+    health.PAGE,
+    wall.PAGE,
 )
 
 
-def register(app: Dash, source: Source, settings: Settings) -> None:
-    pages = [screen.page for screen in SCREENS]
-    app.layout = layout(pages, settings.views)
-    shell.register(app, source, pages)
-    for screen in SCREENS:
-        for drawing in screen.drawings:
-            drawing.register(app, source)
-        if screen.register:
-            screen.register(app, source, settings)
+def register(app: Dash, new_session: SessionFactory) -> None:
+    links = [navigation_link(page.path, page.title, page.feeds) for page in PAGES if page.in_navigation]
+    app.layout = layout(links, new_session().settings.views)
+    shell.register(app, new_session, PAGES)
+    for page in PAGES:
+        for panel in page.panels:
+            register_panel(app, new_session, page.path, panel)
+        if page.register:
+            page.register(app, new_session)
 
 
 def show_failure(error: Exception) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from components.page import View
 from data.query.query import Query
-from data.query.source import Source
+from data.query.session import Session
 from data.registry import RESOURCES
 from data.transfers.read.choices import Choices
 from data.transfers.read.filter import FILTERS
@@ -17,20 +17,20 @@ class Applicable:
     ignored: list[str]  # those, such as "VO atlas"
 
 
-def all_choices(source: Source, names: str = "") -> list[dict[str, Any]]:
+def all_choices(session: Session, names: str = "") -> list[dict[str, Any]]:
     return [
         row
         for kind in RESOURCES.values()
         if issubclass(kind, Choices)
-        for row in source.query(kind(names=names)).records()
+        for row in session.query(kind(names=names)).records()
     ]
 
 
-def applicable(source: Source, view: View, kind: type[Query], pipelines: bool = False) -> Applicable:
+def applicable(session: Session, view: View, kind: type[Query], pipelines: bool = False) -> Applicable:
     """An instance that the data knows only as the other kind's does not apply. One that it does not know does."""
     foreign: set[str] = set()
     if view.get("instance"):
-        instances = [choice for choice in all_choices(source) if choice["dimension"] == "instance"]
+        instances = [choice for choice in all_choices(session) if choice["dimension"] == "instance"]
         own = {choice["value"].lower() for choice in instances if (choice["kind"] == "pipelines") == pipelines}
         foreign = {choice["value"].lower() for choice in instances} - own
     ignored = [

@@ -6,8 +6,8 @@ import pyarrow.compute as pc
 from dash import html
 
 from callbacks.downloads import attempts_url
-from callbacks.drawing import Drawn
-from callbacks.transfers import Opening
+from callbacks.page import Rendered
+from callbacks.transfers import PageContext
 from components import failures, incidents, ticket
 from components.controls import api_url
 from components.page import View
@@ -15,7 +15,7 @@ from components.tables import Row
 from data.core.clock import INSTANT, TEN_MINUTES, Window
 from data.incidents.incident import Incident
 from data.incidents.verdicts import Verdict
-from data.query.source import Source
+from data.query.session import Session
 from data.store import db
 from data.transfers.read.attempts import Attempts
 from data.transfers.read.errors import Errors
@@ -37,16 +37,16 @@ def outputs(name: str) -> list[str]:
     return [f"{name}-{output}" for output in _OUTPUTS]
 
 
-def latest(source: Source, selection: TransferFilter, outcome: str, count: int = 1) -> list[dict[str, Any]]:
-    return source.query(selection.convert_to(Attempts, outcome=(outcome,), limit=count)).records()
+def latest(session: Session, selection: TransferFilter, outcome: str, count: int = 1) -> list[dict[str, Any]]:
+    return session.query(selection.convert_to(Attempts, outcome=(outcome,), limit=count)).records()
 
 
-def draw(
-    source: Source, view: View, name: str, subject: str, page: Opening, verdict: Verdict, found: list[Incident]
-) -> Drawn:
+def render(
+    session: Session, view: View, name: str, subject: str, page: PageContext, verdict: Verdict, found: list[Incident]
+) -> Rendered:
     selection, totals = page.selection, page.totals
-    errors = source.query(selection.convert_to(Errors, limit=_ERRORS, samples=False)).records()
-    failed = latest(source, selection, "failed", _ATTEMPTS)
+    errors = session.query(selection.convert_to(Errors, limit=_ERRORS, samples=False)).records()
+    failed = latest(session, selection, "failed", _ATTEMPTS)
     incident = verdict.incident
     text = ticket.text(
         subject,
@@ -55,7 +55,7 @@ def draw(
         selection.caption(),
         totals.records()[0],
         errors,
-        _example(source, selection, errors, failed),
+        _example(session, selection, errors, failed),
         view.permalink(totals.window),
     )
     banner = incidents.verdict(
@@ -72,13 +72,13 @@ def draw(
     }
 
 
-def _example(source: Source, selection: TransferFilter, errors: list[Row], failed: list[Row]) -> Row | None:
+def _example(session: Session, selection: TransferFilter, errors: list[Row], failed: list[Row]) -> Row | None:
     """The latest failure with the commonest error, since the very latest may be an unrelated one."""
     if not (errors and (last := errors[0]["last"])):
         return None
     if not any(row["end"] == last for row in failed):
         moment = TEN_MINUTES.widen(Window(last, last + INSTANT))
-        rows = source.query(selection.convert_to(Attempts, outcome=("failed",)).within(moment)).rows
+        rows = session.query(selection.convert_to(Attempts, outcome=("failed",)).within(moment)).rows
         failed = db.records(rows.filter(pc.field("end") == last.replace(tzinfo=None)))
     return next((row for row in failed if row["end"] == last), None)
 

@@ -6,17 +6,16 @@ from dash import Dash
 from flask import Response, request
 
 from data.core.errors import GridboardError
-from data.core.settings import Settings
 from data.query.formats import as_csv
 from data.query.result import Result
-from data.query.source import Source
+from data.query.session import SessionFactory
 from data.transfers.read.attempts import Attempts, every_page
 
 
-def register(app: Dash, source: Source, _settings: Settings) -> None:
+def register(app: Dash, new_session: SessionFactory) -> None:
     @app.server.get("/attempts.csv")
     def all_attempts() -> Response:
-        pages = map(_whole, every_page(source, Attempts.parse(request.args.items(multi=True))))
+        pages = map(_whole, every_page(new_session(), Attempts.parse(request.args.items(multi=True))))
         first = next(pages)  # now, so that an error is a reply and not a broken file
 
         def lines() -> Iterator[bytes]:

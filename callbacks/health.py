@@ -1,9 +1,8 @@
-"""Draws the health page."""
+"""Renders the health page."""
 
 from contextlib import suppress
 
-from callbacks.drawing import Drawing, Drawn
-from callbacks.screen import Screen
+from callbacks.page import Page, Panel, Rendered
 from components import health as panels
 from components.page import View
 from data.admin.collectors import Collectors
@@ -11,29 +10,28 @@ from data.admin.size import StoreSize
 from data.admin.unknown import UnknownHosts
 from data.core.errors import GridboardError
 from data.ingest.rejects import Reasons, SetAside
-from data.query.private import PrivateError
 from data.query.query import Query
+from data.query.redaction import PrivateError
 from data.query.result import Result
-from data.query.source import Source
+from data.query.session import Session
 from data.transfers.health import Health, judge_freshness
-from pages.health import PAGE
+from pages.health import layout
 
 _ROWS = 12
 
 
-def draw(source: Source, view: View) -> Drawn:
+def render(session: Session, view: View) -> Rendered:
     reason = view.get("reason") or ""
     queries = Collectors(), Reasons(limit=_ROWS), StoreSize(), UnknownHosts(limit=_ROWS)
-    health = source.query(Health())
-    source.expect(*queries[:3])
-    jobs, reasons, size, hosts = (_answer(source, query) for query in queries)
+    health = session.query(Health())
+    jobs, reasons, size, hosts = (_answer(session, query) for query in queries)
     chosen = SetAside.parse([("reason", reason[:1000]), ("limit", "5")])
     shown = [
         panels.members(health),
         panels.feeds(health),
         panels.unless_failed("Collectors", jobs, panels.collectors),
         panels.unless_failed("Set aside", reasons, lambda result: panels.reasons(result, view)),
-        reason and panels.unless_failed("Records", _answer(source, chosen), lambda a: panels.records(a, chosen, view)),
+        reason and panels.unless_failed("Records", _answer(session, chosen), lambda a: panels.records(a, chosen, view)),
         panels.unless_failed("Unknown hosts", hosts, panels.unknown_hosts),
         panels.unless_failed("Store", size, panels.store),
     ]
@@ -44,14 +42,16 @@ def draw(source: Source, view: View) -> Drawn:
     }
 
 
-def _answer(source: Source, query: Query) -> Result | str | None:
+def _answer(session: Session, query: Query) -> Result | str | None:
     """Or why there is none: this page must open when the store is damaged. None where it is private."""
     try:
         with suppress(PrivateError):
-            return source.query(query)
+            return session.query(query)
     except GridboardError as error:
         return str(error)
     return None
 
 
-SCREEN = Screen(PAGE, (Drawing("health", "/health", ["health-tiles.children", "health-panels.children"], draw),))
+PAGE = Page(
+    "/health", "Health", layout, (Panel("health", ["health-tiles.children", "health-panels.children"], render),)
+)

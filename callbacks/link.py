@@ -1,12 +1,11 @@
-"""Draws the page of one link."""
+"""Renders the page of one link."""
 
 from datetime import timedelta
 from typing import Any
 
 from callbacks import diagnosis
-from callbacks.drawing import Drawing, Drawn
-from callbacks.screen import Screen
-from callbacks.transfers import Opening, opening, selected
+from callbacks.page import Page, Panel, Rendered
+from callbacks.transfers import PageContext, page_context, selected
 from components import measures, timelines
 from components.page import View, notice
 from components.tiles import tile
@@ -14,33 +13,33 @@ from data.core import clock, units
 from data.core.clock import DAY, Window
 from data.incidents import verdicts
 from data.incidents.query import Incidents, incidents
-from data.query.source import Source
+from data.query.session import Session
 from data.transfers.read import timeline, top_n
 from data.transfers.read.filter import TransferFilter
 from data.transfers.read.speeds import Speeds
 from data.transfers.read.transfers import Transfers
-from pages.places import LINK
+from pages.places import link_layout
 
 _WEEK, _SAMPLED_HOURS = timedelta(days=7), 8
 
 
-def _ends(source: Source, selection: TransferFilter) -> tuple[str, str] | None:
-    links = source.query(selection.convert_to(Transfers, by=("src", "dst"))).rows
+def _ends(session: Session, selection: TransferFilter) -> tuple[str, str] | None:
+    links = session.query(selection.convert_to(Transfers, by=("src", "dst"))).rows
     return (links["src"][0].as_py(), links["dst"][0].as_py()) if links.num_rows == 1 else None
 
 
-def draw(source: Source, view: View) -> Drawn:
-    page = opening(source, view)
+def render(session: Session, view: View) -> Rendered:
+    page = page_context(session, view)
     selection = page.selection
     if not ((selection.src or selection.src_endpoint) and (selection.dst or selection.dst_endpoint)):
-        return page.drawn | {"notice": _choose(), "link-title.children": "Link"}
-    ends = _ends(source, selection)
+        return page.rendered | {"notice": _choose(), "link-title.children": "Link"}
+    ends = _ends(session, selection)
     if page.is_empty or not ends:
-        return {"notice": _choose(), "link-title.children": "Link"} | page.drawn
-    found = incidents(source.query(selection.convert_to(Incidents)))
+        return {"notice": _choose(), "link-title.children": "Link"} | page.rendered
+    found = incidents(session.query(selection.convert_to(Incidents)))
     verdict = verdicts.of_link(found, *ends)
-    axis = timeline.time_axis(source, selection, page.totals, view.get("step"))
-    by_vo = source.query(selection.convert_to(Transfers, by=("vo",), bin=axis.bin.name))
+    axis = timeline.time_axis(session, selection, page.totals, view.get("step"))
+    by_vo = session.query(selection.convert_to(Transfers, by=("vo",), bin=axis.bin.name))
     figures = {
         "link-outcomes.figure": timelines.outcomes(top_n.overall(by_vo), axis, view, view.link("/attempts")),
         "link-throughput.figure": timelines.throughput(top_n.series(by_vo, "vo"), axis, view, view.link("/attempts")),
@@ -49,11 +48,11 @@ def draw(source: Source, view: View) -> Drawn:
         for figure in figures.values():
             timelines.mark_onset(figure, verdict.incident.since, axis)
     return {
-        **page.drawn,
+        **page.rendered,
         **figures,
-        **diagnosis.draw(source, view, "link", " → ".join(ends), page, verdict, found),
+        **diagnosis.render(session, view, "link", " → ".join(ends), page, verdict, found),
         "link-title.children": " → ".join(ends),
-        "link-comparison.children": _comparison(source, view, page, *ends),
+        "link-comparison.children": _comparison(session, view, page, *ends),
     }
 
 
@@ -61,7 +60,7 @@ def _choose() -> Any:
     return notice("Choose one source and one destination", "Use the filters above, or click a cell of the matrix.")
 
 
-def _comparison(source: Source, view: View, page: Opening, src: str, dst: str) -> Any:
+def _comparison(session: Session, view: View, page: PageContext, src: str, dst: str) -> Any:
     [own] = page.totals.records()
     rows = [own | {"what": "This link", "address": view.link("/attempts")}]
     for site, other, peer, words in (
@@ -69,27 +68,27 @@ def _comparison(source: Source, view: View, page: Opening, src: str, dst: str) -
         (dst, "src", src, "from other sources"),
     ):
         free = page.selection.convert_to(Transfers, by=(other,), **{other: (), f"{other}_endpoint": ()})
-        rest = top_n.without(source.query(free), other, peer)
+        rest = top_n.without(session.query(free), other, peer)
         rows.append(rest | {"what": f"{site} {words}", "address": view.focus("/site", site=site)})
     return measures.table(rows, "what", "Traffic", {"what": lambda row: row["address"]}, view.bits)
 
 
-def draw_tiles(source: Source, view: View) -> Drawn:
+def render_tiles(session: Session, view: View) -> Rendered:
     """These read raw records, of a week and more."""
-    selection = selected(source, view)
-    if not _ends(source, selection):
+    selection = selected(session, view)
+    if not _ends(session, selection):
         return {}
-    window = selection.window(source)
+    window = selection.window(session)
     week = Window(DAY.floor(window.start) - _WEEK, DAY.floor(window.start))
     speeds = selection.convert_to(Speeds, hours=_SAMPLED_HOURS)
-    [now], [before] = (source.query(speeds.within(part)).records() for part in (window, week))
+    [now], [before] = (session.query(speeds.within(part)).records() for part in (window, week))
     earlier = units.rate(before["median"], view.bits) if before["median"] else "none"
     note = f"median of {units.counted(now['count'], 'file')}; {earlier} the week before"
     address = view.link("/attempts", outcome="succeeded")
     tiles = [tile("speed", "Speed of one file", units.rate(now["median"], view.bits), note, address)]
-    [totals] = source.query(selection.convert_to(Transfers)).records()
+    [totals] = session.query(selection.convert_to(Transfers)).records()
     for outcome, title in (("succeeded", "Last success"), ("failed", "Last failure")):
-        rows = diagnosis.latest(source, selection.within(week.join(window)), outcome)
+        rows = diagnosis.latest(session, selection.within(week.join(window)), outcome)
         value = f"{units.duration(clock.now() - rows[0]['end'])} ago" if rows else "None"
         note = f"{units.moment(rows[0]['end'])} UTC" if rows else f"since {units.date(week.start)}"
         if totals[outcome] and not (rows and rows[0]["end"] >= window.start):
@@ -99,8 +98,8 @@ def draw_tiles(source: Source, view: View) -> Drawn:
 
 
 _OUTPUTS = ["link-title.children", "link-comparison.children", "link-outcomes.figure", "link-throughput.figure"]
-_DRAWINGS = (
-    Drawing("link", "/link", [*_OUTPUTS, *diagnosis.outputs("link")], draw),
-    Drawing(None, "/link", ["link-tiles.children"], draw_tiles),
+_PANELS = (
+    Panel("link", [*_OUTPUTS, *diagnosis.outputs("link")], render),
+    Panel(None, ["link-tiles.children"], render_tiles),
 )
-SCREEN = Screen(LINK, _DRAWINGS)
+PAGE = Page("/link", "Link", link_layout, _PANELS, in_navigation=False)

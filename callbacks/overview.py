@@ -1,11 +1,10 @@
-"""Draws the Overview."""
+"""Renders the Overview."""
 
-from dash import html, set_props
+from dash import html
 
 from callbacks import pipelines
-from callbacks.drawing import Drawing, Drawn
-from callbacks.screen import Screen
-from callbacks.transfers import Opening, opening, selected
+from callbacks.page import Page, Panel, Rendered, property_of
+from callbacks.transfers import PageContext, page_context, selected
 from components import incidents as cards
 from components import matrix, tiles, timelines
 from components.controls import api_url, not_applied, option_id, options
@@ -13,26 +12,30 @@ from components.page import View
 from data.core.clock import Window
 from data.incidents.query import Incidents, incidents
 from data.query.query import Query
-from data.query.source import Source
+from data.query.session import Session
 from data.transfers.read import timeline, top_n
 from data.transfers.read.filter import TransferFilter
 from data.transfers.read.transfers import Transfers
-from pages.overview import PAGE
+from pages.overview import layout
 
 
-def draw(source: Source, view: View) -> Drawn:
+def render(session: Session, view: View) -> Rendered:
     def later(selection: TransferFilter, window: Window) -> list[Query]:
         lines = timeline.likely(selection, window, (view.choice("stack", timelines.STACKS),), view.get("step"))
         return [selection.convert_to(Transfers, by=matrix.dimensions(view)), *lines]
 
-    page = opening(source, view, later)
-    return page.drawn if page.is_empty else page.drawn | _matrix(source, view, page) | _timelines(source, view, page)
+    page = page_context(session, view, later)
+    return (
+        page.rendered
+        if page.is_empty
+        else page.rendered | _matrix(session, view, page) | _timelines(session, view, page)
+    )
 
 
-def _matrix(source: Source, view: View, page: Opening) -> Drawn:
+def _matrix(session: Session, view: View, page: PageContext) -> Rendered:
     by, metric = matrix.dimensions(view), view.choice("metric", matrix.METRICS)
     query = page.selection.convert_to(Transfers, by=by)
-    folded = top_n.matrix(source.query(query), *by, size=int(view.choice("size", matrix.SIZES)))
+    folded = top_n.matrix(session.query(query), *by, size=int(view.choice("size", matrix.SIZES)))
     note, [totals] = [], page.totals.records()
     if metric == "efficiency" and totals["efficiency"] is None:
         why = "these feeds cannot report a failure" if totals["unrated"] else "nothing succeeded or failed"
@@ -46,21 +49,20 @@ def _matrix(source: Source, view: View, page: Opening) -> Drawn:
     }
 
 
-def _timelines(source: Source, view: View, page: Opening) -> Drawn:
-    axis = timeline.time_axis(source, page.selection, page.totals, view.get("step"))
+def _timelines(session: Session, view: View, page: PageContext) -> Rendered:
+    axis = timeline.time_axis(session, page.selection, page.totals, view.get("step"))
     offered = ["auto", *(bin.name for bin in timeline.offered_bins(page.totals))]
-    set_props(
-        option_id("step", "auto"),
-        {"options": options({name: timelines.BIN_CHOICES[name] for name in offered})},
-    )
     stack = view.choice("stack", timelines.STACKS)
     query = page.selection.convert_to(Transfers, by=(stack,), bin=axis.bin.name)
-    result = source.query(query)
+    result = session.query(query)
     rows, [totals] = top_n.overall(result), page.totals.records()
     links = dict.fromkeys(("efficiency", "throughput", "bytes"), view.link("/links"))
     links |= {name: view.link("/attempts", outcome=name) for name in ("succeeded", "failed")}
-    changes = timeline.changes(source, page.selection, page.totals)
+    changes = timeline.changes(session, page.selection, page.totals)
     return {
+        property_of(option_id("step", "auto"), "options"): options(
+            {name: timelines.BIN_CHOICES[name] for name in offered}
+        ),
         "tiles.children": tiles.transfer_tiles(totals, changes, rows, axis, links, view.bits),
         "throughput.figure": timelines.throughput(top_n.series(result, stack), axis, view, view.link("/links")),
         "outcomes.figure": timelines.outcomes(rows, axis, view, view.link("/links")),
@@ -69,11 +71,11 @@ def _timelines(source: Source, view: View, page: Opening) -> Drawn:
     }
 
 
-def draw_incidents(source: Source, view: View) -> Drawn:
-    selection = selected(source, view)
+def render_incidents(session: Session, view: View) -> Rendered:
+    selection = selected(session, view)
     result, [totals] = (
-        source.query(selection.convert_to(Incidents)),
-        source.query(selection.convert_to(Transfers)).records(),
+        session.query(selection.convert_to(Incidents)),
+        session.query(selection.convert_to(Transfers)).records(),
     )
     found = incidents(result)
     is_partial = len(result.metadata["examined"]) > 1
@@ -84,8 +86,8 @@ def draw_incidents(source: Source, view: View) -> Drawn:
     }
 
 
-def draw_pipelines(source: Source, view: View) -> Drawn:
-    runs = pipelines.summary(source, view, selected(source, view).window(source))
+def render_pipelines(session: Session, view: View) -> Rendered:
+    runs = pipelines.summary(session, view, selected(session, view).window(session))
     if runs is None:
         return {"overview-pipelines.hidden": True}
     return {
@@ -95,17 +97,16 @@ def draw_pipelines(source: Source, view: View) -> Drawn:
     }
 
 
-_INCIDENTS = Drawing(None, "/", ["incidents.children", "incidents-tally.children", "handover.value"], draw_incidents)
-_PIPELINES = Drawing(
-    None, "/", ["overview-pie-note.children", "overview-pipelines.hidden", "overview-pie.figure"], draw_pipelines
+_INCIDENTS = Panel(None, ["incidents.children", "incidents-tally.children", "handover.value"], render_incidents)
+_PIPELINES = Panel(
+    None, ["overview-pie-note.children", "overview-pipelines.hidden", "overview-pie.figure"], render_pipelines
 )
-_PAGE = Drawing(
+_PAGE = Panel(
     "overview",
-    "/",
     [
         *("tiles.children", "matrix.figure", "matrix.style", "matrix-legend.children", "matrix-table.href"),
         *("matrix-csv.href", "throughput.figure", "outcomes.figure", "active.figure", "timeline-csv.href"),
     ],
-    draw,
+    render,
 )
-SCREEN = Screen(PAGE, (_PAGE, _INCIDENTS, _PIPELINES))
+PAGE = Page("/", "Overview", layout, (_PAGE, _INCIDENTS, _PIPELINES))

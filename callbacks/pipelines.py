@@ -1,12 +1,11 @@
-"""Draws the pipelines page, and sums it up for other pages."""
+"""Renders the pipelines page, and sums it up for other pages."""
 
 from dataclasses import dataclass, replace
 
 from dash import html
 
 from callbacks.applicable import applicable
-from callbacks.drawing import Drawing, Drawn, heading
-from callbacks.screen import Screen
+from callbacks.page import Page, Panel, Rendered, heading
 from components import tables
 from components.controls import api_url
 from components.figures import Figure
@@ -15,14 +14,15 @@ from components.pipelines import figures, panels
 from components.pipelines.tables import height, pipeline_rows, run_rows
 from data.core import units
 from data.core.clock import DAY, HOUR, MONTH, TEN_MINUTES, WEEK, Bin, Window, iso
+from data.feeds import cdap, pipeline_logs, pipeline_tables
 from data.pipelines.runs import DEFAULT_LENGTH, RunCounts, RunExtent, RunFilter, Runs
 from data.pipelines.summary import TROUBLES, Pipelines
 from data.query.query import recent
 from data.query.result import Result
-from data.query.source import Source
+from data.query.session import Session
 from data.store import db
 from data.transfers.read.timeline import TimeAxis
-from pages.pipelines import PAGE
+from pages.pipelines import layout
 
 _RUN_ROWS, _PIPELINE_ROWS, _TROUBLE_ROWS = 100, 50, 4
 _MAX_BINS = 100
@@ -36,14 +36,14 @@ class Summary:
     ignored: list[str]  # the URL's filters that do not apply to runs, such as "VO atlas"
 
 
-def summary(source: Source, view: View, window: Window) -> Summary | None:
+def summary(session: Session, view: View, window: Window) -> Summary | None:
     """None if the store has no runs."""
-    if _covered(source) is None:
+    if _covered(session) is None:
         return None
-    usable = applicable(source, view, RunFilter, pipelines=True)
+    usable = applicable(session, view, RunFilter, pipelines=True)
     selection = usable.view.query(RunFilter).within(window)
-    counts = source.query(selection.convert_to(RunCounts, by=("status",)))
-    failing = source.query(selection.convert_to(Pipelines, state="failing", limit=_TROUBLE_ROWS))
+    counts = session.query(selection.convert_to(RunCounts, by=("status",)))
+    failing = session.query(selection.convert_to(Pipelines, state="failing", limit=_TROUBLE_ROWS))
     # The pipelines page has a longer default window, so a slice names the one that it counted.
     if not any(map(view.get, WINDOW)):
         view = replace(view, pairs=(*view.pairs, ("from", iso(window.start)), ("to", iso(window.end))))
@@ -51,38 +51,40 @@ def summary(source: Source, view: View, window: Window) -> Summary | None:
     return Summary(pie, failing.metadata["failing"], failing.rows["pipeline"].to_pylist(), usable.ignored)
 
 
-def draw(source: Source, view: View) -> Drawn:
-    usable = applicable(source, view, RunFilter, pipelines=True)
+def render(session: Session, view: View) -> Rendered:
+    usable = applicable(session, view, RunFilter, pipelines=True)
     selection = usable.view.query(RunFilter)
-    window, covered = selection.window(source), _covered(source)
+    window, covered = selection.window(session), _covered(session)
     is_default = selection.given_window() is None and window == recent(DEFAULT_LENGTH)
-    drawn = heading(
+    rendered = heading(
         view, selection.convert_to(RunFilter, last="30d") if is_default else selection, window, usable.ignored
     )
     if covered is None:
-        return drawn | {"notice": panels.no_runs_yet()}
+        return rendered | {"notice": panels.no_runs_yet()}
     selection, bin = selection.within(window), _bin(window)
     query = selection.convert_to(RunCounts, by=("status", "cluster", "instance"), bin=bin.name)
-    counts = source.query(query)
+    counts = session.query(query)
     if not counts.rows.num_rows:
-        return drawn | {"notice": panels.no_matching_runs(view, selection.filters(), window, covered)}
-    drawn["caption"] += [html.Span(note, className="aside") for note in counts.metadata.get("notes", ())]
+        return rendered | {"notice": panels.no_matching_runs(view, selection.filters(), window, covered)}
+    rendered["caption"] += [html.Span(note, className="aside") for note in counts.metadata.get("notes", ())]
     if covered.start - window.start > window.length / 10:
-        drawn["caption"].append(html.Span(f"The store's runs begin on {units.date(covered.start)}", className="aside"))
+        rendered["caption"].append(
+            html.Span(f"The store's runs begin on {units.date(covered.start)}", className="aside")
+        )
     statuses, axis = _runs_by(counts, "status"), TimeAxis(window, bin, gaps=[])
     return {
-        **drawn,
+        **rendered,
         **_counts(counts, axis, view),
-        **_pipelines(source, view, selection, statuses),
-        **_runs(source, view, selection, sum(statuses.values())),
-        **_trend(source, view, selection, axis),
+        **_pipelines(session, view, selection, statuses),
+        **_runs(session, view, selection, sum(statuses.values())),
+        **_trend(session, view, selection, axis),
         "run-counts-csv.href": api_url(query),
-        "run.children": _one_run(source, view, window, covered),
+        "run.children": _one_run(session, view, window, covered),
     }
 
 
-def _covered(source: Source) -> Window | None:
-    [span] = source.query(RunExtent()).records()
+def _covered(session: Session) -> Window | None:
+    [span] = session.query(RunExtent()).records()
     return span["start"] and Window(**span)
 
 
@@ -95,7 +97,7 @@ def _runs_by(counts: Result, name: str) -> dict[str, int]:
     return dict(zip(sums[name].to_pylist(), sums["runs_sum"].to_pylist(), strict=True))
 
 
-def _counts(counts: Result, axis: TimeAxis, view: View) -> Drawn:
+def _counts(counts: Result, axis: TimeAxis, view: View) -> Rendered:
     by_time = counts.rows.group_by(["time", "status"], use_threads=False).aggregate([("runs", "sum")])
     return {
         "runs-by-status.figure": figures.status_pie(_runs_by(counts, "status"), view),
@@ -106,19 +108,19 @@ def _counts(counts: Result, axis: TimeAxis, view: View) -> Drawn:
     }
 
 
-def _pipelines(source: Source, view: View, selection: RunFilter, statuses: dict[str, int]) -> Drawn:
+def _pipelines(session: Session, view: View, selection: RunFilter, statuses: dict[str, int]) -> Rendered:
     own = {"state": view.get("state"), "order": view.get("order"), "offset": view.get("skip")}
     query = selection.convert_to(
         Pipelines, limit=_PIPELINE_ROWS, **{n: own[n] for n in own if own[n] not in (None, "all")}
     )
     # One reading serves the table and the three lists.
-    everything = source.read(query, query.window(source))
+    everything = session.read(query, query.window(session))
     page = query.finish(everything)
     lists = {
         name: selection.convert_to(Pipelines, state=name, limit=_TROUBLE_ROWS).finish(everything).records()
         for name in TROUBLES
     }
-    [totals] = source.query(selection.convert_to(RunCounts)).records()
+    [totals] = session.query(selection.convert_to(RunCounts)).records()
     return {
         "run-tiles.children": panels.tiles(statuses, totals["success_rate"], page.metadata, view),
         **{
@@ -131,10 +133,10 @@ def _pipelines(source: Source, view: View, selection: RunFilter, statuses: dict[
     }
 
 
-def _runs(source: Source, view: View, selection: RunFilter, total: int) -> Drawn:
+def _runs(session: Session, view: View, selection: RunFilter, total: int) -> Rendered:
     own = {name: view.get(name) for name in ("sort", "offset") if view.get(name)}
     query = selection.convert_to(Runs, limit=_RUN_ROWS, **own)
-    result = source.query(query)
+    result = session.query(query)
     pager = tables.pager(view, query, result)
     if total > result.rows.num_rows:
         pager[0].children += f" of {total:,}"
@@ -146,26 +148,25 @@ def _runs(source: Source, view: View, selection: RunFilter, total: int) -> Drawn
     }
 
 
-def _trend(source: Source, view: View, selection: RunFilter, axis: TimeAxis) -> Drawn:
+def _trend(session: Session, view: View, selection: RunFilter, axis: TimeAxis) -> Rendered:
     """Only for chosen pipelines: a mean over unrelated ones says nothing."""
     if not selection.pipeline:
         return {"run-trend.hidden": True}
-    rows = source.query(selection.convert_to(RunCounts, bin=axis.bin.name, status=())).records()
+    rows = session.query(selection.convert_to(RunCounts, bin=axis.bin.name, status=())).records()
     return {"run-trend.hidden": False, "run-durations.figure": figures.durations(rows, axis, view)}
 
 
-def _one_run(source: Source, view: View, window: Window, covered: Window) -> list[object] | None:
+def _one_run(session: Session, view: View, window: Window, covered: Window) -> list[object] | None:
     if not view.get("details"):
         return None
     query = Runs.parse([("key", view.get("details") or "")])
     # The window has less to search, but a pipeline's latest run may lie outside it.
-    found = source.query(query.within(window)).records() or source.query(query.within(covered)).records()
+    found = session.query(query.within(window)).records() or session.query(query.within(covered)).records()
     return panels.run_details(found[0] if found else None, view)
 
 
-_DRAWING = Drawing(
+_PANEL = Panel(
     "pipelines",
-    "/pipelines",
     [
         *(f"runs-{name}.figure" for name in ("by-status", "by-cluster", "by-instance", "over-time")),
         *(f"pipelines-{name}.children" for name in TROUBLES),
@@ -176,6 +177,12 @@ _DRAWING = Drawing(
         ),
         *("run-tiles.children", "run-trend.hidden", "run-durations.figure", "run-counts-csv.href", "run.children"),
     ],
-    draw,
+    render,
 )
-SCREEN = Screen(PAGE, (_DRAWING,))
+PAGE = Page(
+    "/pipelines",
+    "Pipelines",
+    layout,
+    (_PANEL,),
+    feeds=tuple(feed.name for feed in (pipeline_logs.FEED, cdap.FEED, *pipeline_tables.FEEDS)),
+)

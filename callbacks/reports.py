@@ -1,28 +1,26 @@
-"""Draws the report: on its page, and as a file for a download or for `gridboard report`."""
+"""Renders the report: on its page, and as a file for a download or for `gridboard report`."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
-from dash import ClientsideFunction, Dash, Input, Output, html, set_props
+from dash import ClientsideFunction, Dash, Input, Output, html
 from dash.exceptions import PreventUpdate
 from flask import Response, request
 
 from callbacks.applicable import applicable
-from callbacks.drawing import Drawing, Drawn, heading
-from callbacks.screen import Screen
+from callbacks.page import Page, Panel, Rendered, heading, property_of
 from components import empty, report, report_failures
 from components.controls import option_id, options
 from components.page import View, notice
 from components.report_html import document, markup
 from components.report_tables import METRICS, OWN, Links
 from data.core.errors import GridboardError, QueryError
-from data.core.settings import Settings
 from data.core.settings.reports import ReportsSettings
 from data.core.settings.views import ViewSettings
 from data.pipelines.runs import RunFilter
-from data.query.source import Source
+from data.query.session import Session, SessionFactory
 from data.reports import exports, words
 from data.reports.failures import Failures, failures
 from data.reports.figures import Figures, figures, pipeline_lines
@@ -31,7 +29,7 @@ from data.transfers.health import freshness
 from data.transfers.read import timeline
 from data.transfers.read.extent import Extent
 from data.transfers.read.filter import TransferFilter
-from pages.reports import PAGE
+from pages.reports import layout
 
 PATH = "/reports"
 PARAMETERS = {*Report.parameters(), *RunFilter.FILTERS, *OWN, "units", "view", "section"}
@@ -61,16 +59,16 @@ class _Gathered:
     links: Links
 
 
-def _gather(source: Source, view: View, settings: ReportsSettings) -> _Gathered:
+def _gather(session: Session, view: View, settings: ReportsSettings) -> _Gathered:
     view = replace(view, pairs=tuple(pair for pair in view.pairs if pair != ("step", "auto")))
-    transfers, runs = applicable(source, view, Report), applicable(source, view, RunFilter, pipelines=True)
-    found = figures(source, transfers.view.query(Report), settings)
+    transfers, runs = applicable(session, view, Report), applicable(session, view, RunFilter, pipelines=True)
+    found = figures(session, transfers.view.query(Report), settings)
     window = found.period.window
-    pipelines = pipeline_lines(source, runs.view.query(RunFilter), window, found.before)
+    pipelines = pipeline_lines(session, runs.view.query(RunFilter), window, found.before)
     return _Gathered(found, transfers.ignored, pipelines, runs.ignored, Links.of(view, window))
 
 
-def _parts(source: Source, view: View, gathered: _Gathered, warnings: list[str]) -> tuple[list[Any], list[Any]]:
+def _parts(session: Session, view: View, gathered: _Gathered, warnings: list[str]) -> tuple[list[Any], list[Any]]:
     """What stands before the failures, and what after."""
     found, links = gathered.figures, gathered.links
     pipelines = report.pipeline_panels(gathered.pipelines, gathered.ignored_by_pipelines, links)
@@ -78,19 +76,18 @@ def _parts(source: Source, view: View, gathered: _Gathered, warnings: list[str])
         metric = view.choice("show", METRICS)
         metric = "bytes" if metric == "efficiency" and found.total["efficiency"] is None else metric
         return report.opening(found, links, warnings), report.details(found, pipelines, metric, links)
-    has_transfers = source.query(Extent()).records()[0]["end"] is not None
+    has_transfers = session.query(Extent()).records()[0]["end"] is not None
     if not (has_transfers or pipelines):
-        return [empty.no_data(freshness(source))], []
-    newest = timeline.newest_day(source, found.query.convert_to(TransferFilter)) if has_transfers else None
+        return [empty.no_data(freshness(session))], []
+    newest = timeline.newest_day(session, found.query.convert_to(TransferFilter)) if has_transfers else None
     return report.nothing(found, newest, links, warnings), pipelines
 
 
-def _draw(source: Source, view: View, settings: ReportsSettings) -> Drawn:
-    gathered = _gather(source, view, settings)
+def _render(session: Session, view: View) -> Rendered:
+    gathered = _gather(session, view, session.settings.reports)
     found, pinned = gathered.figures, gathered.links.view
-    opening, details = _parts(source, view, gathered, words.warnings(found))
+    opening, details = _parts(session, view, gathered, words.warnings(found))
     offered = ["auto", *(step.noun for step in found.steps)]
-    set_props(option_id("step", "auto"), {"options": options({name: report.STEP_CHOICES[name] for name in offered})})
     own = {name: view.get(name) for name in OWN}
     return heading(view, found.query, found.period.window, gathered.ignored) | {
         "report-drawn.data": {
@@ -98,39 +95,41 @@ def _draw(source: Source, view: View, settings: ReportsSettings) -> Drawn:
             "details": markup(details),
             "search": None if found.is_empty else urlencode(pinned.pairs),
         },
+        property_of(option_id("step", "auto"), "options"): options(
+            {name: report.STEP_CHOICES[name] for name in offered}
+        ),
         "reports-title.children": words.title(found),
         "report-periods.children": report.period_picker(found.period, view),
         **{f"report-{format}.href": pinned.link(f"{PATH}.{format}", **own) for format in report.EXPORTS},
     }
 
 
-def _explain(source: Source, search: str, settings: ReportsSettings) -> list[Any]:
+def _explain(session: Session, search: str, settings: ReportsSettings) -> list[Any]:
     view = View(PATH, tuple(parse_qsl(search)))
     try:
-        found = failures(source, applicable(source, view, TransferFilter).view.query(TransferFilter), settings)
+        found = failures(session, applicable(session, view, TransferFilter).view.query(TransferFilter), settings)
     except GridboardError as error:
         return [notice("The failures cannot be explained", str(error), kind="trouble")]
     return [report.flags(words.incomplete(found.missing)), *report_failures.sections(found, Links(view))]
 
 
-def export(
-    source: Source, pairs: Iterable[tuple[str, str]], settings: Settings, format: str, base: str | None = None
-) -> Exported:
+def export(session: Session, pairs: Iterable[tuple[str, str]], format: str, base: str | None = None) -> Exported:
     """The report for a page's parameters. Links in HTML lead to the server at `base`, if there is one."""
+    settings = session.settings
     view = _in_view(View(PATH, tuple(pairs)), settings.views)
-    source, section = source.visit((format, view.pairs)), view.get("section")
+    section = view.get("section")
     if section and section not in exports.SHEETS:
         raise QueryError(f"section: must be one of {', '.join(exports.SHEETS)}")
-    gathered = _gather(source, view, settings.reports)
+    gathered = _gather(session, view, settings.reports)
     found, explained = gathered.figures, None
     if not found.is_empty and (format == "html" or section in (None, *exports.OF_FAILURES)):
-        explained = failures(source, found.query.convert_to(TransferFilter), settings.reports)
+        explained = failures(session, found.query.convert_to(TransferFilter), settings.reports)
     missing = tuple(
-        sorted({*source.query(Extent()).missing, *found.missing, *(explained.missing if explained else ())})
+        sorted({*session.query(Extent()).missing, *found.missing, *(explained.missing if explained else ())})
     )
     warnings = words.warnings(replace(found, missing=missing))
     if format == "html":
-        content = _document(source, view, gathered, explained, warnings, base)
+        content = _document(session, view, gathered, explained, warnings, base)
     else:
         sections = exports.sections(found, explained, gathered.pipelines)
         sections = {name: sections.get(name, []) for name in ([section] if section else exports.SHEETS)}
@@ -153,19 +152,16 @@ def _in_view(view: View, views: Mapping[str, ViewSettings]) -> View:
 
 
 def _document(
-    source: Source, view: View, gathered: _Gathered, explained: Failures | None, warnings: list[str], base: str | None
+    session: Session, view: View, gathered: _Gathered, explained: Failures | None, warnings: list[str], base: str | None
 ) -> bytes:
-    opening, details = _parts(source, view, gathered, warnings)
+    opening, details = _parts(session, view, gathered, warnings)
     why = report_failures.sections(explained, gathered.links) if explained else []
     body = html.Div(html.Div([*opening, *why, *details], className="report"), className="body")
     title = words.title(gathered.figures)
     return document(title, [report.file_heading(gathered.figures, gathered.ignored), body], base).encode()
 
 
-def _register(app: Dash, source: Source, settings: Settings) -> None:
-    outputs = ["report-drawn.data", "reports-title.children", "report-periods.children"]
-    outputs += [f"report-{format}.href" for format in report.EXPORTS]
-    Drawing("reports", PATH, outputs, lambda source, view: _draw(source, view, settings.reports)).register(app, source)
+def _register(app: Dash, new_session: SessionFactory) -> None:
     app.clientside_callback(
         ClientsideFunction("report", "show"), Input("report-drawn", "data"), Input("report-explained", "data")
     )
@@ -175,17 +171,19 @@ def _register(app: Dash, source: Source, settings: Settings) -> None:
     def explain(asked: dict[str, Any] | None) -> dict[str, str]:
         if not asked:
             raise PreventUpdate
-        search = asked["search"]
+        search, session = asked["search"], new_session()
         return {
             "search": search,
-            "html": markup(_explain(source.visit((PATH, search, "why")), search, settings.reports)),
+            "html": markup(_explain(session, search, session.settings.reports)),
         }
 
     @app.server.get(f"{PATH}.<any({', '.join(_MEDIA_TYPES)}):format>")
     def download_report(format: str) -> Response:
-        made = export(source, request.args.items(multi=True), settings, format)
+        made = export(new_session(), request.args.items(multi=True), format)
         disposition = {"Content-Disposition": f"attachment; filename={made.name}"}
         return Response(made.content, mimetype=_MEDIA_TYPES[format], headers=disposition)
 
 
-SCREEN = Screen(PAGE, register=_register)
+_OUTPUTS = ["report-drawn.data", "reports-title.children", "report-periods.children"]
+_OUTPUTS += [f"report-{format}.href" for format in report.EXPORTS]
+PAGE = Page(PATH, "Reports", layout, [Panel("reports", _OUTPUTS, _render)], register=_register)

@@ -9,13 +9,14 @@ from dash import ALL, ClientsideFunction, Dash, Input, Output, State, html
 from dash.exceptions import PreventUpdate
 
 from callbacks.applicable import all_choices
+from callbacks.page import Page
 from components.controls import filter_choices
-from components.page import Page, notice
+from components.page import notice
 from data.core.errors import GridboardError
-from data.query.source import Source
+from data.query.session import Session, SessionFactory
 
 
-def register(app: Dash, source: Source, pages: Sequence[Page]) -> None:
+def register(app: Dash, new_session: SessionFactory, pages: Sequence[Page]) -> None:
     _tie_controls_to_url(app)
     by_path = {page.path: page for page in pages}
 
@@ -38,9 +39,9 @@ def register(app: Dash, source: Source, pages: Sequence[Page]) -> None:
         State("choices-version", "data"),
     )
     def offer(_tick: Any, names: str | None, known: str | None) -> tuple[Any, str]:
-        visit, vo = source.visit(("choices", names)), str(names or "")
+        session, vo = new_session(), str(names or "")
         try:
-            choices, version = visit.kept(("choices", vo), lambda: _choices(visit, vo))
+            choices, version = session.cached(("choices", vo), lambda: _choices(session, vo))
         except GridboardError:
             raise PreventUpdate from None  # the page itself says what is wrong
         if version == known:
@@ -48,8 +49,8 @@ def register(app: Dash, source: Source, pages: Sequence[Page]) -> None:
         return choices, version
 
 
-def _choices(source: Source, names: str) -> tuple[Any, str]:
-    choices = filter_choices(all_choices(source, names))
+def _choices(session: Session, names: str) -> tuple[Any, str]:
+    choices = filter_choices(all_choices(session, names))
     return choices, hashlib.sha256(orjson.dumps(choices)).hexdigest()
 
 

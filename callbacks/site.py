@@ -1,11 +1,10 @@
-"""Draws the page of one site."""
+"""Renders the page of one site."""
 
 from typing import Any
 
 from callbacks import diagnosis, storage_detail
-from callbacks.drawing import Drawing, Drawn
-from callbacks.screen import Screen
-from callbacks.transfers import Opening, opening, selected
+from callbacks.page import Page, Panel, Rendered
+from callbacks.transfers import PageContext, page_context, selected
 from components import incidents as cards
 from components import measures, tables, timelines
 from components.controls import api_url
@@ -17,12 +16,12 @@ from data.incidents import verdicts
 from data.incidents.incident import Incident
 from data.incidents.query import Incidents, incidents
 from data.query.result import Result
-from data.query.source import Source
+from data.query.session import Session
 from data.topology.downtimes import Downtimes
 from data.transfers.read import timeline, top_n
 from data.transfers.read.filter import TransferFilter
 from data.transfers.read.transfers import Transfers
-from pages.places import SITE
+from pages.places import site_layout
 
 _PEERS = 8
 _WAYS = {"in": ("dst", "src", "destination"), "out": ("src", "dst", "source")}  # its own end, the peer's, its role
@@ -33,33 +32,33 @@ _DOWNTIME_COLUMNS = (
 )
 
 
-def draw(source: Source, view: View) -> Drawn:
-    page = opening(source, view)
+def render(session: Session, view: View) -> Rendered:
+    page = page_context(session, view)
     if len(page.selection.site) != 1:
         choose = notice("Choose one site", "Use the filter above, or click a name on the matrix.")
-        return page.drawn | {"notice": choose, "site-title.children": "Site"}
-    site = _shown_name(source, page.selection)
-    found = incidents(source.query(page.selection.convert_to(Incidents)))
+        return page.rendered | {"notice": choose, "site-title.children": "Site"}
+    site = _shown_name(session, page.selection)
+    found = incidents(session.query(page.selection.convert_to(Incidents)))
     verdict = verdicts.of_site(found, site)
     if page.is_empty:
         silence = (
             [cards.verdict(verdict.sentence, verdict.incident, verdict.incident.evidence)] if verdict.incident else []
         )
-        return page.drawn | {"notice": [*silence, page.drawn["notice"]], "site-title.children": site}
-    drawn = page.drawn | diagnosis.draw(source, view, "site", site, page, verdict, found)
+        return page.rendered | {"notice": [*silence, page.rendered["notice"]], "site-title.children": site}
+    rendered = page.rendered | diagnosis.render(session, view, "site", site, page, verdict, found)
     endpoints: list[dict[str, Any]] = []
     for way, (own, peer, _) in _WAYS.items():
         one_way, end = page.selection.convert_to(TransferFilter, site=(), **{own: (site,)}), f"{own}_endpoint"
-        sums = source.query(one_way.convert_to(Transfers, by=(end, peer)))
-        drawn |= _over_time(source, view, page, way, one_way, verdict.incident) | _peers(view, way, site, sums)
-        drawn[f"site-{way}-csv.href"] = api_url(one_way.convert_to(Transfers, by=(peer,)))
+        sums = session.query(one_way.convert_to(Transfers, by=(end, peer)))
+        rendered |= _over_time(session, view, page, way, one_way, verdict.incident) | _peers(view, way, site, sums)
+        rendered[f"site-{way}-csv.href"] = api_url(one_way.convert_to(Transfers, by=(peer,)))
         endpoints += [row | {"end": end, "name": f"{row[end]}, {way}bound"} for row in top_n.regrouped(sums, end)]
-    vos = source.query(page.selection.convert_to(Transfers, by=("vo",))).records()
+    vos = session.query(page.selection.convert_to(Transfers, by=("vo",))).records()
     window = page.totals.window
     around = Window(window.start - 7 * DAY.width, window.end + 30 * DAY.width)
-    downtimes = source.query(page.selection.convert_to(Downtimes).within(around)).records()
+    downtimes = session.query(page.selection.convert_to(Downtimes).within(around)).records()
     links = {"name": lambda row: view.link("/links", **{row["end"]: row[row["end"]]})}
-    return drawn | {
+    return rendered | {
         "site-title.children": site,
         "site-endpoints-csv.href": api_url(page.selection.convert_to(Transfers, by=("src_endpoint", "dst_endpoint"))),
         "site-vos-csv.href": api_url(page.selection.convert_to(Transfers, by=("vo",))),
@@ -73,30 +72,30 @@ def draw(source: Source, view: View) -> Drawn:
     }
 
 
-def _shown_name(source: Source, selection: TransferFilter) -> str:
+def _shown_name(session: Session, selection: TransferFilter) -> str:
     """As the data spells it: a filter takes any letter case, and in a view either of a site's names."""
     [site] = selection.site
     for end in ("src", "dst"):
-        rows = source.query(selection.convert_to(Transfers, by=(end,), site=(), **{end: (site,)})).rows
+        rows = session.query(selection.convert_to(Transfers, by=(end,), site=(), **{end: (site,)})).rows
         if rows.num_rows:
             return str(rows[end][0].as_py())
     return site
 
 
 def _over_time(
-    source: Source, view: View, page: Opening, way: str, one_way: TransferFilter, incident: Incident | None
-) -> Drawn:
+    session: Session, view: View, page: PageContext, way: str, one_way: TransferFilter, incident: Incident | None
+) -> Rendered:
     own, _, role = _WAYS[way]
     [site] = getattr(one_way, own)
-    axis = timeline.time_axis(source, one_way, page.totals, view.get("step"))
-    rows = source.query(one_way.convert_to(Transfers, bin=axis.bin.name)).records()
+    axis = timeline.time_axis(session, one_way, page.totals, view.get("step"))
+    rows = session.query(one_way.convert_to(Transfers, bin=axis.bin.name)).records()
     figure = timelines.outcomes(rows, axis, view, view.focus("/links", **{own: site}))
     if incident and incident.role in (role, "both") and incident.involves(site):
         timelines.mark_onset(figure, incident.since, axis)
     return {f"site-{way}.figure": figure}
 
 
-def _peers(view: View, way: str, site: str, sums: Result) -> Drawn:
+def _peers(view: View, way: str, site: str, sums: Result) -> Rendered:
     own, peer, _ = _WAYS[way]
     [totals], peers = top_n.regrouped(sums), _worst(top_n.regrouped(sums, peer))
     links = {
@@ -118,9 +117,11 @@ def _worst(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return sorted(rows, key=lambda row: (-row["failed"], -row["bytes"]))[:_PEERS]
 
 
-def draw_storage(source: Source, view: View) -> Drawn:
-    selection = selected(source, view)
-    return {"site-storage.children": storage_detail.panels(source, view, selection) if len(selection.site) == 1 else []}
+def render_storage(session: Session, view: View) -> Rendered:
+    selection = selected(session, view)
+    return {
+        "site-storage.children": storage_detail.panels(session, view, selection) if len(selection.site) == 1 else []
+    }
 
 
 _OUTPUTS = [
@@ -128,8 +129,8 @@ _OUTPUTS = [
     *(f"site-{part}-csv.href" for part in (*_WAYS, "endpoints", "vos")),
     *(f"site-{way}{part}" for way in _WAYS for part in (".figure", "-totals.children", "-peers.children", "-all.href")),
 ]
-_DRAWINGS = (
-    Drawing("site", "/site", [*_OUTPUTS, *diagnosis.outputs("site")], draw),
-    Drawing(None, "/site", ["site-storage.children"], draw_storage),
+_PANELS = (
+    Panel("site", [*_OUTPUTS, *diagnosis.outputs("site")], render),
+    Panel(None, ["site-storage.children"], render_storage),
 )
-SCREEN = Screen(SITE, _DRAWINGS)
+PAGE = Page("/site", "Site", site_layout, _PANELS, in_navigation=False)

@@ -12,8 +12,8 @@ from components.page import View, icon, panel
 from components.tables import Column, Row
 from data.core import clock, units
 from data.core.clock import DAY, HOUR, TEN_MINUTES, Window
-from data.query.private import PrivateError
-from data.query.source import Source
+from data.query.redaction import PrivateError
+from data.query.session import Session
 from data.topology.sites import UNKNOWN
 from data.transfers.read.busiest import TECHNOLOGIES, Busiest, BusiestClients, BusiestFiles, BusiestServers
 from data.transfers.read.filter import TransferFilter
@@ -42,42 +42,41 @@ _CELLS = {
 }
 
 
-def panels(source: Source, view: View, selection: TransferFilter) -> list[Component]:
+def panels(session: Session, view: View, selection: TransferFilter) -> list[Component]:
     """For the site that the selection names. Empty if it has no such server at work."""
     technologies = tuple(name for name in selection.technology or TECHNOLOGIES if name in TECHNOLOGIES)
     if not technologies:
         return []
-    whole = selection.window(source)
-    window = _newest(source, selection.convert_to(Transfers, technology=technologies, by=()), whole)
+    whole = selection.window(session)
+    window = _newest(session, selection.convert_to(Transfers, technology=technologies, by=()), whole)
     if window is None:
         return []
     queries = [selection.convert_to(kind, limit=ROWS, offset=0).within(window) for kind, *_ in _TABLES]
-    source.expect(*queries)
     note = "XRootD and EOS" + ("" if window == whole else f", only {units.period(window)}")
     links = _links(view, selection, technologies, window)
-    drawn: list[Component] = []
+    rendered: list[Component] = []
     for query, (_, title, size, columns) in zip(queries, _TABLES, strict=True):
         with suppress(PrivateError):
-            if records := source.query(query).records():
+            if records := session.query(query).records():
                 table = tables.plain(records, (*columns, *_LOAD), links, cells=_CELLS)
                 heading = [f"{title} ", html.Span(note, className="aside")]
-                drawn.append(panel(heading, table, actions=[_download(query)], kind=size))
-    return drawn
+                rendered.append(panel(heading, table, actions=[_download(query)], kind=size))
+    return rendered
 
 
-def _newest(source: Source, transfers: Transfers, window: Window) -> Window | None:
+def _newest(session: Session, transfers: Transfers, window: Window) -> Window | None:
     """The last part of the window in which the site had traffic, short enough to be read at once."""
     bin = TEN_MINUTES if window.length <= DAY.width else HOUR if window.length <= LONGEST else DAY
-    own = source.query(transfers.convert_to(Transfers, bin=bin.name).within(window)).records()
+    own = session.query(transfers.convert_to(Transfers, bin=bin.name).within(window)).records()
     if not own:
         return None
     if bin is DAY:
         last = DAY.after(own[-1]["time"])
-        return _newest(source, transfers, Window(last - LONGEST, last).clip(window))
+        return _newest(session, transfers, Window(last - LONGEST, last).clip(window))
     # A file of raw records holds every site's, so it is the whole grid's count that costs.
     everyone = Transfers(technology=TECHNOLOGIES, bin=bin.name).within(window)
     records, last = 0, own[-1]["time"]
-    for row in reversed([row for row in source.query(everyone).records() if row["time"] <= last]):
+    for row in reversed([row for row in session.query(everyone).records() if row["time"] <= last]):
         records += sum(row[count] for count in COUNTS)
         if records > MAX_RECORDS and row["time"] < last:
             return Window(bin.after(row["time"]), bin.after(last)).clip(window)

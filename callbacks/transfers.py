@@ -7,13 +7,13 @@ from typing import Any
 from dash import html
 
 from callbacks.applicable import applicable
-from callbacks.drawing import Drawn, heading
+from callbacks.page import Rendered, heading
 from components import empty
 from components.page import Q, View
 from data.core.clock import Window
 from data.query.query import Query, recent
 from data.query.result import Result
-from data.query.source import Source
+from data.query.session import Session
 from data.transfers.health import freshness
 from data.transfers.read import timeline
 from data.transfers.read.extent import Extent
@@ -23,14 +23,14 @@ from data.transfers.schema import COUNTS
 
 
 @dataclass(frozen=True)
-class Opening:
+class PageContext:
     selection: TransferFilter  # with its window fixed, so that all of a page's queries agree
     totals: Result
-    drawn: Drawn
+    rendered: Rendered
 
     @property
     def is_empty(self) -> bool:
-        return "notice" in self.drawn
+        return "notice" in self.rendered
 
     def query(self, view: View, kind: type[Q], **changes: Any) -> Q:
         """The selection as another query, with that query's own parameters from the URL."""
@@ -38,30 +38,29 @@ class Opening:
         return self.selection.convert_to(kind, **(own | changes))
 
 
-def selected(source: Source, view: View) -> TransferFilter:
-    """For a part of a page that is drawn by itself."""
-    selection = applicable(source, view, TransferFilter).view.query(TransferFilter)
-    return selection.within(selection.window(source))
+def selected(session: Session, view: View) -> TransferFilter:
+    """For a part of a page that is rendered by itself."""
+    selection = applicable(session, view, TransferFilter).view.query(TransferFilter)
+    return selection.within(selection.window(session))
 
 
-def opening(
-    source: Source, view: View, later: Callable[[TransferFilter, Window], list[Query]] | None = None
-) -> Opening:
-    """`later` lists what the page will ask next, so that a federation can start on it now."""
-    source.expect(Extent())
-    filters = applicable(source, view, TransferFilter)
+def page_context(
+    session: Session, view: View, later: Callable[[TransferFilter, Window], list[Query]] | None = None
+) -> PageContext:
+    """`later` lists what the page will ask next, so that a federation sends it all at once."""
+    filters = applicable(session, view, TransferFilter)
     selection = filters.view.query(TransferFilter)
     if later:
-        window = selection.window(source)
-        source.expect(*later(selection.within(window), window))
-    totals = source.query(selection.convert_to(Transfers))
+        window = selection.window(session)
+        session.query_many([selection.convert_to(Transfers), Extent(), *later(selection.within(window), window)])
+    totals = session.query(selection.convert_to(Transfers))
     if selection.given_window() is None and totals.window == recent(LIVE_WINDOW):
         selection = selection.convert_to(TransferFilter, last="4h")
-    drawn = heading(view, selection, totals.window, filters.ignored)
-    drawn["caption"] += [html.Span(note, className="aside") for note in totals.metadata.get("notes", ())]
+    rendered = heading(view, selection, totals.window, filters.ignored)
+    rendered["caption"] += [html.Span(note, className="aside") for note in totals.metadata.get("notes", ())]
     [sums] = totals.records()
-    if source.query(Extent()).records()[0]["end"] is None:
-        drawn["notice"] = empty.no_data(freshness(source))
+    if session.query(Extent()).records()[0]["end"] is None:
+        rendered["notice"] = empty.no_data(freshness(session))
     elif not any(sums[name] for name in (*COUNTS, "bytes", "active")):
-        drawn["notice"] = empty.no_transfers(view, selection, totals.window, timeline.newest_day(source, selection))
-    return Opening(selection.within(totals.window), totals, drawn)
+        rendered["notice"] = empty.no_transfers(view, selection, totals.window, timeline.newest_day(session, selection))
+    return PageContext(selection.within(totals.window), totals, rendered)

@@ -1,38 +1,36 @@
-"""Draws the wall, which its URL alone configures."""
+"""Renders the wall, which its URL alone configures."""
 
 from collections.abc import Mapping
-from functools import partial
 
-from dash import Dash, html
+from dash import html
 
 from callbacks import pipelines
-from callbacks.drawing import Drawing, Drawn
-from callbacks.screen import Screen
-from callbacks.transfers import opening
+from callbacks.page import Page, Panel, Rendered
+from callbacks.transfers import page_context
 from components import matrix, timelines, wall
 from components.page import WINDOW, View
 from data.core import clock
 from data.core.errors import QueryError
-from data.core.settings import Settings
 from data.core.settings.views import ViewSettings
 from data.incidents.query import Incidents, incidents
-from data.query.source import Source
+from data.query.session import Session
 from data.transfers.health import freshness
 from data.transfers.read import timeline, top_n
 from data.transfers.read.choices import Choices
 from data.transfers.read.transfers import Transfers
-from pages.wall import PAGE
+from pages.wall import layout
 
 _NAMES, _SERIES, _TURN_SECONDS = 9, 5, 30
 
 
-def draw(views: Mapping[str, ViewSettings], source: Source, view: View) -> Drawn:
+def render(session: Session, view: View) -> Rendered:
+    views = session.settings.views
     # Unlike other pages it never opens on old data.
     view = view if any(map(view.get, WINDOW)) else view.replaced({"last": ["4h"]})
-    view = _turned(views, source, view)
-    page, state = opening(source, view), freshness(source)
-    result = source.query(page.selection.convert_to(Incidents))
-    found, runs = incidents(result), pipelines.summary(source, view, page.totals.window)
+    view = _turned(views, session, view)
+    page, state = page_context(session, view), freshness(session)
+    result = session.query(page.selection.convert_to(Incidents))
+    found, runs = incidents(result), pipelines.summary(session, view, page.totals.window)
     doubts = {
         "Stale": state.stale,
         "No transfers": page.is_empty,
@@ -43,8 +41,8 @@ def draw(views: Mapping[str, ViewSettings], source: Source, view: View) -> Drawn
     }
     title = views[name].title if (name := view.get("view") or "") in views else None
     labels = [html.B(label) for label in (title, state.simulated and "Simulated data") if label]
-    drawn = page.drawn | {
-        "caption": [*labels, *page.drawn["caption"]],
+    rendered = page.rendered | {
+        "caption": [*labels, *page.rendered["caption"]],
         "wall-headline.children": wall.headline(
             found, runs.failing if runs else 0, next(filter(doubts.get, doubts), None)
         ),
@@ -53,15 +51,15 @@ def draw(views: Mapping[str, ViewSettings], source: Source, view: View) -> Drawn
         **({"wall-pie.figure": runs.figure} if runs else {}),
     }
     if page.is_empty:
-        return drawn
+        return rendered
     by = matrix.dimensions(view)
-    folded = top_n.matrix(source.query(page.selection.convert_to(Transfers, by=by)), *by, size=_NAMES)
-    axis, stack = timeline.time_axis(source, page.selection, page.totals), view.choice("stack", timelines.STACKS)
-    stacked = source.query(page.selection.convert_to(Transfers, by=(stack,), bin=axis.bin.name))
+    folded = top_n.matrix(session.query(page.selection.convert_to(Transfers, by=by)), *by, size=_NAMES)
+    axis, stack = timeline.time_axis(session, page.selection, page.totals), view.choice("stack", timelines.STACKS)
+    stacked = session.query(page.selection.convert_to(Transfers, by=(stack,), bin=axis.bin.name))
     [totals] = page.totals.records()
     wanted = view.choice("metric", matrix.METRICS)
     metric = wanted if totals["efficiency"] is not None or wanted == "bytes" else "throughput"
-    return drawn | {
+    return rendered | {
         "wall-metric.children": wall.matrix_title(metric, wanted, view.bits),
         "wall-incidents.children": wall.incident_list(found, totals, view.bits),
         "wall-matrix.figure": matrix.heatmap(folded, metric, view, longest_name=14),
@@ -69,14 +67,14 @@ def draw(views: Mapping[str, ViewSettings], source: Source, view: View) -> Drawn
     }
 
 
-def _turned(views: Mapping[str, ViewSettings], source: Source, view: View) -> View:
+def _turned(views: Mapping[str, ViewSettings], session: Session, view: View) -> View:
     """`rotate` lists views or VOs, with `all` for no change; `rotate=vo` and `rotate=views` stand for each one."""
     turns = [name.strip().lower() for value in view.all("rotate") for name in value.split(",") if name.strip()]
     every = view.get("every") or str(_TURN_SECONDS)
     if not (every.isascii() and every.isdigit() and len(every) < 7 and int(every)):
         raise QueryError("every: must be a number of seconds")
     if turns == ["vo"]:
-        turns = ["all", *(row["value"] for row in source.query(Choices()).records() if row["dimension"] == "vo")]
+        turns = ["all", *(row["value"] for row in session.query(Choices()).records() if row["dimension"] == "vo")]
         views = {}
     turns = list(views) if turns == ["views"] else turns
     name = turns[int(clock.now().timestamp()) // int(every) % len(turns)] if turns else "all"
@@ -85,11 +83,6 @@ def _turned(views: Mapping[str, ViewSettings], source: Source, view: View) -> Vi
     return view.replaced({"view": [name], **views[name].parameters()} if name in views else {"vo": [name]})
 
 
-def _register(app: Dash, source: Source, settings: Settings) -> None:
-    figures = [f"wall-{name}.figure" for name in ("matrix", "throughput", "pie")]
-    texts = [f"wall-{name}.children" for name in ("headline", "failing", "incidents", "metric")]
-    outputs = [*texts, "wall-pipelines.hidden", *figures]
-    Drawing("wall", "/wall", outputs, partial(draw, settings.views)).register(app, source)
-
-
-SCREEN = Screen(PAGE, register=_register)
+_FIGURES = [f"wall-{name}.figure" for name in ("matrix", "throughput", "pie")]
+_TEXTS = [f"wall-{name}.children" for name in ("headline", "failing", "incidents", "metric")]
+PAGE = Page("/wall", "Wall", layout, [Panel("wall", [*_TEXTS, "wall-pipelines.hidden", *_FIGURES], render)])

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -25,19 +26,20 @@ def notify(
     from data.client import open_source
     from data.core.settings import load_settings
     from data.incidents.alerts import Notifier
-    from data.incidents.noted import with_notes
+    from data.incidents.notes import NoteStore
 
     settings = load_settings(store=store)
     if not settings.notify:
         raise GridboardError("Nobody to notify. Add a [[notify]] section to gridboard.toml.")
-    source = with_notes(open_source(settings), settings)
-    notifiers = [Notifier(source, target) for target in settings.notify]
+    new_session = partial(open_source(settings).session, settings)
+    notes = NoteStore(new_session().notes_path)
+    notifiers = [Notifier(new_session, target) for target in settings.notify]
     logging.basicConfig(format="%(message)s")
     logging.getLogger("gridboard").setLevel(logging.INFO)
     while True:
         for notifier in notifiers:
             try:
-                with source.notebook.opened(), FileLock(f"{source.notebook.path}.lock"):  # two would each announce
+                with notes.opened(), FileLock(f"{notes.path}.lock"):  # two would each announce
                     notifier.check()
             except GridboardError as error:
                 if once:

@@ -74,7 +74,7 @@ def probe(
     from data.client import open_source
     from data.core.settings import load_settings
 
-    is_well, text = probing.probe(open_source(load_settings(store=store)), feed or (), minutes)
+    is_well, text = probing.probe(open_source(load_settings(store=store)).session(), feed or (), minutes)
     print(plain(f"{'OK' if is_well else 'CRITICAL'}: {text}"))
     raise typer.Exit(0 if is_well else 2)
 
@@ -130,11 +130,11 @@ def backup(
     """
     from data.admin.backup import back_up, back_up_notes
     from data.core.settings import load_settings
-    from data.incidents.notes import notes_path
+    from data.query.source import LocalSource
 
     opened = open_store(store)
     with progress(doing="Copying"):
         copied, total = back_up(opened, folder)
     print(f"Copied {copied:,} of {total:,} files to {folder}.")
-    notes = notes_path(load_settings(store=store), opened.root)
+    notes = LocalSource(opened).session(load_settings(store=store)).notes_path
     print(f"Copied the notes in {notes}." if back_up_notes(notes, folder) else f"No notes in {notes}.")

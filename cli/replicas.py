@@ -14,7 +14,7 @@ from cli.terminal import tell
 from data.core.errors import GridboardError
 
 if TYPE_CHECKING:
-    from data.query.source import Source
+    from data.query.session import Session
     from data.replicas.queries import Selection
 
 
@@ -48,7 +48,7 @@ def select(
     sites = [own_site(name) for name in site or ()] + ([own_site(None)] if local else [])
     others = {"site": sites, "prefer": prefer or settings().prefer, "events": [str(events)] if events else []}
     query = Selection.parse([*filters, *((name, value) for name, values in others.items() for value in values)])
-    source = LocalSource(open_store(store))
+    source = LocalSource(open_store(store)).session()
     rows = source.query(query).rows.to_pylist()
     if not rows:
         tell("No collection matches.", *_misspellings(source, query))
@@ -66,12 +66,12 @@ def select(
         raise typer.Exit(1)
 
 
-def _misspellings(source: "Source", query: "Selection") -> list[str]:
+def _misspellings(session: "Session", query: "Selection") -> list[str]:
     from difflib import get_close_matches
 
     from data.replicas.queries import ReplicaChoices
 
-    hints, choices = [], source.query(ReplicaChoices()).records()
+    hints, choices = [], session.query(ReplicaChoices()).records()
     for name, wanted in query.filters().items():
         known = {row["value"].lower(): row["value"] for row in choices if row["dimension"] == name}
         for value in (part.strip() for text in wanted for part in text.split(",")):
@@ -103,7 +103,7 @@ def index(
     from data.topology.sites import topology
 
     listed, source = job_sets.read_inputs(file), LocalSource(open_store(store))
-    known, snapshot = job_sets.look_up(source, listed.entries), source.store.snapshot()
+    known, snapshot = job_sets.look_up(source.session(), listed.entries), source.store.snapshot()
     if confirm and indexed_sites(snapshot):
         from data.replicas import location
 
@@ -147,7 +147,7 @@ def jobs(
     path = path / INDEX_FILE if path.is_dir() else path
     sites = job_sets.read_set(path, name)
     if avoid_trouble or load_settings(store=store).store:
-        sites, remarks = job_files.restrict_sites(LocalSource(open_store(store)), sites, avoid_trouble)
+        sites, remarks = job_files.restrict_sites(LocalSource(open_store(store)).session(), sites, avoid_trouble)
         tell(*remarks)
     texts = write_job_files(sites, format, executable)
     job_sets.write_files(path.parent, texts)

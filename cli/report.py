@@ -53,7 +53,7 @@ def report(
             raise QueryError(f"{name}: no such parameter. There are {', '.join(sorted(PARAMETERS))}.")
     settings = reading_settings(store, upstream)
     with progress(doing="Working out the report"):
-        made = export(open_source(settings), given, settings, format, url and url.rstrip("/") + "/")
+        made = export(open_source(settings).session(settings), given, format, url and url.rstrip("/") + "/")
     _write(made.content, out or Path(), made.name)
     tell(*[words.no_transfers(made.figures) + "."] * made.figures.is_empty, *words.incomplete(made.missing))
     if made.missing:

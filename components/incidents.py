@@ -11,7 +11,7 @@ from data.core import clock, units
 from data.core.clock import INSTANT
 from data.core.viewer import current_viewer
 from data.incidents.incident import Incident
-from data.query.private import HIDDEN
+from data.query.redaction import HIDDEN
 from data.transfers.error_patterns import NO_MESSAGE
 
 _ICONS = {"site": "hdd-rack", "link": "arrow-left-right", "instance": "diagram-3", "silence": "volume-mute"}

@@ -1,6 +1,6 @@
 """What a page is, and the state that it is drawn from."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -16,15 +16,6 @@ Q = TypeVar("Q", bound=Query)
 _PAGING = frozenset(("offset", "skip"))
 _PLACES = _PAGING | {*PLACES, "site", "pattern", "search", "outcome", "side"}
 WINDOW = ("from", "to", "last")
-
-
-@dataclass(frozen=True)
-class Page:
-    path: str
-    title: str
-    layout: Callable[[], Any]
-    in_navigation: bool = True
-    feeds: tuple[str, ...] = ()  # if any, it is in the navigation only once one of them has data
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dash import html
 
 from components.controls import csv_link, search, select, transfer_filter_bar
 from components.listings import ATTEMPT_COLUMNS
-from components.page import Page, frame, panel
+from components.page import frame, panel
 from components.tables import REST_OF_SCREEN, table
 
 _OUTCOMES = {"any": "All outcomes", "failed": "Failed", "succeeded": "Succeeded", "aborted": "Aborted"}
@@ -24,6 +24,3 @@ def layout() -> html.Div:
         transfer_filter_bar(),
         panel("Newest first", listing, actions=actions, kind="full"),
     )
-
-
-PAGE = Page("/attempts", "Attempts", layout)

@@ -3,7 +3,7 @@
 from dash import html
 
 from components.controls import csv_link, search, select, transfer_filter_bar
-from components.page import Page, frame, panel
+from components.page import frame, panel
 from data.transfers.error_classes import SIDES
 
 
@@ -16,6 +16,3 @@ def layout() -> html.Div:
     ]
     listing = panel("Patterns, most frequent first", html.Div(id="errors-table"), actions=actions)
     return frame("errors", "Errors", transfer_filter_bar(), listing)
-
-
-PAGE = Page("/errors", "Errors", layout)

@@ -2,7 +2,7 @@
 
 from dash import html
 
-from components.page import Page, frame
+from components.page import frame
 
 
 def layout() -> html.Div:
@@ -12,6 +12,3 @@ def layout() -> html.Div:
     ]
     tiles = html.Div(id="health-tiles", className="tiles")
     return frame("health", "Health", None, tiles, html.Div(id="health-panels", className="body"), actions=links)
-
-
-PAGE = Page("/health", "Health", layout)

@@ -5,7 +5,7 @@ from dash import html
 from components.controls import csv_link, select, transfer_filter_bar
 from components.listings import LINK_COLUMNS
 from components.matrix import LEVELS
-from components.page import Page, frame, panel
+from components.page import frame, panel
 from components.tables import REST_OF_SCREEN, table
 
 
@@ -22,6 +22,3 @@ def layout() -> html.Div:
         transfer_filter_bar(),
         panel(html.Span(id="links-count"), listing, actions=actions, kind="full"),
     )
-
-
-PAGE = Page("/links", "Links", layout)

@@ -5,7 +5,7 @@ from dash import html
 from components.controls import csv_link, select, transfer_filter_bar
 from components.figures import graph
 from components.matrix import LEVELS, METRICS, SIZES
-from components.page import Page, frame, icon, panel
+from components.page import frame, icon, panel
 from components.timelines import BIN_CHOICES, STACKS, UNIT_CHOICES
 
 
@@ -58,6 +58,3 @@ def layout() -> html.Div:
         ),
         actions=[select("step", "Bin", BIN_CHOICES), select("units", "Unit of throughput", UNIT_CHOICES)],
     )
-
-
-PAGE = Page("/", "Overview", layout)

@@ -4,11 +4,10 @@ from dash import html
 
 from components.controls import csv_link, filter_bar, select
 from components.figures import graph
-from components.page import Page, aria, frame, panel
+from components.page import aria, frame, panel
 from components.pipelines.panels import TROUBLE_TITLES
 from components.pipelines.tables import RUN_COLUMNS, height, pipeline_table
 from components.tables import table
-from data.feeds import cdap, pipeline_logs, pipeline_tables
 from data.pipelines.runs import RunFilter
 
 _FILTERS = {name: title for name, title in RunFilter.FILTERS.items() if name != "cluster"}
@@ -65,11 +64,3 @@ def layout() -> html.Div:
         html.Aside(id="run", **aria(label="One run", live="polite")),
         actions=[select("ended", "Which runs count", _COUNTED)],
     )
-
-
-PAGE = Page(
-    "/pipelines",
-    "Pipelines",
-    layout,
-    feeds=tuple(feed.name for feed in (pipeline_logs.FEED, cdap.FEED, *pipeline_tables.FEEDS)),
-)

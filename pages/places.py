@@ -4,7 +4,7 @@ from dash import html
 
 from components.controls import csv_link, filter_bar, transfer_filter_bar
 from components.figures import graph
-from components.page import Page, frame, panel
+from components.page import frame, panel
 from components.ticket import copy_button
 
 
@@ -72,7 +72,3 @@ def site_layout() -> html.Div:
         html.Div(id="site-storage", className="body"),
         actions=[copy_button("site-ticket")],
     )
-
-
-LINK = Page("/link", "Link", link_layout, in_navigation=False)
-SITE = Page("/site", "Site", site_layout, in_navigation=False)

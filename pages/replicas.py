@@ -5,10 +5,9 @@ from dash import html
 
 from components.controls import csv_link, dropdown, option_id, popover, search, select
 from components.figures import graph
-from components.page import Page, aria, frame, icon, panel
+from components.page import aria, frame, icon, panel
 from components.replicas import COLLECTION_COLUMNS
 from components.tables import table
-from data.feeds import agc, replica_tables, rucio_dump
 from data.replicas.filter import CollectionFilter
 from data.replicas.job_files import EXECUTABLE, LANGUAGES
 
@@ -63,11 +62,3 @@ def layout() -> html.Div:
         matrix,
         _job_set(),
     )
-
-
-PAGE = Page(
-    "/replicas",
-    "Replicas",
-    layout,
-    feeds=tuple(feed.name for feed in (*replica_tables.FEEDS, rucio_dump.FEED, agc.FEED)),
-)

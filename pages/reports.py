@@ -3,7 +3,7 @@
 from dash import dcc, html
 
 from components.controls import csv_link, select, transfer_filter_bar
-from components.page import Page, aria, frame, icon
+from components.page import aria, frame, icon
 from components.report import EXPORTS, SPLITS, STEP_CHOICES
 from components.report_tables import METRICS
 
@@ -28,6 +28,3 @@ def layout() -> html.Div:
             *(csv_link(f"report-{format}", label) for format, label in EXPORTS.items()),
         ],
     )
-
-
-PAGE = Page("/reports", "Reports", layout)

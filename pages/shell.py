@@ -5,18 +5,18 @@ from collections.abc import Mapping, Sequence
 from dash import dcc, html
 
 from components.controls import popover, select, shared_parameters, view_links
-from components.page import Page, aria, data, href, icon
+from components.page import aria, data, href, icon
 from data.core.settings.views import ViewSettings
 
 _REFRESH = {"10": "Every 10 s", "2": "Every 2 s", "60": "Every minute", "300": "Every 5 min", "0": "Paused"}
 
 
-def layout(pages: Sequence[Page], views: Mapping[str, ViewSettings]) -> html.Div:
-    links = [
-        html.A(page.title, href=href(page.path), hidden=bool(page.feeds), **data(feeds=" ".join(page.feeds)))
-        for page in pages
-        if page.in_navigation
-    ]
+def navigation_link(path: str, title: str, feeds: Sequence[str]) -> html.A:
+    """With `feeds`, `assets/poll.js` shows it only once one of them has data."""
+    return html.A(title, href=href(path), hidden=bool(feeds), **data(feeds=" ".join(feeds)))
+
+
+def layout(links: Sequence[html.A], views: Mapping[str, ViewSettings]) -> html.Div:
     header = html.Header(
         [
             html.A([html.Img(src="./assets/logo.svg", alt=""), "Gridboard"], href="./", className="brand"),

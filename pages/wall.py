@@ -5,7 +5,6 @@ from typing import Any
 from dash import html
 
 from components.figures import graph
-from components.page import Page
 
 
 def layout() -> html.Div:
@@ -25,6 +24,3 @@ def layout() -> html.Div:
     parts = [html.Header(top), html.Div(id="wall-notice", role="status"), html.Div(body, id="wall-body", hidden=True)]
     parts.append(html.Div(id="wall-failing"))
     return html.Div(parts, id="wall")
-
-
-PAGE = Page("/wall", "Wall", layout)

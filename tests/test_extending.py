@@ -37,7 +37,7 @@ def test_a_feed_of_transfers(load, query_rows):
 
 
 def test_a_page(load, source, serve, page, monkeypatch):
-    monkeypatch.setattr(callbacks, "SCREENS", (*callbacks.SCREENS, example("SCREEN")))
+    monkeypatch.setattr(callbacks, "PAGES", (*callbacks.PAGES, example("PAGE")))
     load([message(activity="Staging")])
     page.goto(serve(create_app(source).server))
     page.get_by_role("link", name="Activities").click()

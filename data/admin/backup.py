@@ -10,8 +10,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from ..core.errors import StoreError
-from ..incidents import notes as notebook
 from ..incidents.notes import NoteStore
+from ..query.session import NOTES_FILE
 from ..store import Snapshot, Store
 from ..store.manifest import encode
 from ..store.transaction import MANIFEST
@@ -49,7 +49,7 @@ def back_up(store: Store, folder: Path) -> tuple[int, int]:
 
 def back_up_notes(notes: Path, folder: Path) -> bool:
     """Into the place where a store keeps its own. Returns whether there are any."""
-    target = folder / notebook.FILE
+    target = folder / NOTES_FILE
     if not notes.exists() or notes.resolve() == target.resolve():
         return notes.exists()
     with (

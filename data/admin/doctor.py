@@ -50,7 +50,7 @@ def _store(settings: Settings, store: Store, deep: bool) -> Iterator[Finding]:
     if count := sum(file.rows for file in snapshot.files(rejects.TABLE)):
         text = f"{units.counted(count, 'record')} could not be read."
         yield Finding("warning", "set aside", text, "`gridboard aside` says why, and can retry or discard them.")
-    state = freshness(LocalSource(store))
+    state = freshness(LocalSource(store).session())
     is_late = state.stale or state.silent
     cure = "If it should be live, check the collector and its producers; `gridboard query health` has each feed."
     yield Finding("warning" if is_late else "ok", "data", f"{state.label()}.", cure if is_late else "")

@@ -7,8 +7,8 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from ..core.errors import GridboardError
-from ..query.private import PrivateError
-from ..query.source import Source
+from ..query.redaction import PrivateError
+from ..query.session import Session
 from ..transfers.health import TALLIES, Health, judge_freshness, members_of
 from .collectors import Collectors
 from .size import QUEUE, StoreSize
@@ -17,8 +17,8 @@ _Rows = Iterable[dict[str, Any]]
 
 
 class Metrics:
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, session: Session) -> None:
+        self._session = session
 
     def collect(self) -> Iterator[Metric]:
         try:
@@ -29,7 +29,7 @@ class Metrics:
         yield from metrics
 
     def _feeds(self) -> Iterator[Metric]:
-        health = self._source.query(Health())
+        health = self._session.query(Health())
         feeds, state = health.records(), judge_freshness(health)
         is_stale = state.stale or not state.newest
         yield GaugeMetricFamily("gridboard_stale", "Whether the data is stale, or there is none.", is_stale)
@@ -47,7 +47,7 @@ class Metrics:
         yield _gauge("member_up", "Whether a federation's member answers.", members, "answered", member="name")
 
     def _store(self) -> Iterator[Metric]:
-        parts = self._source.query(StoreSize()).records()
+        parts = self._session.query(StoreSize()).records()
         tables, queued = [p for p in parts if p["part"] != QUEUE], sum(p["bytes"] for p in parts if p["part"] == QUEUE)
         yield _gauge("store_bytes", "The size of a part of the store.", tables, "bytes", part="part")
         yield _gauge("store_files", "The files in a part of the store.", tables, "files", part="part")
@@ -58,7 +58,7 @@ class Metrics:
         with suppress(PrivateError):
             # By task and not by process, so that a restart continues a series. `job` is Prometheus's own label.
             tasks: dict[str, bool] = {}
-            for job in self._source.query(Collectors()).records():
+            for job in self._session.query(Collectors()).records():
                 tasks[job["job"]] = tasks.get(job["job"], False) or job["state"] == "working"
             rows = [{"job": name, "up": is_up} for name, is_up in tasks.items()]
             yield _gauge("collector_up", "Whether some collector has this job working.", rows, "up", task="job")

@@ -5,14 +5,14 @@ from datetime import timedelta
 
 from ..core import units
 from ..core.errors import GridboardError
-from ..query.source import Source
+from ..query.session import Session
 from ..transfers.health import Health, deciding_feeds, judge_freshness
 
 
-def probe(source: Source, feeds: Sequence[str] = (), minutes: float | None = None) -> tuple[bool, str]:
+def probe(session: Session, feeds: Sequence[str] = (), minutes: float | None = None) -> tuple[bool, str]:
     """Without `feeds` it judges as the pages do. With them, each one must be fresh."""
     try:
-        health = source.query(Health())
+        health = session.query(Health())
     except GridboardError as error:
         return False, str(error)
     if health.missing:

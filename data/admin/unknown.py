@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from ..query.query import ListQuery
 from ..query.result import Result
-from ..query.source import Source
+from ..query.session import Session
 from ..store import db
 from ..topology.sites import UNKNOWN
 from ..transfers.read.filter import TransferFilter
@@ -33,10 +33,10 @@ class UnknownHosts(TransferFilter, ListQuery):
     resource = "unknown_hosts"
     Row = Host
 
-    def execute(self, source: Source) -> Result:
-        query, ends = self.within(self.window(source)), {}
+    def execute(self, session: Session) -> Result:
+        query, ends = self.within(self.window(session)), {}
         for end in ("src", "dst"):
-            result = source.query(
+            result = session.query(
                 query.convert_to(Transfers, by=(f"{end}_endpoint", end, f"{end}_tier", f"{end}_country"))
             )
             sql = f"""

@@ -15,3 +15,15 @@ class QueryError(GridboardError):
 
 class StoreError(GridboardError):
     """A store that cannot be opened, read or written."""
+
+
+class CountedTwiceError(GridboardError):
+    """A loop, or one store reached by two ways."""
+
+
+class NoMemberError(GridboardError):
+    """Every member is missing. An empty answer would pass for a quiet grid."""
+
+    def __init__(self, problems: dict[str, str]) -> None:
+        super().__init__(f"No member answers. {'; '.join(f'{name}: {why}' for name, why in problems.items())}.")
+        self.problems = problems

@@ -11,16 +11,14 @@ import pyarrow.compute as pc
 
 from ..core import clock
 from ..core.clock import Window
-from ..core.errors import GridboardError, QueryError
-from ..query.private import PrivateError
+from ..core.errors import CountedTwiceError, GridboardError, NoMemberError, QueryError
 from ..query.query import Query
-from ..query.result import Result
-from ..query.source import Partial
+from ..query.redaction import PrivateError
+from ..query.result import Partial, Result
 from ..store import Snapshot, db
 from ..store.reader import Reader, Results
 from . import metadata, wire
 from .client import RemoteError
-from .errors import CountedTwiceError, NoMemberError
 from .member import Call, Member, Reply
 
 EMPTY_STORE = Reader(Snapshot(Path("/nonexistent"), id=""), Results(5))
@@ -40,7 +38,7 @@ class Fanout:
         self._lock = threading.Lock()
         self._share: Partial | None = None
 
-    def share(self) -> Partial:
+    def partial(self) -> Partial:
         with self._lock:
             self._share = self._share or self._merged(*self._outcomes())
             return self._share

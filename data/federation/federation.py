@@ -3,20 +3,20 @@
 import hashlib
 import socket
 import threading
-from collections.abc import Hashable, Mapping, MutableMapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
-import cachetools
+import platformdirs
 
-from ..core.clock import TEN_MINUTES, Window
+from ..core.clock import Window
+from ..core.errors import CountedTwiceError
 from ..query.query import Query
-from ..query.result import Result
-from ..query.source import Partial, Source
+from ..query.result import Partial, Result
+from ..query.session import Pinned
+from ..query.source import Source
 from .client import Client
-from .errors import CountedTwiceError
 from .fanout import Fanout
 from .member import Member
-from .overlaps import Overlaps
-from .visit import Question, Visit
 
 
 class Federation(Source):
@@ -27,35 +27,53 @@ class Federation(Source):
                 raise CountedTwiceError(
                     f"Members {names[client.url]} and {name} have the same address, which would be counted twice."
                 )
+        # Each federation has its own, or a note in one could quieten an incident of another.
+        super().__init__(platformdirs.user_state_path("gridboard") / _digest(sorted(clients))[:12])
         self._members = [Member(name, client) for name, client in clients.items()]
         # The same in each of a server's processes, since a loop may come back to any of them.
-        self._id = hashlib.sha256(" ".join([socket.gethostname(), *sorted(names)]).encode()).hexdigest()[:16]
-        self._lookups: dict[str, Result] = {}
-        self._overlaps = Overlaps(self._start)
-        self._lock = threading.Lock()
-        # Windows that end now move on every 10 minutes, and older questions are then of no use.
-        self._trails: MutableMapping[Hashable, list[Question]] = cachetools.TTLCache(
-            1000, TEN_MINUTES.width.total_seconds()
-        )
+        self._id = _digest([socket.gethostname(), *sorted(names)])[:16]
 
-    def query(self, query: Query) -> Result:
-        return self.visit(query).query(query)
+    def pin(self) -> Pinned:
+        return _PinnedMembers(self._members, self._id)
+
+
+class _PinnedMembers(Pinned):
+    """Sends each query to the members once, and keeps their replies for the session."""
+
+    def __init__(self, members: Sequence[Member], own_id: str) -> None:
+        self._members, self._id = members, own_id
+        self._fanouts: dict[tuple[Query, Window], Fanout] = {}
+        self._missing: set[str] = set()
+        self._lock = threading.Lock()
 
     def read(self, query: Query, window: Window) -> Result:
-        return self.visit((query, window)).read(query, window)
+        result = query.read_members(self, window)
+        with self._lock:
+            return replace(result, missing=tuple(sorted(self._missing)))
 
     def read_partial(self, query: Query, window: Window, via: tuple[str, ...] = ()) -> Partial:
         if self._id in via:
             raise CountedTwiceError(
                 "This federation is among its own members. Remove the upstream that makes the loop."
             )
-        return self._start(query, window, via).share()
+        return Fanout(self._members, query, window, (*via, self._id)).partial()
 
-    def _start(self, query: Query, window: Window, via: tuple[str, ...] = ()) -> Fanout:
-        return Fanout(self._members, query, window, (*via, self._id))
+    def fetch(self, query: Query, window: Window) -> Result:
+        return self.fetch_many([(query, window)])[0]
 
-    def visit(self, key: Hashable) -> Source:
-        trail: list[Question] = []
+    def fetch_many(self, reads: Iterable[tuple[Query, Window]]) -> list[Result]:
+        fanouts = [self._send(query, window) for query, window in reads]
+        results = [fanout.partial().result for fanout in fanouts]
         with self._lock:
-            likely, self._trails[key] = list(self._trails.get(key, [])), trail
-        return Visit(self._start, likely, trail, self._lookups, self._overlaps)
+            self._missing.update(name for result in results for name in result.missing)
+        return results
+
+    def _send(self, query: Query, window: Window) -> Fanout:
+        with self._lock:
+            if (query, window) not in self._fanouts:
+                self._fanouts[query, window] = Fanout(self._members, query, window, (self._id,))
+            return self._fanouts[query, window]
+
+
+def _digest(words: Iterable[str]) -> str:
+    return hashlib.sha256(" ".join(words).encode()).hexdigest()

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 from ..core.clock import Window
-from ..query.source import Partial
+from ..query.result import Partial
 from . import wire
 from .client import Client, RemoteError, RemoteTimeoutError
 

@@ -10,8 +10,7 @@ from pydantic import AwareDatetime, BaseModel, Field, ValidationError, model_val
 from ..core.clock import Window
 from ..core.errors import QueryError
 from ..query.query import Query
-from ..query.result import Result
-from ..query.source import Partial
+from ..query.result import Partial, Result
 
 MEDIA_TYPE = "application/vnd.gridboard.share"
 _SIGNATURE = b"Gridboard share 1\n"

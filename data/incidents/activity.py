@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from ..core import clock
 from ..core.clock import DAY, HOUR, TEN_MINUTES, Bin, Window
-from ..query.source import Source
+from ..query.session import Session
 from ..store.columns import Columns
 from ..transfers.read.filter import TransferFilter
 from ..transfers.read.transfers import Transfers
@@ -17,7 +17,7 @@ _RECENT, _HISTORY = timedelta(hours=4), timedelta(days=4)
 _LONGEST, _BEFORE = timedelta(days=7), timedelta(days=1)
 
 
-def activity(source: Source, grid: TransferFilter, window: Window, finest: Bin) -> list[Activity]:
+def activity(session: Session, grid: TransferFilter, window: Window, finest: Bin) -> list[Activity]:
     end = min(window.end, clock.now())
     if finest >= DAY or end <= window.start:
         return []
@@ -26,18 +26,18 @@ def activity(source: Source, grid: TransferFilter, window: Window, finest: Bin) 
         spans = {TEN_MINUTES: Window(end - _RECENT, end), **spans}
     else:  # an hour's row is written only after that hour
         spans[HOUR] = Window(spans[HOUR].start, min(end, clock.now() - 2 * HOUR.width))
-    spans = {bin: fine_part(source, Window(bin.floor(span.start), span.end), bin) for bin, span in spans.items()}
-    return [_read(source, grid, span, bin) for bin, span in spans.items() if span.length]
+    spans = {bin: fine_part(session, Window(bin.floor(span.start), span.end), bin) for bin, span in spans.items()}
+    return [_read(session, grid, span, bin) for bin, span in spans.items() if span.length]
 
 
-def _read(source: Source, grid: TransferFilter, window: Window, bin: Bin) -> Activity:
+def _read(session: Session, grid: TransferFilter, window: Window, bin: Bin) -> Activity:
     whole = grid.within(TEN_MINUTES.widen(window))
     groups = {"labels": ("technology", "instance"), "sources": ("src",), "destinations": ("dst",)}
     queries = {name: whole.convert_to(Transfers, by=by, bin=bin.name) for name, by in groups.items()}
-    source.expect(*queries.values())
+    session.query_many(queries.values())
     # Not `ask`, which leaves out a feed whose records another repeats: that feed is not silent.
     sums = {
-        name: Columns.of(source.read(query, whole.window(source)).rows.select(["time", *query.by, *COUNTS]))
+        name: Columns.of(session.read(query, whole.window(session)).rows.select(["time", *query.by, *COUNTS]))
         for name, query in queries.items()
     }
 

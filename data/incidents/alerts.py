@@ -10,9 +10,10 @@ from pydantic import BaseModel
 from ..core import clock, units
 from ..core.errors import GridboardError
 from ..core.settings.notify import NotifySettings
+from ..query.session import SessionFactory
 from .handover import describe
 from .incident import Incident
-from .noted import NotedSource
+from .notes import NoteStore
 from .query import Incidents, incidents
 
 # A change must last this long to be announced, so that a fault that comes and goes is one pair of messages.
@@ -27,13 +28,16 @@ class _State(BaseModel):
 
 
 class Notifier:
-    def __init__(self, source: NotedSource, target: NotifySettings) -> None:
-        self._source, self._target, self._sender = source, target, apprise.Apprise()
+    def __init__(self, new_session: SessionFactory, target: NotifySettings) -> None:
+        self._notes = NoteStore(new_session().notes_path)
+        self._new_session, self._target, self._sender = new_session, target, apprise.Apprise()
         if not self._sender.add(os.path.expandvars(target.url.get_secret_value())):
             raise GridboardError(f"notify: the url of '{target.name}' is not an Apprise address.")
 
     def check(self) -> None:
-        result = self._source.query(Incidents(last="4h", site=tuple(self._target.site), vo=tuple(self._target.vo)))
+        result = self._new_session().query(
+            Incidents(last="4h", site=tuple(self._target.site), vo=tuple(self._target.vo))
+        )
         if result.missing:  # a member's traffic that is not seen would read as a silence, or as a recovery
             raise GridboardError(f"No answer from {', '.join(result.missing)}.")
         found = {incident.subject: incident for incident in reversed(incidents(result))}  # the worst of each
@@ -70,13 +74,13 @@ class Notifier:
         return was_sent
 
     def _states(self) -> dict[str, _State]:
-        with self._source.notebook.opened() as database:
+        with self._notes.opened() as database:
             rows = database.execute("SELECT subject, state FROM announced WHERE target = ?", [self._target.name])
             return {subject: _State.model_validate_json(state) for subject, state in rows}
 
     def _save(self, subject: str, state: _State) -> None:
         key = [self._target.name, subject]
-        with self._source.notebook.opened() as database:
+        with self._notes.opened() as database:
             database.execute("DELETE FROM announced WHERE target = ? AND subject = ?", key)
             if state.is_open or state.differs_since:
                 database.execute("INSERT INTO announced VALUES (?, ?, ?)", [*key, state.model_dump_json()])

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from ..query.private import PRIVATE
+from ..query.redaction import PRIVATE
 from ..topology.sites import UNKNOWN
 
 _FEEDS = {"fts": "FTS", "xrootd": "XRootD", "eos": "EOS", "alice": "ALICE", UNKNOWN: "The unnamed"}

@@ -1,6 +1,5 @@
 """What shifters write. It is not monitoring data, so it has a small database of its own."""
 
-import hashlib
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -8,15 +7,12 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
-import platformdirs
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from ..core import clock
 from ..core.errors import StoreError
-from ..core.settings import Settings
 from .incident import Incident
 
-FILE = "notes.sqlite"
 # An incident is shown as going on for a while after its last failure, until successes prove it over.
 _SEEN_AFTER_ITS_END = timedelta(hours=1)
 _MAX_READ = 5000
@@ -59,9 +55,6 @@ class NoteStore:
         sql = f"SELECT {', '.join(Note.model_fields)} FROM notes ORDER BY id DESC LIMIT {_MAX_READ}"
         return [Note(**row) for row in self._read(sql)]
 
-    def version(self) -> int:
-        return sum(row["id"] for row in self._read("SELECT id FROM notes ORDER BY id DESC LIMIT 1"))
-
     def _read(self, sql: str) -> list[sqlite3.Row]:
         if not self.path.exists():  # reading must work where nothing may be written
             return []
@@ -80,11 +73,3 @@ class NoteStore:
             raise StoreError(
                 f"Cannot use the notes in {self.path}: {error}. The setting `notes` moves them."
             ) from error
-
-
-def notes_path(settings: Settings, store: Path | None) -> Path:
-    """Each store and each federation has its own, or a note in the demo could quieten a real incident."""
-    if settings.notes:
-        return settings.notes.expanduser()
-    members = hashlib.sha256(" ".join(sorted(settings.upstream)).encode()).hexdigest()[:12]
-    return (store or platformdirs.user_state_path("gridboard") / members) / FILE

@@ -9,7 +9,7 @@ from ..core import clock
 from ..core.clock import DAY, INSTANT, Window
 from ..query.query import ListQuery
 from ..query.result import Result
-from ..query.source import Source
+from ..query.session import Session
 from ..topology.downtimes import Downtimes
 from ..transfers.read.filter import TransferFilter
 from ..transfers.read.transfers import Transfers
@@ -17,6 +17,7 @@ from ..transfers.schema import LABELS
 from . import faults
 from .detector import MIN_FAILURES
 from .incident import Incident
+from .noted import attach_notes
 from .survey import survey
 
 LONGEST_WINDOW = timedelta(days=400)
@@ -41,30 +42,30 @@ class Incidents(TransferFilter, ListQuery):
     resource = "incidents"
     Row = Incident
 
-    def execute(self, source: Source) -> Result:
-        window = self.window(source)
+    def execute(self, session: Session) -> Result:
+        window = self.window(session)
         window = Window(max(window.start, min(window.end, DAY.floor(clock.now())) - LONGEST_WINDOW), window.end)
         grid = TransferFilter(**{name: getattr(self, name) for name in (*LABELS, "names")}).within(window)
         downtimes = Downtimes(names=self.names).within(Window(window.start - 14 * DAY.width, window.end))
-        source.expect(downtimes)
-        parts, found, silences = source.kept(grid, lambda: survey(source, grid, window))
-        everything = [one.model_copy(update={"failed_here": n}) for one, n in self._touching(source, found, window)]
+        parts, found, silences = session.cached(grid, lambda: survey(session, grid, window))
+        everything = [one.model_copy(update={"failed_here": n}) for one, n in self._touching(session, found, window)]
         everything += [one.model_copy() for one in silences if self._concerns(one)]
-        declared = source.query(downtimes).records()
+        declared = session.query(downtimes).records()
         for incident in everything:
             incident.in_downtime = _in_downtime(incident, declared)
             incident.title = f"{incident.name} {incident.trouble}"
+        attach_notes(session, everything)
         examined = [run.iso() for run in clock.merged([part.window for part in parts])]
         return self.finish(Result(window, as_rows(everything), {"examined": examined}))
 
     def _places(self) -> dict[str, tuple[str, ...]]:
         return {name: values for name, values in self.filters().items() if name not in LABELS}
 
-    def _touching(self, source: Source, found: list[faults.Found], window: Window) -> list[tuple[Incident, int]]:
+    def _touching(self, session: Session, found: list[faults.Found], window: Window) -> list[tuple[Incident, int]]:
         """Each with its failures at the selected places."""
         if not (found and self._places()):
             return [(one.incident, one.incident.failed) for one in found]
-        rows = source.query(self.convert_to(Transfers, by=("src", "dst")).within(window)).rows
+        rows = session.query(self.convert_to(Transfers, by=("src", "dst")).within(window)).rows
         links = set(zip(rows["src"].to_pylist(), rows["dst"].to_pylist(), strict=True))
         shares = [sum(failed for link, failed in one.links.items() if link in links) for one in found]
         # A few failures could be background; but on one quiet link they are all that there is.

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from ..core.clock import BINS, Bin, BinName, Window
 from ..query.query import Query
 from ..query.result import Result
-from ..query.source import Source
+from ..query.session import Session
 from ..store import db
 from ..store.reader import Reader
 from ..transfers import coverage
@@ -37,7 +37,7 @@ class Resolution(Query):
         return replace(partials, rows=db.table("SELECT max(since) AS since FROM partials", partials=partials.rows))
 
 
-def fine_part(source: Source, window: Window, bin: Bin) -> Window:
+def fine_part(session: Session, window: Window, bin: Bin) -> Window:
     """Cutting a day's row into hours is slow, and puts all of its counts into the last one."""
-    [row] = source.query(Resolution(bin=bin.name).within(window)).records()
+    [row] = session.query(Resolution(bin=bin.name).within(window)).records()
     return Window(min(bin.ceil(row["since"]), window.end), window.end)

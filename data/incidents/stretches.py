@@ -7,7 +7,7 @@ from typing import Any
 
 from ..core import clock
 from ..core.clock import BINS, HOUR, TEN_MINUTES, Bin, Window
-from ..query.source import Source
+from ..query.session import Session
 from ..transfers.read.filter import TransferFilter
 from ..transfers.read.transfers import Transfers
 
@@ -24,21 +24,21 @@ class Stretch:
     bin: Bin
 
 
-def stretches(source: Source, grid: TransferFilter, window: Window) -> list[Stretch]:
+def stretches(session: Session, grid: TransferFilter, window: Window) -> list[Stretch]:
     """The last hours always. Before them everything or, if that is too much, the hours with most excess failures."""
     end = min(window.end, TEN_MINUTES.ceil(clock.now()))
     if end <= window.start:
         return []
     recent = Window(max(window.start, HOUR.floor(end - RECENT)), end)
-    finest = BINS[source.query(grid.convert_to(Transfers).within(recent)).metadata["finest_bin"]]
+    finest = BINS[session.query(grid.convert_to(Transfers).within(recent)).metadata["finest_bin"]]
     recent = Window(max(window.start, finest.floor(recent.start)), end)
     if recent.start == window.start:
         return [Stretch(recent, finest)]
-    return [*_earlier(source, grid, Window(window.start, recent.start)), Stretch(recent, finest)]
+    return [*_earlier(session, grid, Window(window.start, recent.start)), Stretch(recent, finest)]
 
 
-def _earlier(source: Source, grid: TransferFilter, window: Window) -> list[Stretch]:
-    totals = source.query(grid.convert_to(Transfers).within(window))
+def _earlier(session: Session, grid: TransferFilter, window: Window) -> list[Stretch]:
+    totals = session.query(grid.convert_to(Transfers).within(window))
     [sums], finest = totals.records(), BINS[totals.metadata["finest_bin"]]
     if _attempts(sums) <= _FINE_ATTEMPTS and window.length <= _FINE_LENGTH:
         return [Stretch(window, finest)]
@@ -47,7 +47,9 @@ def _earlier(source: Source, grid: TransferFilter, window: Window) -> list[Stret
     if _attempts(sums) <= most and window.length / bin.width <= _MAX_BINS:
         return [Stretch(window, bin)]
     rows = [
-        row for row in source.query(grid.convert_to(Transfers, bin=bin.name).within(window)).records() if _attempts(row)
+        row
+        for row in session.query(grid.convert_to(Transfers, bin=bin.name).within(window)).records()
+        if _attempts(row)
     ]
     return [Stretch(run.clip(window), bin) for run in _worst(rows, bin)]
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ..core import clock
 from ..core.clock import DAY, Window
-from ..query.source import Source
+from ..query.session import Session
 from ..topology import sites
 from ..transfers.read.filter import TransferFilter
 from ..transfers.schema import FULL, PERIODS, RAW, rollup
@@ -23,32 +23,31 @@ _MAX_TRACED = 10
 _TABLES = (rollup(RAW, FULL, DAY), PERIODS, sites.TABLE)
 
 
-def survey(source: Source, grid: TransferFilter, window: Window) -> tuple[list[Stretch], list[Found], list[Incident]]:
-    parts = stretches(source, grid, window)
+def survey(session: Session, grid: TransferFilter, window: Window) -> tuple[list[Stretch], list[Found], list[Incident]]:
+    parts = stretches(session, grid, window)
     if not parts:
         return [], [], []
-    found = sorted(_faults(source, grid, parts), key=lambda one: one.incident.rank())
+    found = sorted(_faults(session, grid, parts), key=lambda one: one.incident.rank())
     for one in [one for one in found if one.may_be_older][:_MAX_TRACED]:
-        one.incident.since = tracing.onset(source, grid, one)
-    return parts, _without_repeats(found), silence.find(activity(source, grid, window, parts[-1].bin), window)
+        one.incident.since = tracing.onset(session, grid, one)
+    return parts, _without_repeats(found), silence.find(activity(session, grid, window, parts[-1].bin), window)
 
 
-def _faults(source: Source, grid: TransferFilter, parts: list[Stretch]) -> Iterator[Found]:
+def _faults(session: Session, grid: TransferFilter, parts: list[Stretch]) -> Iterator[Found]:
     queries = {part: grid.convert_to(LinkSums, bin=part.bin.name).within(part.window) for part in parts}
-    source.expect(*queries.values())
 
     def found(own: Sequence[Stretch]) -> list[Found]:
-        sums = pa.concat_tables(source.query(queries[part]).rows for part in own)
+        sums = pa.concat_tables(result.rows for result in session.query_many(queries[part] for part in own))
         return list(faults.find(sums, [cut for part in own for cut in part.bin.cut(part.window)]))
 
     runs = clock.merged([part.window for part in parts])
     for run in runs:
         own = tuple(part for part in parts if part.window.overlaps(run))
         is_past = run != runs[-1]
-        kept = source.kept_from(_TABLES, run, (grid.timeless(), own), partial(found, own)) if is_past else found(own)
+        kept = session.cached_from(_TABLES, run, (grid.timeless(), own), partial(found, own)) if is_past else found(own)
         for one in map(Found.copy, kept):
             if one.incident.ongoing and is_past:
-                one.incident.until = tracing.ending(source, grid, one, Window(run.end, runs[-1].end))
+                one.incident.until = tracing.ending(session, grid, one, Window(run.end, runs[-1].end))
                 one.incident.ongoing = one.incident.until is None
             yield one
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from ..core.clock import DAY, HOUR, TEN_MINUTES, Bin, Window
-from ..query.source import Source
+from ..query.session import Session
 from ..transfers.read.filter import TransferFilter
 from ..transfers.read.transfers import Transfers
 from .faults import Found
@@ -24,12 +24,12 @@ _REACHES = (
 _SOON = timedelta(days=3)  # most faults end within it, and the rest of a year takes long to read
 
 
-def onset(source: Source, grid: TransferFilter, found: Found) -> datetime:
+def onset(session: Session, grid: TransferFilter, found: Found) -> datetime:
     since, own = found.incident.since, _own_traffic(grid, found.incident)
     for bin, reach in _REACHES:
-        before = fine_part(source, Window(bin.floor(since - reach), since), bin)
+        before = fine_part(session, Window(bin.floor(since - reach), since), bin)
         if before.length:
-            cuts, counts = _counts(source, own, before, bin)
+            cuts, counts = _counts(session, own, before, bin)
             faulty, was_healthy = _faulty_bins(counts[:, ::-1], found)
             since = cuts[-faulty].start if faulty else since
             if was_healthy:
@@ -37,12 +37,12 @@ def onset(source: Source, grid: TransferFilter, found: Found) -> datetime:
     return since
 
 
-def ending(source: Source, grid: TransferFilter, found: Found, after: Window) -> datetime | None:
+def ending(session: Session, grid: TransferFilter, found: Found, after: Window) -> datetime | None:
     """None if nothing later shows a recovery."""
     own = _own_traffic(grid, found.incident)
     for window in (Window(after.start, min(after.start + _SOON, after.end)), after):
-        bin = HOUR if fine_part(source, window, HOUR) == window and window.length <= _REACHES[-1][1] else DAY
-        cuts, counts = _counts(source, own, window, bin)
+        bin = HOUR if fine_part(session, window, HOUR) == window and window.length <= _REACHES[-1][1] else DAY
+        cuts, counts = _counts(session, own, window, bin)
         faulty, has_recovered = _faulty_bins(counts, found)
         if has_recovered:
             return cuts[faulty].start
@@ -65,9 +65,9 @@ def _own_traffic(grid: TransferFilter, incident: Incident) -> TransferFilter:
     return grid.convert_to(TransferFilter, **{name: (value,) for name, value in names.items() if value})
 
 
-def _counts(source: Source, own: TransferFilter, window: Window, bin: Bin) -> tuple[list[Window], np.ndarray]:
+def _counts(session: Session, own: TransferFilter, window: Window, bin: Bin) -> tuple[list[Window], np.ndarray]:
     """The window's bins, and their successes and failures."""
     cuts = list(bin.cut(window))
-    rows = {row["time"]: row for row in source.query(own.convert_to(Transfers, bin=bin.name).within(window)).records()}
+    rows = {row["time"]: row for row in session.query(own.convert_to(Transfers, bin=bin.name).within(window)).records()}
     counts = [[rows.get(bin.floor(cut.start), {}).get(name, 0) for cut in cuts] for name in ("succeeded", "failed")]
     return cuts, np.array(counts)

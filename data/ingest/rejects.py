@@ -11,7 +11,7 @@ from ..core.clock import DAY, Window
 from ..feeds.privacy import scrub, scrub_record
 from ..query.query import ListQuery, recent
 from ..query.result import Result
-from ..query.source import Source
+from ..query.session import Session
 from ..store import File, Transaction, db
 from ..store.reader import Reader
 from ..store.staged import Outcome, Staged, Target
@@ -71,7 +71,7 @@ class _AboutRecords(ListQuery):
     reason: str = Field("", max_length=1000, description="Only those whose reason has this text, in any letter case.")
     file: str = Field("", max_length=1000, description="Only those whose file or source has this text in its name.")
 
-    def default_window(self, source: Source) -> Window:
+    def default_window(self, session: Session) -> Window:
         return recent(365 * DAY.width)
 
     def _table(self, reader: Reader, window: Window, sql: str) -> pa.Table:

@@ -17,10 +17,9 @@ import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
 
 from ..core.clock import DAY, Window
-from ..query.notes import noting
-from ..query.private import PRIVATE
 from ..query.query import Query
-from ..query.result import Result
+from ..query.redaction import PRIVATE
+from ..query.result import Result, noting
 from ..query.source import LocalSource
 from ..store import Snapshot, Store, db
 from ..store.reader import Reader

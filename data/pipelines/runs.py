@@ -9,10 +9,10 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from ..core import clock
 from ..core.clock import BINS, DAY, INSTANT, BinName, Window
-from ..query.private import PRIVATE
-from ..query.query import CommaList, ListQuery, Query, recent
+from ..query.query import CommaList, ListQuery, Members, Query, recent
+from ..query.redaction import PRIVATE
 from ..query.result import Result
-from ..query.source import Source
+from ..query.session import Session
 from ..store import Snapshot, db
 from ..store.reader import Reader
 from .partitions import TIMED_DURATION
@@ -76,9 +76,14 @@ class RunFilter(Query):
     ended: bool = Field(False, description="Only runs that ended in the window, so that periods add up.")
     without_runs: KeyList = Field("", description="For a federation's own use: the keys of runs to leave out.")
 
-    def default_window(self, source: Source) -> Window:
+    def read_members(self, members: Members, window: Window) -> Result:
+        from . import federated  # it is built on this module
+
+        return federated.read(self, window, members.fetch)
+
+    def default_window(self, session: Session) -> Window:
         """The last 30 days, or the last 30 of a store that holds only older runs."""
-        window, [span] = recent(DEFAULT_LENGTH), source.query(RunExtent()).records()
+        window, [span] = recent(DEFAULT_LENGTH), session.query(RunExtent()).records()
         if span["end"] is None or span["end"] > window.start:
             return window
         return Window(DAY.ceil(span["end"]) - DEFAULT_LENGTH, DAY.ceil(span["end"]))

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from pydantic import BaseModel, Field
 
 from ..core.clock import Window
-from ..query.private import PRIVATE
 from ..query.query import ListQuery, recent
+from ..query.redaction import PRIVATE
 from ..query.result import Result
 from ..store import Snapshot, db
 from ..store.reader import Reader

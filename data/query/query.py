@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Protocol, Self, TypeVar, get_origin
 from urllib.parse import urlencode
 
 from pydantic import (
@@ -26,7 +26,7 @@ from ..store.reader import Reader
 from .result import Result
 
 if TYPE_CHECKING:
-    from .source import Source
+    from .session import Session
 
 Parameters = Iterable[tuple[str, str]]
 Q = TypeVar("Q", bound="Query")
@@ -42,23 +42,34 @@ def _split_commas(values: Any) -> Any:
 CommaList = BeforeValidator(_split_commas)
 
 
+class Members(Protocol):
+    """The members of a federation, as `Query.read_members` sees them."""
+
+    def fetch(self, query: "Query", window: Window) -> Result:
+        """Returns every member's `query.read`, joined by `query.merge`."""
+
+    def fetch_many(self, reads: Iterable[tuple["Query", Window]]) -> list[Result]:
+        """Like `fetch`, in parallel."""
+
+
 class Query(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, validate_by_name=True)
 
     resource: ClassVar[str]  # its name in the API and for `gridboard query`
     Row: ClassVar[type[BaseModel]]  # describes a row in the OpenAPI document
+    is_internal: ClassVar[bool] = False  # only a step of other queries: not listed, but a federation asks it
     FILTERS: ClassVar[dict[str, str]] = {}  # the repeatable fields that narrow it, and their titles
 
     start: AwareDatetime | None = Field(None, alias="from", description="The window's start; UTC unless it says.")
     end: AwareDatetime | None = Field(None, alias="to", description="The window's end. A bare date includes that day.")
     last: str | None = Field(None, description="A window that ends now or at `to`, such as 30m, 4h, 7d or 2w.")
 
-    def execute(self, source: "Source") -> Result:
+    def execute(self, session: "Session") -> Result:
         """A query that is worked out from the answers of others overrides this, and needs no `read`."""
-        return self.finish(source.read(self, self.window(source)))
+        return self.finish(session.read(self, self.window(session)))
 
-    def window(self, source: "Source") -> Window:
-        return self.given_window() or self.default_window(source)
+    def window(self, session: "Session") -> Window:
+        return self.given_window() or self.default_window(session)
 
     def read(self, reader: Reader, window: Window) -> Result:
         """One store's share of the answer. It holds nothing that could not be merged with another's."""
@@ -68,11 +79,15 @@ class Query(BaseModel):
         """Given several stores' rows end to end, what one store that held all their records would `read`."""
         raise NotImplementedError
 
+    def read_members(self, members: Members, window: Window) -> Result:
+        """Takes the place of `read` in a federation. Override it where members may hold the same things."""
+        return members.fetch(self, window)
+
     def finish(self, result: Result) -> Result:
         """Derives what must wait until all partials are merged: ratios, rates and cuts."""
         return result
 
-    def default_window(self, source: "Source") -> Window:
+    def default_window(self, session: "Session") -> Window:
         """The window when none is given."""
         return recent(DAY.width)
 

@@ -1,6 +1,7 @@
 """What a query returns."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -19,3 +20,17 @@ class Result:
 
     def records(self) -> list[dict[str, Any]]:
         return db.records(self.rows)
+
+
+@dataclass(frozen=True)
+class Partial:
+    """One source's part of a federation's result, before anything is derived or cut."""
+
+    result: Result
+    stores: tuple[str, ...]  # the ids of the stores that it was read from
+
+
+def noting(result: Result, notes: Iterable[str]) -> Result:
+    """Adds remarks to a result, for a page's caption and the API's `notes`."""
+    said = list(dict.fromkeys([*result.metadata.get("notes", []), *notes]))
+    return replace(result, metadata={**result.metadata, "notes": said}) if said else result

@@ -7,8 +7,8 @@ import pyarrow as pa
 from pydantic import Field, field_validator
 
 from ..core.parsing import parse_count
-from ..query.private import PRIVATE
 from ..query.query import Query
+from ..query.redaction import PRIVATE
 from ..store.reader import Reader
 from .catalogue import ON_DISK, STATUSES, Catalogue
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..core import clock, units
 from ..core.errors import QueryError
-from ..query.source import Source
+from ..query.session import Session
 from ..topology.query import Sites as KnownSites
 from .filter import parse_site
 from .splitting import Sites
@@ -116,8 +116,8 @@ def resource_namer(resources: Iterable[tuple[str, str | None]]) -> Naming:
     return name
 
 
-def naming_of(source: Source) -> Naming:
-    return resource_namer((row["site"], row["resource"]) for row in source.query(KnownSites()).records())
+def naming_of(session: Session) -> Naming:
+    return resource_namer((row["site"], row["resource"]) for row in session.query(KnownSites()).records())
 
 
 def as_resources(name: Naming, known: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
@@ -126,11 +126,11 @@ def as_resources(name: Naming, known: Mapping[str, Mapping[str, Any]]) -> dict[s
 
 
 def restrict_sites(
-    source: Source, jobs: Mapping[str, Sites], avoid_trouble: bool
+    session: Session, jobs: Mapping[str, Sites], avoid_trouble: bool
 ) -> tuple[dict[str, Sites], list[str]]:
     """Where each job may run, and what to tell the user of that."""
-    name = naming_of(source)
-    trouble = {name(site).lower(): why for site, why in _troubles(source).items()} if avoid_trouble else {}
+    name = naming_of(session)
+    trouble = {name(site).lower(): why for site, why in _troubles(session).items()} if avoid_trouble else {}
     allowed, avoided, kept = {}, Counter[str](), Counter[str]()
     for job, listed in jobs.items():
         sites = _renamed(listed, name)
@@ -149,7 +149,7 @@ def _renamed(sites: Iterable[str], name: Naming) -> Sites:
     return tuple(sorted(set(map(name, sites))))
 
 
-def _troubles(source: Source) -> dict[str, str]:
+def _troubles(session: Session) -> dict[str, str]:
     # Imported here, since finding incidents needs libraries that would slow every `replicas index`.
     from ..incidents.query import Incidents
     from ..topology.downtimes import Downtimes
@@ -157,8 +157,8 @@ def _troubles(source: Source) -> dict[str, str]:
     incidents, downtimes = Incidents(last=_INCIDENT_WINDOW), Downtimes(last="10m")
     found = {
         row["site"]: "an ongoing incident"
-        for row in source.query(incidents).records()
+        for row in session.query(incidents).records()
         if row["ongoing"] and row["kind"] == "site"
     }
-    declared = source.query(downtimes).records()
+    declared = session.query(downtimes).records()
     return found | {row["site"]: "a downtime" for row in declared if row["start"] <= clock.now() < row["end"]}

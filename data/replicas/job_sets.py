@@ -12,7 +12,7 @@ from pydantic import field_validator
 
 from ..core import units
 from ..core.errors import GridboardError, InputError, QueryError
-from ..query.source import Source
+from ..query.session import Session
 from . import input_list, job_files, splitting
 from .input_list import InputEntry, InputList
 from .job_files import LANGUAGES, MARK
@@ -46,8 +46,8 @@ def read_inputs(path: Path) -> InputList:
     return listed
 
 
-def look_up(source: Source, entries: Iterable[InputEntry]) -> dict[str, dict[str, Any]]:
-    rows = source.query(Located(collection=tuple(entry.collection for entry in entries))).rows
+def look_up(session: Session, entries: Iterable[InputEntry]) -> dict[str, dict[str, Any]]:
+    rows = session.query(Located(collection=tuple(entry.collection for entry in entries))).rows
     return {row["collection"]: row for row in rows.to_pylist()}
 
 
@@ -149,13 +149,13 @@ class JobSet(Selection):
             raise ValueError(job_files.SAFE_FILE_RULE)
         return name
 
-    def outline(self, source: Source, matching: int) -> str:
+    def outline(self, session: Session, matching: int) -> str:
         """What the zip would hold, given how many collections match the filters. Quick enough for each redraw."""
         if matching > MAX_COLLECTIONS:
             raise QueryError(
                 f"Narrow the selection to {MAX_COLLECTIONS:,} collections, or use `gridboard replicas select`."
             )
-        rows = source.query(self.convert_to(Selection)).rows.select(["selected_events", "sites"])
+        rows = session.query(self.convert_to(Selection)).rows.select(["selected_events", "sites"])
         selected = list(zip(*(column.to_pylist() for column in rows.columns), strict=True))
         held = [events or 0 for events, sites in selected if sites]
         if not held:
@@ -169,19 +169,19 @@ class JobSet(Selection):
             words += f" There are not {self.events:,} events."
         return words
 
-    def zipped(self, source: Source) -> bytes:
-        whole = source.query(self.convert_to(Completeness))
-        outline = self.outline(source, sum(row["collections"] for row in whole.records() if row["site"] is None))
-        result = source.query(self.convert_to(Selection))
+    def zipped(self, session: Session) -> bytes:
+        whole = session.query(self.convert_to(Completeness))
+        outline = self.outline(session, sum(row["collections"] for row in whole.records() if row["site"] is None))
+        result = session.query(self.convert_to(Selection))
         if result.missing:
             raise GridboardError(f"{', '.join(result.missing)} did not answer, so the job set would be incomplete.")
         known = {row["collection"]: row for row in result.rows.to_pylist()}
         entries = [input_list.entry_from_row(row) for row in known.values()]
         plan = splitting.plan_jobs(
-            entries, job_files.as_resources(job_files.naming_of(source), known), self.events_per_file
+            entries, job_files.as_resources(job_files.naming_of(session), known), self.events_per_file
         )
         named = {f"{_NAME}-{job.number}": job.sites for job in plan.jobs}
-        sites, remarks = job_files.restrict_sites(source, named, self.avoid_trouble)
+        sites, remarks = job_files.restrict_sites(session, named, self.avoid_trouble)
         descriptions = job_files.write_job_files(sites, self.language, self.executable)
         report = [self.caption() or "The whole catalogue", outline, *remarks, *map(": ".join, plan.left_out)]
         texts = {

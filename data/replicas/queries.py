@@ -1,6 +1,5 @@
 """The catalogue's resources: `collections`, `replicas`, `selection`, `completeness` and their choices."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, ClassVar
@@ -10,8 +9,8 @@ from pydantic import BaseModel, BeforeValidator, Field, field_validator
 
 from ..core.clock import Window
 from ..core.errors import QueryError
-from ..query.private import PRIVATE
-from ..query.query import ListQuery, Query
+from ..query.query import ListQuery, Members, Query
+from ..query.redaction import PRIVATE
 from ..query.result import Result
 from ..store import db
 from ..store.reader import Reader
@@ -269,14 +268,14 @@ class Completeness(CollectionFilter):
             FROM ({sums}) {_STREAM_ORDER}"""
         return replace(result, rows=db.table(sql, partials=result.rows, **self.values()))
 
-
-def read_federated(query: Completeness, window: Window, ask: Callable[[Query, Window], Result]) -> Result:
-    """In a federation. Sums add up only if no two members know one collection, as a catalogue and its mirror do."""
-    streams = ask(query.model_copy(update={"copies": (), "site": (), "itemised": False}), window).records()
-    # A member that has only the replicas of a collection does not know its stream.
-    if not any(row["stores"] > 1 or row["stream"] == UNKNOWN for row in streams):
-        return ask(query, window)
-    return ask(query.model_copy(update={"itemised": True}), window)
+    def read_members(self, members: Members, window: Window) -> Result:
+        """Sums add up only if no two members know one collection, as a catalogue and its mirror do."""
+        whole = self.model_copy(update={"copies": (), "site": (), "itemised": False})
+        streams, result = members.fetch_many([(whole, window), (self, window)])
+        # A member that has only the replicas of a collection does not know its stream.
+        if any(row["stores"] > 1 or row["stream"] == UNKNOWN for row in streams.records()):
+            return members.fetch(self.model_copy(update={"itemised": True}), window)
+        return result
 
 
 _TIME = pa.timestamp("ms")

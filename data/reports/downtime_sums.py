@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, Field
 from ..core.clock import DAY, HOUR, TEN_MINUTES, Bin, Window, merged
 from ..core.parsing import parse_time
 from ..query.result import Result
-from ..query.source import Source
+from ..query.session import Session
 from ..store import db
 from ..store.reader import Reader
 from ..topology.downtimes import Downtimes
@@ -61,12 +61,14 @@ class DowntimeSums(TransferFilter):
         Field(max_length=100_000, description="FROM/TO/SITE, to use in place of the declared downtimes."),
     ] = ()
 
-    def execute(self, source: Source) -> Result:
+    def execute(self, session: Session) -> Result:
         # One member of a federation may hold the downtimes and another the transfers, so they are sent along.
-        window = self.window(source)
-        declared = () if self.outage else source.query(Downtimes().within(window)).records()
+        window = self.window(session)
+        declared = () if self.outage else session.query(Downtimes().within(window)).records()
         outages = tuple(f"{Window(row['start'], row['end']).clip(window).iso()}/{row['site']}" for row in declared)
-        return TransferFilter.execute(self.within(window).model_copy(update={"outage": self.outage or outages}), source)
+        return TransferFilter.execute(
+            self.within(window).model_copy(update={"outage": self.outage or outages}), session
+        )
 
     def read(self, reader: Reader, window: Window) -> Result:
         """A row with no pattern has the attempts. The others divide the failures of raw records."""

@@ -13,7 +13,7 @@ from ..core.settings.reports import ReportsSettings
 from ..incidents.incident import Incident
 from ..incidents.query import Incidents, incidents
 from ..query.result import Result
-from ..query.source import Source
+from ..query.session import Session
 from ..transfers.error_classes import USER
 from ..transfers.error_patterns import NO_MESSAGE
 from ..transfers.read.errors import Errors
@@ -50,16 +50,15 @@ class Failures:
         return sum(cause["failed"] for cause in self.causes if cause["name"] == NO_MESSAGE)
 
 
-def failures(source: Source, selection: TransferFilter, settings: ReportsSettings) -> Failures:
+def failures(session: Session, selection: TransferFilter, settings: ReportsSettings) -> Failures:
     """`selection` has its window fixed."""
     questions = [selection.convert_to(kind) for kind in (Transfers, DowntimeSums, Incidents)]
-    source.expect(*questions[:2], selection.convert_to(Errors, limit=10_000, samples=False))
     # The search for incidents mostly keeps to one core, and the rest can use another meanwhile.
     with ThreadPoolExecutor(1) as background:
-        search = background.submit(source.query, questions[2])
-        totals, excused = map(source.query, questions[:2])
-        causes = _causes(source, selection)
-        files = _files(source, selection, totals.window, settings.traced_attempts)
+        search = background.submit(session.query, questions[2])
+        totals, excused = session.query_many(questions[:2])
+        causes = _causes(session, selection)
+        files = _files(session, selection, totals.window, settings.traced_attempts)
     found = search.result()
     [down] = excused.records()
     past = Window(found.window.start, min(totals.window.end, clock.now()))
@@ -92,11 +91,11 @@ def _rates(totals: Result, down: Row, user_failed: int) -> list[Row]:
     ]
 
 
-def _causes(source: Source, selection: TransferFilter) -> list[Row]:
+def _causes(session: Session, selection: TransferFilter) -> list[Row]:
     counts: Counter[tuple[str, str]] = Counter()
     query: Errors | None = selection.convert_to(Errors, limit=10_000, samples=False)
     while query:
-        result = source.query(query)
+        result = session.query(query)
         for row in result.rows.select(["pattern", "cause", "side", "count"]).to_pylist():
             counts[NO_MESSAGE if row["pattern"] == NO_MESSAGE else row["cause"], row["side"]] += row["count"]
         query = query.convert_to(Errors, offset=query.offset + query.limit) if result.next else None
@@ -107,15 +106,15 @@ def _causes(source: Source, selection: TransferFilter) -> list[Row]:
     ]
 
 
-def _files(source: Source, selection: TransferFilter, window: Window, most_attempts: int) -> Files | None:
+def _files(session: Session, selection: TransferFilter, window: Window, most_attempts: int) -> Files | None:
     """Tracing reads every raw record, so it is kept to the last days that the selection has some on."""
-    chosen = source.query(selection.convert_to(Transfers, by=("technology",), bin=DAY.name)).records()
+    chosen = session.query(selection.convert_to(Transfers, by=("technology",), bin=DAY.name)).records()
     # A raw record is active on the day that it ends, and an aggregated row never is.
     days = [row["time"] for row in chosen if row["technology"] == "fts" and 0 < attempts(row) <= row["active"]]
     if not days:
         return None
     end = min(window.end, DAY.after(days[-1]))
-    grid = source.query(Transfers(technology=("fts",), bin=DAY.name).within(Window(days[0], end + GRACE))).records()
+    grid = session.query(Transfers(technology=("fts",), bin=DAY.name).within(Window(days[0], end + GRACE))).records()
     start, count = end, 0
     for row in reversed(grid):
         if row["time"] < days[-1] and count + attempts(row) > most_attempts:
@@ -123,7 +122,7 @@ def _files(source: Source, selection: TransferFilter, window: Window, most_attem
         start, count = row["time"], count + attempts(row)
     query = selection.convert_to(FileOutcomes, one_in=ceil(count / _SAMPLED_ATTEMPTS))
     try:
-        [found] = source.query(query.within(Window(max(start, window.start), end))).records()
+        [found] = session.query(query.within(Window(max(start, window.start), end))).records()
     except QueryError:  # it outlasted the server's limit, and the rest of the report stands without it
         return None
     if not found["files"]:

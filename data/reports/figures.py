@@ -8,7 +8,7 @@ from ..core import clock
 from ..core.clock import BINS, Bin, Window
 from ..core.settings.reports import ReportsSettings
 from ..pipelines.runs import RunCounts, RunFilter
-from ..query.source import Source
+from ..query.session import Session
 from ..transfers.health import freshness
 from .periods import EARLIEST, STEPS, Period
 from .query import Report, Row, attempts, compare
@@ -73,8 +73,8 @@ class Figures:
         return bool(abs(line["efficiency_change"]) >= max(_MIN_DEVIATIONS * noise, _MIN_CHANGE))
 
 
-def figures(source: Source, query: Report, settings: ReportsSettings) -> Figures:
-    result = source.query(query)
+def figures(session: Session, query: Report, settings: ReportsSettings) -> Figures:
+    result = session.query(query)
     metadata, period, lines = result.metadata, Period(result.window), result.records()
     tiers = {line["name"]: line["tier"] for line in lines if line["tier"]}
     for line in lines:
@@ -91,17 +91,17 @@ def figures(source: Source, query: Report, settings: ReportsSettings) -> Figures
         coverage_by=metadata["coverage_by"],
         lines=lines,
         least_attempts=settings.least_attempts,
-        simulated=freshness(source).simulated,
+        simulated=freshness(session).simulated,
         missing=result.missing,
         notes=metadata.get("notes", []),
     )
 
 
-def pipeline_lines(source: Source, runs: RunFilter, window: Window, before: Window) -> list[Row]:
+def pipeline_lines(session: Session, runs: RunFilter, window: Window, before: Window) -> list[Row]:
     """A run belongs to the period in which it ended. Killed and rejected runs count as `aborted`."""
     query = runs.convert_to(RunCounts, by=("instance",), ended=True)
-    current = _by_instance(source, query.within(window))
-    previous = _by_instance(source, query.within(before)) if EARLIEST <= before.start < before.end else {}
+    current = _by_instance(session, query.within(window))
+    previous = _by_instance(session, query.within(before)) if EARLIEST <= before.start < before.end else {}
     nothing = dict.fromkeys(("succeeded", "failed", "aborted", "efficiency", "efficiency_change"))
     return [
         nothing | compare(current.get(name, {}), previous.get(name, {}), False) | {"name": name}
@@ -109,7 +109,7 @@ def pipeline_lines(source: Source, runs: RunFilter, window: Window, before: Wind
     ]
 
 
-def _by_instance(source: Source, query: RunCounts) -> dict[str, Row]:
+def _by_instance(session: Session, query: RunCounts) -> dict[str, Row]:
     return {
         row["instance"]: {
             "succeeded": row["succeeded"],
@@ -117,6 +117,6 @@ def _by_instance(source: Source, query: RunCounts) -> dict[str, Row]:
             "aborted": row["killed"] + row["rejected"],
             "efficiency": row["success_rate"],
         }
-        for row in source.query(query).records()
+        for row in session.query(query).records()
         if row["runs"] > row["executing"]
     }

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from ..core.clock import DAY, Window
 from ..core.errors import QueryError
-from ..query.private import PRIVATE
+from ..query.redaction import PRIVATE
 from ..query.result import Result
 from ..store import db
 from ..store.reader import Reader

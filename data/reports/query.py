@@ -13,7 +13,7 @@ from ..core import clock
 from ..core.clock import BINS, DAY, HOUR, INSTANT, MONTH, Bin, Window
 from ..core.errors import QueryError
 from ..query.result import Result
-from ..query.source import Source
+from ..query.session import Session
 from ..store import db
 from ..transfers.read.extent import Extent
 from ..transfers.read.filter import TransferFilter
@@ -153,14 +153,14 @@ class Coverage:
         return {key: timedelta(microseconds=length) for key, length in rows}
 
 
-def _read_coverage(source: Source, selection: TransferFilter, window: Window, finest: Bin) -> Coverage:
+def _read_coverage(session: Session, selection: TransferFilter, window: Window, finest: Bin) -> Coverage:
     """Filters on places are passed over: a quiet link is not a silent feed."""
     bin = HOUR if finest <= HOUR and window.length <= _LONGEST_BY_HOUR else DAY
     feeds = Transfers(by=FEED, bin=bin.name, **{name: getattr(selection, name) for name in FEED})
     # A transfer that merely ran through an hour does not show that its feed was heard then.
     # An aggregated row, which is never active, speaks for all of its period.
     sql = f"SELECT time, {', '.join(FEED)} FROM sums WHERE {' + '.join(COUNTS)} > 0 OR active = 0"
-    heard = db.table(sql, sums=source.query(feeds.within(window)).rows)
+    heard = db.table(sql, sums=session.query(feeds.within(window)).rows)
     # The bin that is still filling counts only once it has data.
     now = clock.now()
     filling = bin.floor(now)
@@ -206,28 +206,27 @@ class Report(TransferFilter):
     )
     split: Literal[tuple(SPLITS)] = Field("vo", description="What is given step by step, beside the total.")  # type: ignore[valid-type]
 
-    def default_window(self, source: Source) -> Window:
+    def default_window(self, session: Session) -> Window:
         """Last month, unless the data ends before it or begins after it."""
-        [extent] = source.query(Extent()).records()
+        [extent] = session.query(Extent()).records()
         month = Period.around(clock.now(), MONTH).shifted(-1).window
         if extent["end"] is None or month.overlaps(Window(extent["start"], extent["end"])):
             return month
         return Period.around(extent["end"] - INSTANT, MONTH).window
 
-    def execute(self, source: Source) -> Result:
-        period = Period(self.window(source))
-        source.expect(*self._questions(period.window).values(), Extent())
-        current = self._sums(source, period.window)
+    def execute(self, session: Session) -> Result:
+        period = Period(self.window(session))
+        current = self._sums(session, period.window)
         finest = BINS[str(current.metadata["finest_bin"])]
-        reached = _reached(source, finest)
+        reached = _reached(session, finest)
         before, step = period.comparable(reached), period.step(finest, self.step)
-        previous = self._sums(source, before).measures if EARLIEST <= before.start < before.end else {}
+        previous = self._sums(session, before).measures if EARLIEST <= before.start < before.end else {}
         whole: Row = {"start": period.window.start, "end": period.window.end}
         # Throughput is averaged up to the present, so it reads low while today's aggregated row is still to come.
         if period.window.seconds_until(reached) < 0.99 * period.window.seconds_until(clock.now()):
             whole["throughput_change"] = None
         rows = [line | whole for line in _compare_periods(current.measures, previous)]
-        rows += self._steps(source, period.window, step, current.heard)
+        rows += self._steps(session, period.window, step, current.heard)
         metadata = current.metadata | {
             "period": period.name,
             "previous_from": clock.iso(before.start),
@@ -242,12 +241,11 @@ class Report(TransferFilter):
         groups |= {direction: tuple(dimension(place, direction) for place in PLACES) for direction in ENDS}
         return {direction: self.convert_to(Transfers, by=by).within(window) for direction, by in groups.items()}
 
-    def _sums(self, source: Source, window: Window) -> _PeriodSums:
+    def _sums(self, session: Session, window: Window) -> _PeriodSums:
         questions = self._questions(window)
-        source.expect(*questions.values())
-        results = {direction: source.query(question) for direction, question in questions.items()}
+        results = dict(zip(questions, session.query_many(questions.values()), strict=True))
         labels = results[None]
-        heard = _read_coverage(source, self, window, BINS[labels.metadata["finest_bin"]])
+        heard = _read_coverage(session, self, window, BINS[labels.metadata["finest_bin"]])
         total = by_name(labels.rows, None, window).get(None, {})
         measures: dict[_Key, Row] = {("total", None, None): total | {"coverage": heard.total()}}
         for section, direction in SPLITS.values():
@@ -263,10 +261,10 @@ class Report(TransferFilter):
             measures |= {(section, direction, name): row for name, row in named.items()}
         return _PeriodSums(measures, heard, labels.metadata)
 
-    def _steps(self, source: Source, window: Window, step: Bin, heard: Coverage) -> Iterator[Row]:
+    def _steps(self, session: Session, window: Window, step: Bin, heard: Coverage) -> Iterator[Row]:
         section, direction = SPLITS[self.split]
         column, bin = dimension(section, direction), BINS.get(step.name, MONTH)
-        sums = source.query(self.convert_to(Transfers, by=(column,), bin=bin.name).within(window)).rows
+        sums = session.query(self.convert_to(Transfers, by=(column,), bin=bin.name).within(window)).rows
         if sums.num_rows > _MAX_LINES:
             raise QueryError(f"split: more than {_MAX_LINES:,} lines. Use a wider step or a shorter period.")
         totals, shares = {row["start"]: row for row in by_step(sums, None, window, step)}, heard.by_step(step)
@@ -277,10 +275,10 @@ class Report(TransferFilter):
             yield row | {"section": section, "direction": direction}
 
 
-def _reached(source: Source, finest: Bin) -> datetime:
+def _reached(session: Session, finest: Bin) -> datetime:
     """How far the present period has got. A day's aggregated row comes only once that day is over."""
     now = clock.now()
-    newest = source.query(Extent()).records()[0]["end"] or now
+    newest = session.query(Extent()).records()[0]["end"] or now
     return finest.ceil(now) if newest > finest.floor(now) else finest.floor(now)
 
 

@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field
 from ..core.clock import DAY, HOUR, Window
 from ..query.query import Query
 from ..query.result import Result
-from ..query.source import Source
+from ..query.session import Session
 from ..store import db
 from ..store.reader import Reader
 from .schema import BY_LABEL, FULL, RAW, rollup
@@ -81,9 +81,9 @@ def _added(volumes: str) -> str:
         FROM ({volumes}) GROUP BY ALL ORDER BY ALL"""
 
 
-def hours(source: Source, instances: list[str], window: Window) -> Iterator[tuple[str, Window, list[str]]]:
+def hours(session: Session, instances: list[str], window: Window) -> Iterator[tuple[str, Window, list[str]]]:
     """The runs of hours in which an instance's XRootD closes repeat its EOS log, and the servers that the log lacks."""
-    volumes = source.read(EosVolumes(instance=tuple(instances)), window).rows
+    volumes = session.read(EosVolumes(instance=tuple(instances)), window).rows
     for (instance, is_echo, unlogged), run in groupby(db.rows(_VERDICTS, volumes=volumes), key=itemgetter(0, 2, 3)):
         times = [time for _, time, *_ in run]
         if is_echo and (hours := Window(times[0], HOUR.after(times[-1]))).overlaps(window):

@@ -13,7 +13,7 @@ from ..core import clock, units
 from ..core.clock import INSTANT, Window
 from ..query.query import Query
 from ..query.result import Result
-from ..query.source import Source
+from ..query.session import Session
 from ..store import db
 from ..store.reader import Reader
 from ..store.tallies import Subject, read_time
@@ -142,8 +142,8 @@ class Freshness(BaseModel):
         return f"Newest data {age} old" + (f" · {', '.join(self.silent)} silent" if self.silent else "")
 
 
-def freshness(source: Source) -> Freshness:
-    return judge_freshness(source.query(Health()))
+def freshness(session: Session) -> Freshness:
+    return judge_freshness(session.query(Health()))
 
 
 def judge_freshness(health: Result) -> Freshness:

@@ -17,10 +17,9 @@ import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from ..core.clock import DAY, HOUR, Window, merged
-from ..query.notes import noting
 from ..query.query import Query
-from ..query.result import Result
-from ..query.source import Source
+from ..query.result import Result, noting
+from ..query.session import Session
 from ..store import db
 from ..store.reader import Reader
 from ..topology.sites import UNKNOWN
@@ -95,7 +94,7 @@ def condition(runs: Sequence[Run], time: str, values: dict[str, Any]) -> str:
     return f"NOT ({' OR '.join(cases)})"
 
 
-def left_out(source: Source, window: Window, filters: Mapping[str, Sequence[str]]) -> list[Run]:
+def left_out(session: Session, window: Window, filters: Mapping[str, Sequence[str]]) -> list[Run]:
     """The runs in which the window has records that would count twice under these filters."""
     technologies = set(filters.get("technology") or ("fts", "eos", "xrootd"))
     # A filter on activity either asks for `tpc` or shuts it out.
@@ -103,16 +102,16 @@ def left_out(source: Source, window: Window, filters: Mapping[str, Sequence[str]
     has_echoes = {"xrootd", "eos"} <= technologies
     if not (has_copies or has_echoes):
         return []
-    days = _gathered(source.read(CopyDays(), _ALWAYS).records())
+    days = _gathered(session.read(CopyDays(), _ALWAYS).records())
     runs = _copies(days, window, filters.get("vo", ())) if has_copies else []
-    return runs + _echoes(source, days, window) if has_echoes else runs
+    return runs + _echoes(session, days, window) if has_echoes else runs
 
 
 def noted(result: Result, runs: Sequence[Run]) -> Result:
     return noting(result, (ECHO_NOTE if run.instance else NOTE for run in runs))
 
 
-def _echoes(source: Source, days: _Days, window: Window) -> list[Run]:
+def _echoes(session: Session, days: _Days, window: Window) -> list[Run]:
     both = [
         (instance, logged.clip(sent).clip(window))
         for (feed, instance), runs in days.items()
@@ -120,7 +119,7 @@ def _echoes(source: Source, days: _Days, window: Window) -> list[Run]:
         for logged, sent in product(runs, days.get(("xrootd", instance), ()))
     ]
     instances = sorted({instance for instance, run in both if run.start < run.end})
-    found = echoes.hours(source, instances, window) if instances else ()
+    found = echoes.hours(session, instances, window) if instances else ()
     return [Run(hours, instance=name, spared=tuple(servers)) for name, hours, servers in found]
 
 

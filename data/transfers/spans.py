@@ -5,7 +5,7 @@ them the overlap is only pointed out.
 """
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
@@ -37,6 +37,8 @@ _OVERLAPS = f"""
     WHERE coarse.store != fine.store AND coarse.row_seconds > fine.row_seconds
       AND coarse.start < fine."end" AND fine.start < coarse."end"
     ORDER BY ALL"""
+
+ANY_WINDOW = Window(datetime(1970, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC))
 
 Overlap = dict[str, Any]
 

@@ -4,9 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from app import create_app
-from callbacks import SCREENS
+from callbacks import PAGES
 from data.core.settings import Settings
-from data.query.public import PublicSource
 from data.registry import RESOURCES
 from tests.support import closes
 from tests.support.members import (
@@ -42,11 +41,11 @@ def leaks(source):
 
 def test_no_resource_shows_a_path_or_raw_text(filled, source, members):  # noqa: F811
     assert leaks(source) >= {"attempts", "errors", "set_aside"}
-    assert leaks(PublicSource(source)) == set()
-    members[0].source = PublicSource(source)
+    assert leaks(source.session(redact=True)) == set()
+    members[0].source, members[0].redact = source, True
     assert leaks(federation(public=members[0])) == set()
     members[0].source = source
-    assert leaks(PublicSource(federation(private=members[0]))) == set()
+    assert leaks(federation(private=members[0]).session(redact=True)) == set()
 
 
 def test_the_figures_stay_and_a_search_is_refused(filled, source):
@@ -74,7 +73,7 @@ def test_the_path_of_a_damaged_store_goes_only_to_the_log(filled, store, source,
 def test_every_page_draws_without_the_secret(filled, source, serve, page):
     address, replies = serve(create_app(source, Settings(public=True)).server), []
     page.route(re.compile("_dash-update-component"), lambda route: _recorded(route, replies))
-    for shown in (screen.page for screen in SCREENS):
+    for shown in PAGES:
         page.goto(f"{address}{shown.path}?{DAY}&site=src.example&src=src.example&dst=dst.example")
         expect(page.locator("[id$=-body]:not([hidden]), .notice").first, shown.path).to_be_attached()
         expect(page.locator("#failure")).to_be_empty()

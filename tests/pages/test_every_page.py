@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from app import create_app
-from callbacks import SCREENS
+from callbacks import PAGES
 from data.query.source import LocalSource
 from data.registry import FEEDS
 from data.simulation.demo import claim, feeder
@@ -19,8 +19,8 @@ def visit(page, url, places):
     """Opens each page, and gives its path once all of it is drawn."""
     page.goto(url)
     expect(page.locator("#overview-caption")).not_to_be_empty()
-    for screen in SCREENS:
-        path = screen.page.path
+    for shown in PAGES:
+        path = shown.path
         page.evaluate("address => gridboard.go({}, address)", f".{path}{places.get(path, '')}")
         name = path.strip("/") or "overview"
         expect(page.locator(f"#{name}-body:not([hidden]), #{name}-notice .notice").first).to_be_visible()

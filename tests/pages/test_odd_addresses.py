@@ -10,7 +10,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from app import create_app
-from callbacks import SCREENS
+from callbacks import PAGES
 from components import matrix, report, timelines
 from data.core.clock import BINS, HOUR, Window
 from data.query.source import LocalSource
@@ -111,7 +111,7 @@ def redraw(client, callback, path, pairs):
     return client.post("/_dash-update-component", json=body)
 
 
-@pytest.mark.parametrize("path", [screen.page.path for screen in SCREENS])
+@pytest.mark.parametrize("path", [shown.path for shown in PAGES])
 @settings(max_examples=12 * DEPTH, phases=[Phase.generate])
 @given(pairs=addresses(PAGE_PARAMETERS))
 def test_pages(client, drawings, path, pairs):

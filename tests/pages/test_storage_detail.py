@@ -36,7 +36,7 @@ def busy(ingest):
 
 def panels(source, query):
     view = View("/site", tuple(tuple(pair.split("=")) for pair in query.split("&")))
-    return storage_detail.panels(source, view, view.query(TransferFilter))
+    return storage_detail.panels(source.session(), view, view.query(TransferFilter))
 
 
 def test_a_sites_lists_are_about_its_own_servers(busy, query_rows):

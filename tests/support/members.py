@@ -9,13 +9,13 @@ from werkzeug import Request, Response
 from api import routes
 from data.federation.client import Client
 from data.federation.federation import Federation
-from data.query.source import LocalSource, Source
+from data.query.source import LocalSource
 from data.store import Store
 from tests.support.loading import loading
 from tests.support.messages import json_lines
 
 
-class Member(Source):
+class Member:
     """Serves the API for `source`. A `fault` is a function from the right reply to the one that is sent."""
 
     def __init__(self, folder, serve):
@@ -23,7 +23,8 @@ class Member(Source):
         self.source, self.fault, self.asked = LocalSource(self.store), None, []
         self.released = threading.Event()
         self._api = Flask("member")
-        routes.register(self._api, self)
+        self.redact = False
+        routes.register(self._api, lambda: self.source.session(redact=self.redact))
         self.url = serve(Request.application(self._reply))
 
     def load(self, messages):
@@ -33,12 +34,6 @@ class Member(Source):
     def hang(self, reply):
         self.released.wait(60)
         return reply
-
-    def read(self, query, window):
-        return self.source.read(query, window)
-
-    def read_partial(self, query, window, via=()):
-        return self.source.read_partial(query, window, via)
 
     def _reply(self, request):
         self.asked.append(request.path.split("/")[3])

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
-from ...query.private import PRIVATE
+from ...query.redaction import PRIVATE
 from ...store import db
 from ..schema import COUNTS
 

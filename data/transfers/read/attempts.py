@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from ...core.clock import DAY, HOUR, TEN_MINUTES, Window, merged
-from ...query.private import PRIVATE
 from ...query.query import CommaList, ListQuery
+from ...query.redaction import PRIVATE
 from ...query.result import Result
-from ...query.source import Source
+from ...query.session import Session
 from ...store import File, db
 from ...store.columns import Columns
 from ...store.db import Lookup
@@ -157,22 +157,22 @@ def _times(reader: Reader, file: File, bins: list[Window]) -> Window | None:
     return reduce(Window.join, spans).clip(bins[0].join(bins[-1])) if spans else None
 
 
-def first_found(source: Source, query: Attempts) -> Result:
+def first_found(session: Session, query: Attempts) -> Result:
     """For someone who waits: a search goes ever further back, and ends early with what it has. See its window."""
-    window, began, reach = query.window(source), monotonic(), _FIRST_REACH
+    window, began, reach = query.window(session), monotonic(), _FIRST_REACH
     while query.search and reach < window.length:
-        result = source.query(query.within(Window(window.end - reach, window.end)))
+        result = session.query(query.within(Window(window.end - reach, window.end)))
         if result.next or monotonic() - began > (_SECONDS_WITH_ROWS if result.rows.num_rows else _SECONDS_WITHOUT):
             return result
         reach *= 2
-    return source.query(query)
+    return session.query(query)
 
 
-def every_page(source: Source, query: Attempts) -> Iterator[Result]:
+def every_page(session: Session, query: Attempts) -> Iterator[Result]:
     """All of a query's attempts. Each page narrows the window, since a growing offset would read ever more."""
-    window, offset = query.window(source), 0
+    window, offset = query.window(session), 0
     while True:
-        result = source.query(query.convert_to(Attempts, limit=10_000, offset=offset).within(window))
+        result = session.query(query.convert_to(Attempts, limit=10_000, offset=offset).within(window))
         yield result
         if not result.next:
             return

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from ...core.clock import Window
 from ...query.query import ListQuery
 from ...query.result import Result
-from ...query.source import Source
+from ...query.session import Session
 from ...store import db
 from ...store.reader import Reader
 from .. import overlaps
@@ -47,11 +47,11 @@ class Busiest(TransferFilter, ListQuery):
 
     site: Annotated[Names, Field(description="The site of the server.")] = ()
 
-    def execute(self, source: Source) -> Result:
+    def execute(self, session: Session) -> Result:
         """Third-party copies always count here, since FTS's records of them do not."""
-        window = self.window(source)
-        runs = [run for run in overlaps.left_out(source, window, self.filters()) if run.instance]
-        result = source.read(self.model_copy(update={"without_tpc": tuple(map(str, runs))}), window)
+        window = self.window(session)
+        runs = [run for run in overlaps.left_out(session, window, self.filters()) if run.instance]
+        result = session.read(self.model_copy(update={"without_tpc": tuple(map(str, runs))}), window)
         return self.finish(overlaps.noted(result, runs))
 
     def read(self, reader: Reader, window: Window) -> Result:

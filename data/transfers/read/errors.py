@@ -9,8 +9,8 @@ import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from ...core.clock import BINS, BinName, Window
-from ...query.private import PRIVATE
 from ...query.query import CommaList, ListQuery
+from ...query.redaction import PRIVATE
 from ...query.result import Result
 from ...store.columns import Columns, DictionaryColumn, sum_by
 from ...store.reader import Reader

@@ -10,7 +10,7 @@ from ...core import clock
 from ...core.clock import BINS, DAY, Window
 from ...query.query import CommaList, Query, recent
 from ...query.result import Result
-from ...query.source import Source
+from ...query.session import Session
 from .. import overlaps
 from ..endpoints import COLUMNS, PLACES, SITE_FILTERS, folded
 from .extent import Extent
@@ -67,10 +67,10 @@ class TransferFilter(Query):
     def _check_runs(cls, runs: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(str(overlaps.Run.parse(run)) for run in runs)
 
-    def execute(self, source: Source) -> Result:
-        window = self.window(source)
-        runs = overlaps.left_out(source, window, self.filters())
-        result = source.read(self.model_copy(update={"without_tpc": tuple(map(str, runs))}), window)
+    def execute(self, session: Session) -> Result:
+        window = self.window(session)
+        runs = overlaps.left_out(session, window, self.filters())
+        result = session.read(self.model_copy(update={"without_tpc": tuple(map(str, runs))}), window)
         return self.finish(overlaps.noted(result, runs))
 
     def copies_left_out(self) -> list[overlaps.Run]:
@@ -97,9 +97,9 @@ class TransferFilter(Query):
         """Its filters alone, whatever kind of query it is."""
         return _shared(**{name: getattr(self, name) for name in (*FILTERS, "names", "without_tpc")})
 
-    def default_window(self, source: Source) -> Window:
+    def default_window(self, session: Session) -> Window:
         """The last four hours, unless the data is older or coarser than that: then its last weeks."""
-        [extent] = source.query(Extent()).records()
+        [extent] = session.query(Extent()).records()
         if extent["end"] is None:
             return recent(LIVE_WINDOW)
         finest = BINS[extent["finest_bin"]]

@@ -8,7 +8,7 @@ from typing import Any
 from ...core import clock
 from ...core.clock import BINS, DAY, MONTH, TEN_MINUTES, Bin, Window, merged
 from ...query.result import Result
-from ...query.source import Source
+from ...query.session import Session
 from .extent import Extent
 from .filter import TransferFilter
 from .transfers import Transfers
@@ -52,7 +52,7 @@ def _period_before(window: Window) -> Window:
 
 
 def likely(selection: TransferFilter, window: Window, by: tuple[str, ...], wanted: str | None) -> list[Transfers]:
-    """What a timeline, its axis and `changes` will ask, unless the data is coarse. For `Source.expect`."""
+    """What a timeline, its axis and `changes` will ask, unless the data is coarse. For `query_many`."""
     bin = _chosen_bin(window, _fitting_bins(window, TEN_MINUTES), wanted).name
     return [
         Transfers(technology=selection.technology, bin=bin).within(window),
@@ -61,28 +61,28 @@ def likely(selection: TransferFilter, window: Window, by: tuple[str, ...], wante
     ]
 
 
-def time_axis(source: Source, selection: TransferFilter, totals: Result, wanted: str | None = None) -> TimeAxis:
+def time_axis(session: Session, selection: TransferFilter, totals: Result, wanted: str | None = None) -> TimeAxis:
     window = totals.window
     bin = _chosen_bin(window, offered_bins(totals), wanted)
     feeds = Transfers(technology=selection.technology, bin=bin.name).within(window)
-    heard = {row["time"] for row in source.query(feeds).records()}
+    heard = {row["time"] for row in session.query(feeds).records()}
     # The present 10 minutes may simply not have been loaded yet.
     past = Window(window.start, min(window.end, TEN_MINUTES.floor(clock.now())))
     return TimeAxis(window, bin, merged([cut for cut in bin.cut(past) if bin.floor(cut.start) not in heard]))
 
 
-def changes(source: Source, selection: TransferFilter, totals: Result) -> dict[str, float]:
+def changes(session: Session, selection: TransferFilter, totals: Result) -> dict[str, float]:
     """Each measure against the period before: a difference for efficiency, else a ratio less one.
 
     Sums are compared per second, since this period may be unfinished. Empty where the data begins too late.
     """
     elapsed, before = totals.window.seconds_until(clock.now()), _period_before(totals.window)
-    first = source.query(Extent()).records()[0]["start"]
+    first = session.query(Extent()).records()[0]["start"]
     if not elapsed or first is None or first > before.start:
         return {}
     [current], [previous] = (
         totals.records(),
-        source.query(selection.convert_to(Transfers).within(before)).records(),
+        session.query(selection.convert_to(Transfers).within(before)).records(),
     )
     scale = before.length.total_seconds() / elapsed
     found: dict[str, Any] = {
@@ -97,12 +97,12 @@ def changes(source: Source, selection: TransferFilter, totals: Result) -> dict[s
     return found
 
 
-def newest_day(source: Source, selection: TransferFilter) -> Window | None:
+def newest_day(session: Session, selection: TransferFilter) -> Window | None:
     """The last day on which anything matches the filters, whatever the selection's window."""
-    [extent] = source.query(Extent()).records()
+    [extent] = session.query(Extent()).records()
     window = Window(extent["start"], extent["end"])
     for bin in (MONTH, DAY):
-        times = source.query(selection.convert_to(Transfers, bin=bin.name).within(window)).records()
+        times = session.query(selection.convert_to(Transfers, bin=bin.name).within(window)).records()
         if not times:
             return None
         window = Window(times[-1]["time"], bin.after(times[-1]["time"]))

@@ -12,11 +12,11 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from ...core import clock
 from ...core.clock import BINS, BinName, Window
 from ...core.errors import QueryError
-from ...query.query import CommaList
-from ...query.result import Result
+from ...query.query import CommaList, Members
+from ...query.result import Result, noting
 from ...store.columns import DictionaryColumn
 from ...store.reader import Reader
-from .. import coverage
+from .. import coverage, spans
 from . import sums
 from .filter import DIMENSIONS, TransferFilter
 from .scanning import MAX_ROWS, TOO_MANY
@@ -65,6 +65,11 @@ class Transfers(TransferFilter):
             raise QueryError(f"bin: more than {MAX_BINS:,} bins. Use a wider bin or a shorter window.")
         rows = sums.read(reader, self, window, self.by, bin).table()
         return Result(window, rows, {"finest_bin": coverage.finest_bin(reader, window).name})
+
+    def read_members(self, members: Members, window: Window) -> Result:
+        result, held = members.fetch_many([(self, window), (spans.FeedSpans(), spans.ANY_WINDOW)])
+        warning = spans.warning(spans.overlaps(held), window, self.filters())
+        return noting(result, [warning] if warning else [])
 
     def merge(self, partials: Result) -> Result:
         return replace(partials, rows=sums.regrouped(partials.rows, ["time"] * bool(self.bin) + list(self.by)))

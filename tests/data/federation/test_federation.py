@@ -1,4 +1,5 @@
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from urllib.parse import parse_qsl
@@ -8,13 +9,11 @@ from playwright.sync_api import expect
 from werkzeug import Response
 
 from app import create_app
-from data.core.errors import QueryError
-from data.federation import metadata
+from data.core.errors import CountedTwiceError, NoMemberError, QueryError
+from data.federation import metadata, wire
 from data.federation.client import Client
-from data.federation.errors import CountedTwiceError, NoMemberError
 from data.federation.federation import Federation
 from data.transfers.health import Health
-from data.transfers.read.extent import Extent
 from data.transfers.read.transfers import Transfers
 from tests.support.members import (
     federation,
@@ -52,13 +51,11 @@ def test_ratios_come_from_the_merged_sums(pair):
 
 
 def test_members_are_asked_at_once(pair):
-    """Even a query that first needs its default window takes one round trip."""
     source = federation(fts=pair[0], eos=pair[1])
-    source.query(Extent())
     for member in pair:
         member.fault = member.hang
     with ThreadPoolExecutor() as pool:
-        result = pool.submit(source.query, Transfers(vo=("atlas",)))
+        result = pool.submit(source.read, TOTALS, TOTALS.given_window())
         eventually(lambda: all("transfers" in member.asked for member in pair), seconds=20)
         for member in pair:
             member.released.set()
@@ -66,7 +63,7 @@ def test_members_are_asked_at_once(pair):
     assert pair[0].asked.count("transfers") == 1
 
 
-def test_a_wrong_guess_never_reaches_the_answer(pair):
+def test_the_default_window_follows_the_members_data(pair):
     source = federation(fts=pair[0])
     source.query(Transfers())
     pair[0].load([message("2026-09-01 10:00", vo="cms")])
@@ -100,13 +97,12 @@ def test_a_garbled_member_is_missing_until_it_is_well_again(pair, fault):
 
 
 def test_a_member_with_other_columns_is_missing(pair):
-    share = pair[1].source.share
+    def older(reply):
+        found = wire.read_share(reply.data, None)
+        rows = found.result.rows.drop_columns(set(found.result.rows.column_names) & {"failed"})
+        return Response(wire.write_share(replace(found, result=replace(found.result, rows=rows))))
 
-    def older(*question):
-        found = share(*question)
-        return replace(found, result=replace(found.result, rows=found.result.rows.drop_columns("failed")))
-
-    pair[1].source.share = older
+    pair[1].fault = older
     assert succeeded(federation(fts=pair[0], eos=pair[1])) == (1, ("eos",))
 
 
@@ -187,19 +183,16 @@ def test_a_loop_is_refused(pair, spare):
     assert reply.json["error"].startswith("Member far: Member back: This federation is among its own members")
 
 
-def test_a_visit_asks_each_thing_once_and_the_next_starts_on_all_of_them(pair):
-    source, matrix = federation(fts=pair[0]), TOTALS.convert_to(Transfers, by=("src", "dst"))
-    visit = source.visit("page")
-    visit.expect(matrix)
-    eventually(lambda: pair[0].asked.count("transfers") == 1)
-    for query in (TOTALS, matrix, TOTALS):
-        visit.query(query)
-    assert pair[0].asked.count("transfers") == 2
+def test_a_session_sends_its_queries_side_by_side_and_each_once(pair):
+    session, matrix = federation(fts=pair[0]).session(), TOTALS.convert_to(Transfers, by=("src", "dst"))
+    both = threading.Barrier(2, timeout=20)
+    pair[0].fault = lambda reply: (b"succeeded" in reply.data and both.wait(), reply)[1]
+    results = session.query_many([TOTALS, matrix, TOTALS])
+    assert not both.broken
+    assert [result.records()[0]["succeeded"] for result in results] == [1, 1, 1]
     pair[0].load([message()])
-    again = source.visit("page")
-    eventually(lambda: pair[0].asked.count("transfers") == 4)
-    assert succeeded(again) == (2, ())
-    assert pair[0].asked.count("transfers") == 4
+    assert succeeded(session) == (1, ())
+    assert pair[0].asked.count("transfers") == 2
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ import pytest
 
 from data.core import clock
 from data.pipelines import federated
-from data.query.public import PublicSource
 from data.registry import RESOURCES
 from tests.support.loading import load_files
 from tests.support.members import (
@@ -74,7 +73,7 @@ def test_a_slow_run_at_one_member_is_past_once_another_has_a_later_one(members):
 
 def test_a_public_members_piece_keeps_its_cause_hidden(members):  # noqa: F811
     members[0].load([entry("2026-06-10 10:00", "Spark program 'a' failed with error: No luck")])
-    members[0].source = PublicSource(members[0].source)
+    members[0].redact = True
     members[1].load(whole_run("2026-06-10 09:00", "2026-06-10 10:00", "failed"))
     [run] = asked(federation(a=members[0], b=members[1]), "runs", JUNE).records()
     assert (run["status"], run["cause"]) == ("FAILED", None)

@@ -10,7 +10,7 @@ from data.core import clock
 from data.core.settings import Settings
 from data.core.settings.notify import NotifySettings
 from data.incidents.alerts import Notifier
-from data.incidents.noted import with_notes
+from data.incidents.notes import NoteStore
 from tests.support.grids import START, A, B, traffic
 
 TICKET = "https://tickets.example/42"
@@ -44,7 +44,7 @@ def test_a_note_outlasts_restarts_and_moving_windows_but_not_a_recurrence(load, 
 )
 def test_a_bad_note_is_refused(client, source, change, headers, status):
     assert client.post("/notes", json=NOTE | change, headers=headers).status_code == status
-    assert with_notes(source, Settings()).notebook.notes() == []
+    assert NoteStore(source.session().notes_path).notes() == []
 
 
 def test_a_public_server_takes_no_notes_and_shows_only_that_there_is_one(load, source, client):
@@ -109,7 +109,7 @@ def test_each_opening_and_closing_is_announced_once(load, source, serve, monkeyp
         load(messages[(minute - 10) * 6 : minute * 6])
         monkeypatch.setattr(clock, "now", lambda minute=minute: START + timedelta(minutes=minute))
         for target in targets:
-            Notifier(with_notes(source, Settings()), target).check()  # made anew, as after a restart
+            Notifier(source.session, target).check()  # made anew, as after a restart
         monkeypatch.undo()
     assert heard == [
         ("atlas", "09:00", f"Opened: {A} fails as a source"),

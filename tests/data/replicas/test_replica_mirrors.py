@@ -27,7 +27,7 @@ def remote(serve, tmp_path):
         fill(served.store, *tables)
         server = Flask(name)
         server.before_request(lambda: served.tokens.append(request.headers.get("Authorization")) or served.before())
-        routes.register(server, LocalSource(served.store))
+        routes.register(server, LocalSource(served.store).session)
         served.url = serve(server)
         return served
 

@@ -8,7 +8,7 @@ import pytest
 
 from data.core.clock import TEN_MINUTES, Window
 from data.core.settings.reports import ReportsSettings
-from data.query.public import PublicSource
+from data.query.session import Session
 from data.reports.downtime_sums import DowntimeSums
 from data.reports.failures import failures
 from data.reports.files import FileOutcomes
@@ -26,7 +26,11 @@ OWN_ERROR, TIMEOUT = "DESTINATION file exists and overwrite is not enabled", "co
 
 
 def explained(source, query=JUNE, **settings):
-    return failures(source, TransferFilter.parse(parse_qsl(query)), ReportsSettings(**settings))
+    return failures(
+        source if isinstance(source, Session) else source.session(),
+        TransferFilter.parse(parse_qsl(query)),
+        ReportsSettings(**settings),
+    )
 
 
 def downtimes(outages):
@@ -148,7 +152,7 @@ def test_a_federation_reports_what_one_store_would(split, source):
 def test_a_public_server_counts_files_without_telling_them_apart(load, source):
     load([attempt(file, "2026-06-10", TIMEOUT * (file == 0)) for file in range(4)])
     query = FileOutcomes.parse(parse_qsl(JUNE))
-    share = PublicSource(source).share(query, query.given_window()).result
+    share = source.session(redact=True).read_partial(query, query.given_window()).result
     assert share.rows["file"].to_pylist() == [None] * 4
     assert query.finish(query.merge(share)).records()[0]["share"] == 0.75
-    assert explained(PublicSource(source)) == explained(source)
+    assert explained(source.session(redact=True)) == explained(source)

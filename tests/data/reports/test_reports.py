@@ -55,7 +55,9 @@ def scattered(count, seed=1):
 
 @pytest.fixture
 def report(source):
-    return lambda query=JUNE, **settings: figures(source, Report.parse(parse_qsl(query)), ReportsSettings(**settings))
+    return lambda query=JUNE, **settings: figures(
+        source.session(), Report.parse(parse_qsl(query)), ReportsSettings(**settings)
+    )
 
 
 @pytest.fixture

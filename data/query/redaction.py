@@ -1,64 +1,54 @@
-"""A source for anyone's eyes: another one, without what its queries mark as private."""
+"""How a query says what a public server must not show: file paths, and the raw text of messages.
+
+class Attempt(BaseModel):
+    src_url: Annotated[str | None, PRIVATE]     # a column of this name is hidden, in `read` and in the answer
+
+class Attempts(ListQuery):
+    search: Annotated[str, PRIVATE] = ""        # refused, since its matches would give the text away
+
+class BusiestFiles(ListQuery):
+    is_private: ClassVar[bool] = True           # refused altogether
+"""
 
 import logging
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import BaseModel
 
-from ..core.clock import Window
-from ..core.errors import GridboardError, QueryError
-from ..federation.errors import CountedTwiceError, NoMemberError
-from .private import HIDDEN, PrivateError, private_fields
+from ..core.errors import CountedTwiceError, GridboardError, NoMemberError, QueryError
 from .query import Query
 from .result import Result
-from .source import Partial, Source, T
+
+PRIVATE = object()
+HIDDEN = "(hidden)"
 
 
-class PublicSource(Source):
-    def __init__(self, source: Source) -> None:
-        self._source = source
+class PrivateError(QueryError):
+    """A question that a public server does not answer. A page catches it to leave one panel out."""
 
-    def query(self, query: Query) -> Result:
-        with _discreet(query):
-            return _hidden(query, self._source.query(query))
 
-    def read(self, query: Query, window: Window) -> Result:
-        with _discreet(query):
-            return _hidden(query, self._source.read(query, window))
-
-    def read_partial(self, query: Query, window: Window, via: tuple[str, ...] = ()) -> Partial:
-        with _discreet(query):
-            share = self._source.read_partial(query, window, via)
-        return replace(share, result=_hidden(query, share.result))
-
-    def kept(self, key: Hashable, make: Callable[[], T]) -> T:
-        with _without_paths():
-            return self._source.kept(("public", key), make)
-
-    def visit(self, key: Hashable) -> Source:
-        return PublicSource(self._source.visit(key))
-
-    def expect(self, *queries: Query) -> None:
-        self._source.expect(*queries)
+def private_fields(model: type[BaseModel]) -> list[str]:
+    return [name for name, field in model.model_fields.items() if PRIVATE in field.metadata]
 
 
 @contextmanager
-def _discreet(query: Query) -> Iterator[None]:
+def guard(query: Query) -> Iterator[None]:
     """Refuses a private question."""
     if getattr(query, "is_private", False):
         raise PrivateError(f"{query.resource}: a public server does not show this.")
     for name in private_fields(type(query)):
         if getattr(query, name) != type(query).model_fields[name].default:
             raise PrivateError(f"{name}: a public server does not show this text, so it cannot be searched.")
-    with _without_paths():
+    with hide_paths():
         yield
 
 
 @contextmanager
-def _without_paths() -> Iterator[None]:
+def hide_paths() -> Iterator[None]:
     """Keeps the paths that errors name for the log."""
     try:
         yield
@@ -71,7 +61,7 @@ def _without_paths() -> Iterator[None]:
         raise GridboardError("The data cannot be read. The server's log says why.") from error
 
 
-def _hidden(query: Query, result: Result) -> Result:
+def redact(query: Query, result: Result) -> Result:
     rows, metadata = result.rows, dict(result.metadata)
     for name in set(private_fields(query.Row)) & set(rows.column_names):
         column = rows[name]

@@ -1,0 +1,105 @@
+"""Pages and their panels. A panel is one callback, which renders its outputs from the URL."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import parse_qsl
+
+import orjson
+from dash import Dash, Input, Output, html, no_update, set_props
+from dash.development.base_component import Component
+from dash.exceptions import PreventUpdate
+
+from components.controls import caption, not_applied, window_label
+from components.page import View, href, notice
+from data.core.clock import Window
+from data.core.errors import GridboardError, QueryError
+from data.query.query import Query
+from data.query.session import Session, SessionFactory
+
+# Values by "component.property", and the frame's "caption" and "notice". A notice is shown in place of the body.
+Rendered = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A part of a page that is rendered in one reply.
+
+    `render` must depend only on its arguments and the clock, and must not call `set_props`, since its result is
+    cached. It may return properties that are not among `outputs`, such as those of the header.
+    """
+
+    frame: str | None  # as given to `components.page.frame`; None for a slow part that the rest need not wait for
+    outputs: Sequence[str]
+    render: Callable[[Session, View], Rendered]
+
+
+@dataclass(frozen=True)
+class Page:
+    path: str
+    title: str
+    layout: Callable[[], Any]
+    panels: Sequence[Panel] = ()
+    in_navigation: bool = True
+    feeds: tuple[str, ...] = ()  # if any, it is in the navigation only once one of them has data
+    register: Callable[[Dash, SessionFactory], None] | None = None  # adds downloads and other callbacks
+
+
+def register_panel(app: Dash, new_session: SessionFactory, path: str, panel: Panel) -> None:
+    parts = ("caption.children", "notice.children", "body.hidden") if panel.frame else ()
+    outputs = [*(f"{panel.frame}-{part}" for part in parts), *panel.outputs]
+
+    @app.callback([Output(*name.partition(".")[::2]) for name in outputs], Input("view", "data"), Input("tick", "data"))
+    def update(state: dict[str, str] | None, tick: Any) -> list[Any]:
+        if not state or state["path"] != path:
+            raise PreventUpdate
+        theme = "dark" if state["theme"] == "dark" else "light"
+        view = View(path, tuple(parse_qsl(state["search"])), theme, state.get("base", ""))
+        values = _render(panel, new_session(), view)
+        for name in values.keys() - outputs:
+            component, _, prop = name.rpartition(".")
+            set_props(component, {prop: orjson.loads(values[name])})
+        if panel.frame:  # the tick tells `assets/poll.js` that its request was answered
+            set_props("failure", {"children": None, "data-tick": tick})
+        return [orjson.Fragment(values[name]) if name in values else no_update for name in outputs]
+
+
+def _render(panel: Panel, session: Session, view: View) -> dict[str, bytes]:
+    """Returns each property as JSON, which Dash's own encoder would take several times as long to write."""
+    try:
+        rendered = dict(panel.render(session, view))
+    except QueryError as error:
+        way_out = html.A("Start again", href=href(view.path))
+        rendered = {"notice": notice("This address cannot be shown", str(error), way_out, kind="trouble")}
+    except GridboardError as error:
+        rendered = {"notice": notice("The data cannot be read", str(error), kind="trouble")}
+    said, trouble = rendered.pop("caption", None), rendered.pop("notice", None)
+    if panel.frame:
+        missing = ", ".join(session.missing)
+        rendered |= {
+            f"{panel.frame}-caption.children": said,
+            f"{panel.frame}-notice.children": trouble,
+            f"{panel.frame}-body.hidden": trouble is not None,
+            "members.children": f"No answer from {missing}. These figures are incomplete." if missing else None,
+        }
+    elif trouble is not None:  # its first output shows the notice, so that old figures do not stay
+        rendered = {panel.outputs[0]: trouble}
+    return {name: orjson.dumps(value, _plain, orjson.OPT_SERIALIZE_NUMPY) for name, value in rendered.items()}
+
+
+def _plain(value: Any) -> Any:
+    return value.to_plotly_json() if isinstance(value, Component) else float(value)
+
+
+def property_of(component: Mapping[str, str], prop: str) -> str:
+    """Returns the key in `Rendered` for a component whose id is a dict, as Dash writes such ids."""
+    return f"{orjson.dumps(component, option=orjson.OPT_SORT_KEYS).decode()}.{prop}"
+
+
+def heading(view: View, query: Query, window: Window, ignored: Sequence[str] = ()) -> Rendered:
+    """Renders the caption and the window picker's label. `ignored` names filters that do not apply."""
+    return {
+        "caption": [*caption(view, query, window), *not_applied(ignored)],
+        "window-label.children": window_label(query, window),
+        "window-label.data-window": window.iso(),
+    }

@@ -1,0 +1,134 @@
+"""The queries of one request. Pages, routes and commands put every query to a `Session`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from ..core import clock
+from ..core.clock import Window
+from ..core.settings import Settings
+from ..store import Snapshot
+from . import redaction
+from .query import Query
+from .result import Partial, Result
+
+if TYPE_CHECKING:
+    from .source import Source
+
+T = TypeVar("T")
+NOTES_FILE = "notes.sqlite"
+_CACHED_SECONDS = 10  # a derived value may also depend on the time of day; this is the pages' default refresh
+
+
+class Pinned(ABC):
+    """The state of a source that one session reads."""
+
+    snapshot: Snapshot | None = None  # None for a federation, whose members each have their own
+
+    @abstractmethod
+    def read_partial(self, query: Query, window: Window, via: tuple[str, ...] = ()) -> Partial:
+        """Returns `query.read` of each store behind the source, merged.
+
+        `via` has the ids of the federations that the query came through, by which a loop is noticed.
+        """
+
+    def read(self, query: Query, window: Window) -> Result:
+        return self.read_partial(query, window).result
+
+
+class Session:
+    """Reads one snapshot, so that the figures of a reply agree, and reads each query once.
+
+    With `redact` it is for anyone's eyes: see `redaction`. Threads may share it.
+    """
+
+    def __init__(self, source: "Source", settings: Settings, redact: bool = False) -> None:
+        self.source, self.settings = source, settings
+        # A query's own steps see everything, and only what it returns is redacted.
+        self._unredacted = Session(source, settings) if redact else None
+        self._results: dict[tuple[Query, Window], Result] = {}
+
+    @property
+    def redacts(self) -> bool:
+        return self._unredacted is not None
+
+    @property
+    def state_folder(self) -> Path:
+        """The store's folder, or a federation's own. It may not exist yet."""
+        return self.source.state_folder
+
+    @property
+    def notes_path(self) -> Path:
+        return self.settings.notes.expanduser() if self.settings.notes else self.state_folder / NOTES_FILE
+
+    @property
+    def missing(self) -> tuple[str, ...]:
+        """The members of a federation that any result so far lacks."""
+        if self._unredacted:
+            return self._unredacted.missing
+        return tuple(sorted({name for result in list(self._results.values()) for name in result.missing}))
+
+    def query(self, query: Query) -> Result:
+        if self._unredacted:
+            with redaction.guard(query):
+                return redaction.redact(query, self._unredacted.query(query))
+        # A result that is derived from others lacks whichever members they lack.
+        return replace(query.execute(self), missing=self.missing)
+
+    def query_many(self, queries: Iterable[Query]) -> list[Result]:
+        """Runs queries that do not depend on each other. A federation sends them in parallel."""
+        queries = list(queries)
+        if len(queries) < 2 or self._snapshot:
+            return [self.query(query) for query in queries]
+        with ThreadPoolExecutor(len(queries)) as pool:
+            return list(pool.map(self.query, queries))
+
+    def read(self, query: Query, window: Window) -> Result:
+        """Returns `query.read` of each store behind the source, merged, before `query.finish`."""
+        if self._unredacted:
+            with redaction.guard(query):
+                return redaction.redact(query, self._unredacted.read(query, window))
+        if (query, window) not in self._results:
+            self._results[query, window] = self._pinned.read(query, window)
+        return self._results[query, window]
+
+    def read_partial(self, query: Query, window: Window, via: tuple[str, ...] = ()) -> Partial:
+        """Answers a federation of which this server is a member."""
+        if self._unredacted:
+            with redaction.guard(query):
+                partial = self._unredacted.read_partial(query, window, via)
+            return replace(partial, result=redaction.redact(query, partial.result))
+        return self._pinned.read_partial(query, window, via)
+
+    def cached(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Returns what `make` gives, cached for a few seconds by the store's version. Do not change the value."""
+        if not (snapshot := self._snapshot):
+            return make()
+        moment = clock.now().timestamp() // _CACHED_SECONDS
+        return self.source.derived((key, self.redacts, snapshot.id, snapshot.version, moment), make)
+
+    def cached_from(self, tables: Sequence[str], window: Window, key: Hashable, make: Callable[[], T]) -> T:
+        """Like `cached`, for as long as these tables have the same files in the window."""
+        if not (snapshot := self._snapshot):
+            return make()
+        paths = (path for table in tables for path in snapshot.paths(table, window))
+        return self.source.derived((key, self.redacts, window, *paths), make)
+
+    @property
+    def _snapshot(self) -> Snapshot | None:
+        if self._unredacted:
+            with redaction.hide_paths():
+                return self._unredacted._snapshot
+        return self._pinned.snapshot
+
+    @cached_property
+    def _pinned(self) -> Pinned:
+        """Pinned on first use, so that a damaged store raises where a query's errors are handled."""
+        return self.source.pin()
+
+
+SessionFactory = Callable[[], Session]
