@@ -11,15 +11,50 @@ from typing import Any
 import pyarrow as pa
 
 from ..core.clock import BINS, MONTH, TEN_MINUTES, Bin, Window, merged
+from ..core.sql import Sql
+from ..rollup.fields import scan
 from ..store import Snapshot, Transaction, db
 from ..store.reader import Reader
-from .schema import BY_LABEL, IMPORTED, IS_COPY, LABELS, PERIODS, RAW, RESOLUTIONS, SUMS, longest, rollup
+from .schema import (
+    BY_LABEL,
+    DIMENSIONS,
+    ENDS,
+    IMPORTED,
+    IS_COPY,
+    LABELS,
+    PERIODS,
+    RAW,
+    RESOLUTIONS,
+    SUMS,
+    longest,
+    rollup,
+)
 
 PERIOD = 'technology, instance, vo, start, "end"'
 SPAN = ("start", '"end" - INTERVAL 1 MILLISECOND')
 
 
-def counted_rows(snapshot: Snapshot, grain: Bin, windows: Sequence[Window], values: dict[str, Any]) -> str | None:
+def counted_rows(snapshot: Snapshot, resolution: Bin, window: Any, values: Any = None) -> Any:
+    """Returns a query of the aggregated rows kept at a resolution that touch the window, or None if there are none.
+
+    It has `start`, `end`, every dimension, and the summed measures, less what finer data accounts for.
+    """
+    if values is not None:
+        return _bound_rows(snapshot, resolution, window, values)
+    paths = snapshot.paths(table(resolution), window)
+    if not paths:
+        return None
+    names = ", ".join(field.name for field in DIMENSIONS if field.name not in ENDS)
+    return Sql(
+        f"""SELECT start, "end", src AS src_endpoint, dst AS dst_endpoint, {names}, {", ".join(SUMS)}
+            FROM ($rows) WHERE start < $end AND "end" > $start""",
+        rows=scan(DIMENSIONS, paths),
+        start=window.start,
+        end=window.end,
+    )
+
+
+def _bound_rows(snapshot: Snapshot, grain: Bin, windows: Sequence[Window], values: dict[str, Any]) -> str | None:
     """SQL for a grain's counted rows in the files that overlap the windows, which it adds to `values`."""
     paths = snapshot.paths(table(grain), *windows) if windows else []
     if not paths:
