@@ -9,7 +9,7 @@ from data.admin.collectors import Collectors
 from data.admin.size import StoreSize
 from data.admin.unknown import UnknownHosts
 from data.core.errors import GridboardError
-from data.ingest.rejects import Reasons, SetAside
+from data.ingest.rejects import RejectReasons, Rejects
 from data.query.query import Query
 from data.query.redaction import PrivateError
 from data.query.result import Result
@@ -22,10 +22,10 @@ _ROWS = 12
 
 def render(session: Session, view: View) -> Rendered:
     reason = view.get("reason") or ""
-    queries = Collectors(), Reasons(limit=_ROWS), StoreSize(), UnknownHosts(limit=_ROWS)
+    queries = Collectors(), RejectReasons(limit=_ROWS), StoreSize(), UnknownHosts(limit=_ROWS)
     health = session.query(Health())
     jobs, reasons, size, hosts = (_answer(session, query) for query in queries)
-    chosen = SetAside.parse([("reason", reason[:1000]), ("limit", "5")])
+    chosen = Rejects.parse([("reason", reason[:1000]), ("limit", "5")])
     shown = [
         panels.members(health),
         panels.feeds(health),

@@ -12,7 +12,7 @@ from cli.terminal import plain, progress
 from data.core.errors import GridboardError
 
 if TYPE_CHECKING:
-    from data.ingest.report import Report
+    from data.ingest.staging import LoadReport
 
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask cluster, which shares the file system.")
@@ -79,8 +79,8 @@ def rebuild(store: StoreOption = None, scheduler: Scheduler = None) -> None:
 
 def _load(paths: list[Path], folder: Path | None, dry_run: bool, scheduler: str | None = None, **given: Any) -> None:
     from data.ingest import history
-    from data.ingest.load import Options, load_files, printable
-    from data.ingest.streams import find_files
+    from data.ingest.inputs import find_files, printable
+    from data.ingest.load import Options, load_files
 
     store, files = open_store(folder, must_exist=False), find_files(paths)
     size = sum(file.stat().st_size for file in files) if all(file.is_file() for file in files) else None
@@ -104,7 +104,7 @@ def _load(paths: list[Path], folder: Path | None, dry_run: bool, scheduler: str 
         raise typer.Exit(1)
 
 
-def _print(report: "Report") -> None:
+def _print(report: "LoadReport") -> None:
     for example in report.examples:
         place = example["file"] + (f", line {example['line']}" if example["line"] else "")
         print(plain(f"Set aside: {place}: {example['reason']}"))

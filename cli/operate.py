@@ -95,7 +95,7 @@ def aside(
     from data.admin import retry as again
     from data.core.settings import load_settings
     from data.core.settings.collect import Rules
-    from data.ingest.rejects import Reasons
+    from data.ingest.rejects import RejectReasons
     from data.query.source import LocalSource
     from data.registry import FEEDS
 
@@ -109,7 +109,7 @@ def aside(
         print(f"Discarded {again.discard(opened, reason, file):,}.")
     if not retry and not discard:
         wanted = [("reason", reason), ("file", file), ("from", "2000-01-01"), ("to", "2199-01-01")]
-        result = LocalSource(opened).query(Reasons.parse(wanted))
+        result = LocalSource(opened).query(RejectReasons.parse(wanted))
         for row in result.records():
             print(plain(f"{row['count']:>9,}  {row['reason']} (last {row['last']:%Y-%m-%d %H:%M} UTC, {row['file']})"))
         if result.next:

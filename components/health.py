@@ -16,7 +16,7 @@ from data.admin.collectors import Collectors
 from data.admin.size import QUEUE, StoreSize
 from data.admin.unknown import UnknownHosts
 from data.core import clock, units
-from data.ingest.rejects import SetAside
+from data.ingest.rejects import Rejects
 from data.query.query import Query
 from data.query.result import Result
 from data.transfers.health import Freshness, Health, members_of
@@ -147,10 +147,10 @@ def reasons(result: Result, view: View) -> html.Section | None:
         " loads those that can now be read.",
     ]
     title = "Set aside" + ", the commonest reasons" * bool(result.next)
-    return panel(title, table, _footer(note), actions=[_csv(SetAside(limit=10_000))])
+    return panel(title, table, _footer(note), actions=[_csv(Rejects(limit=10_000))])
 
 
-def records(result: Result, query: SetAside, view: View) -> html.Section:
+def records(result: Result, query: Rejects, view: View) -> html.Section:
     def shown(record: Row) -> html.Div:
         place = record["file"] + (f", line {record['line']:,}" if record["line"] else "")
         text = record["text"][:_TEXT_SHOWN] + "…" * (len(record["text"]) > _TEXT_SHOWN)
@@ -159,7 +159,7 @@ def records(result: Result, query: SetAside, view: View) -> html.Section:
 
     close = html.A("Close", href=view.link(reason=None), className="button quiet")
     content = list(map(shown, result.records())) or [html.Div("None are left", className="nothing")]
-    return panel("The latest records", *content, actions=[_csv(query.convert_to(SetAside, limit=10_000)), close])
+    return panel("The latest records", *content, actions=[_csv(query.convert_to(Rejects, limit=10_000)), close])
 
 
 def unknown_hosts(result: Result) -> html.Section:

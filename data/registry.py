@@ -64,7 +64,7 @@ def _resources() -> dict[str, type["Query"]]:
     from .incidents.link_sums import LinkSums
     from .incidents.query import Incidents
     from .incidents.resolution import Resolution
-    from .ingest.rejects import Reasons, SetAside
+    from .ingest.rejects import RejectReasons, Rejects
     from .pipelines.federated import RunHolders, RunKeys, RunPieces
     from .pipelines.runs import RunCounts, RunExtent, Runs
     from .pipelines.summary import Pipelines, RunChoices
@@ -125,8 +125,8 @@ def _resources() -> dict[str, type["Query"]]:
         IndexedSites,
         ReplicaChoices,
         Health,
-        SetAside,
-        Reasons,
+        Rejects,
+        RejectReasons,
         Collectors,
         StoreSize,
         UnknownHosts,

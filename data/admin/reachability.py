@@ -10,10 +10,10 @@ from tempfile import TemporaryDirectory
 from cryptography import x509
 
 from ..collector import credentials, downloads
-from ..collector.connection import Connection, addresses
+from ..collector.brokers import Connection, addresses
 from ..core import clock, units
 from ..core.errors import GridboardError
-from ..core.settings.collect import Broker, CollectSettings, Download, Server
+from ..core.settings.collect import Broker, CollectSettings, Download, TlsSettings
 from .finding import Finding
 
 _NOTICE = timedelta(days=30)
@@ -44,7 +44,7 @@ def _secrets(server: Broker | Download) -> Iterator[Finding]:
             yield Finding("warning", server.title, f"Every user can read {path}.", f"chmod o-r {path}")
 
 
-def _certificate(server: Server, path: Path) -> Iterator[Finding]:
+def _certificate(server: TlsSettings, path: Path) -> Iterator[Finding]:
     credentials.tls_context(server)
     try:
         certificate = x509.load_pem_x509_certificates(path.read_bytes())[0]
@@ -83,7 +83,7 @@ def _broker(broker: Broker) -> Iterator[Finding]:
                 connection.log_in(as_subscriber=False)
                 tls = connection.socket if isinstance(connection.socket, ssl.SSLSocket) else None
                 peer = tls and tls.getpeercert(binary_form=True)
-                connection.say_goodbye()
+                connection.disconnect()
         except GridboardError as error:
             cure = "Check the URL, the login and any firewall. The collector keeps trying meanwhile."
             yield Finding("problem", broker.title, f"{address}: {error}", cure)

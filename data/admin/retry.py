@@ -8,13 +8,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..collector.rules import options
+from ..collector.inserter import options
 from ..core import clock
 from ..core.settings.collect import Folder, Rules
 from ..feeds.feed import Feed, MessageFeed
 from ..ingest import framing, rejects
 from ..ingest.load import loading
-from ..ingest.parsing import parse
+from ..ingest.messages import parse
 from ..store import Store, db
 
 _RETRIED = re.compile(r" \(retried [^)]*\)$")

@@ -1,4 +1,4 @@
-"""The jobs that the settings ask for, run until they are told to stop."""
+"""Runs the sources' jobs and the inserter until they are told to stop."""
 
 import threading
 import time
@@ -25,7 +25,7 @@ def collect(
     make_jobs: Callable[[Settings, Store, Spool], list[Job]],
     stop: threading.Event,
 ) -> bool:
-    """Returns whether every job ended in time. Nothing is lost if one did not."""
+    """Collects until `stop` is set, and returns whether every job ended in time. Nothing is lost if one did not."""
     spool = Spool(store.root, settings.collect.min_free_gb)
     sources = make_jobs(settings, store, spool)
     if days := settings.collect.keep_raw_days:

@@ -1,11 +1,11 @@
-"""Passwords and certificates. They are read at each connection, so renewing one needs no restart."""
+"""Reads passwords and certificates, anew for each connection, so that renewing one needs no restart."""
 
 import os
 import ssl
 from pathlib import Path
 
 from ..core.errors import GridboardError
-from ..core.settings.collect import Broker, Server
+from ..core.settings.collect import Broker, TlsSettings
 
 
 def password(broker: Broker) -> str:
@@ -16,7 +16,7 @@ def password(broker: Broker) -> str:
     return os.environ[broker.password_env].partition("\n")[0] if broker.user else ""
 
 
-def tls_context(server: Server) -> ssl.SSLContext:
+def tls_context(server: TlsSettings) -> ssl.SSLContext:
     ca = server.ca
     try:
         is_folder = bool(ca and ca.is_dir())

@@ -1,4 +1,4 @@
-"""Draining a directory queue that stompclt fills, of type DQS or DQN."""
+"""Drains a directory queue that stompclt fills, of type DQS or DQN."""
 
 import base64
 import itertools
@@ -15,7 +15,7 @@ from dirq.QueueSimple import QueueSimple
 from ..core.errors import InputError
 from ..core.settings.collect import Dirq
 from .jobs import Job
-from .spool import LARGEST_MESSAGE, Spool, Unreadable
+from .spool import MAX_MESSAGE, Spool, Unreadable
 
 _BATCH = 2000
 _POLL_SECONDS = 0.5
@@ -74,7 +74,7 @@ def _message(path: Path) -> bytes | Unreadable:
 
 def _start(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(min(path.stat().st_size, 2 * LARGEST_MESSAGE))
+        return file.read(min(path.stat().st_size, 2 * MAX_MESSAGE))
 
 
 def _unwrapped(content: bytes) -> bytes:
@@ -89,15 +89,15 @@ def _unwrapped(content: bytes) -> bytes:
     if "base64" in encoding:
         body = base64.b64decode(body)
     if "zlib" in encoding:
-        return zlib.decompressobj().decompress(body, LARGEST_MESSAGE + 1)
+        return zlib.decompressobj().decompress(body, MAX_MESSAGE + 1)
     if "lz4" in encoding:
         return _decompressed(body[4:], int.from_bytes(body[:4], "little"), "lz4_raw")
     return _decompressed(body, _varint(body), "snappy") if "snappy" in encoding else body
 
 
 def _decompressed(body: bytes, size: int, codec: str) -> bytes:
-    if size > LARGEST_MESSAGE:
-        raise ValueError(f"it unpacks to more than {LARGEST_MESSAGE >> 20} MB")
+    if size > MAX_MESSAGE:
+        raise ValueError(f"it unpacks to more than {MAX_MESSAGE >> 20} MB")
     return bytes(pa.decompress(body, size, codec, asbytes=True))
 
 

@@ -1,4 +1,4 @@
-"""Refreshing topology and downtimes from URLs."""
+"""Fetches topology and downtimes from URLs at intervals."""
 
 import hashlib
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from ..store import Store
 from . import credentials
 from .jobs import Job, repeating
 
-LARGEST_BYTES = 200_000_000
+MAX_BYTES = 200_000_000
 
 
 def job(source: Download, store: Store, feeds: Sequence[Feed]) -> Job:
@@ -39,7 +39,7 @@ def job(source: Download, store: Store, feeds: Sequence[Feed]) -> Job:
 
 
 def fetch(source: Download, target: Path) -> str:
-    """Returns the content's digest. Errors leave out the URL, whose query may hold a token."""
+    """Downloads to a file and returns its digest. Errors leave out the URL, whose query may hold a token."""
 
     def refuse_plain_text(request: httpx.Request) -> None:
         if source.uses_tls and request.url.scheme != "https":
@@ -54,8 +54,8 @@ def fetch(source: Download, target: Path) -> str:
             for piece in reply.iter_bytes():
                 digest.update(piece)
                 file.write(piece)
-                if file.tell() > LARGEST_BYTES:
-                    raise InputError(f"The reply is larger than the limit of {LARGEST_BYTES // 10**6} MB.")
+                if file.tell() > MAX_BYTES:
+                    raise InputError(f"The reply is larger than the limit of {MAX_BYTES // 10**6} MB.")
     except httpx.HTTPError as error:
         raise InputError(f"Cannot fetch it: {error or type(error).__name__}") from None
     return digest.hexdigest()

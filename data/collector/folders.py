@@ -1,4 +1,4 @@
-"""Watching a drop folder."""
+"""Watches a drop folder, and loads each file once it has stopped changing."""
 
 import time
 import uuid
@@ -11,12 +11,11 @@ from filelock import FileLock, Timeout
 from ..core.errors import InputError, StoreError
 from ..core.settings.collect import Folder
 from ..feeds.feed import Feed
+from ..ingest.inputs import find_files
 from ..ingest.load import load_files
-from ..ingest.streams import find_files
 from ..store import Store
-from .inserter import log_set_aside
+from .inserter import log_rejects, options
 from .jobs import Job, log, repeating
-from .rules import options
 
 DONE, FAILED = "done", "failed"
 _UNFINISHED = (".tmp", ".part", ".partial", ".filepart", ".crdownload")
@@ -48,7 +47,7 @@ class Watcher:
         return 0  # another collector is at it
 
     def _settled(self) -> list[Path]:
-        """By our own clock, since a copy often keeps the time of its original."""
+        """Lists the files that have stopped changing, by our own clock: a copy often keeps its original's time."""
         now, before, self._seen = time.monotonic(), self._seen, {}
         with suppress(InputError):  # something was renamed as we looked, and the next look will find it
             entries = [path for path in sorted(self._source.path.iterdir()) if _may_hold_data(path)]
@@ -72,7 +71,7 @@ class Watcher:
                 for path in files:
                     self._load([path])
             return
-        log_set_aside(self._source.title, report)
+        log_rejects(self._source.title, report)
         for path in files:
             if _state(path) != self._seen[path][0]:
                 continue  # it grew meanwhile, and will be loaded again
@@ -88,14 +87,14 @@ class Watcher:
 
 
 def _may_hold_data(path: Path) -> bool:
-    """Never a link, since the files of a folder elsewhere are not ours to move."""
+    """Returns False for our own folders, for hidden files, and for links, whose targets are not ours to move."""
     return (
         path.name not in (DONE, FAILED, "_SUCCESS") and not path.name.startswith((".", "~$")) and not path.is_symlink()
     )
 
 
 def _state(path: Path) -> tuple[int, int, int] | None:
-    """Its size first. A pipe has none, and so is passed over like an empty file."""
+    """Returns a file's size, inode and time. A pipe has no size, and so is passed over like an empty file."""
     with suppress(FileNotFoundError):
         stat = path.stat()
         return stat.st_size, stat.st_ino, stat.st_mtime_ns

@@ -1,10 +1,12 @@
-"""Loading the queue on disk into the store. A crash repeats a load, which counts nothing twice."""
+"""Loads the spool into the store by each source's rules. A crash repeats a load, which counts nothing twice."""
 
+import re
 import tempfile
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial, reduce
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,13 +17,11 @@ from ..core.errors import StoreError
 from ..core.settings.collect import Rules
 from ..feeds.feed import Feed
 from ..ingest import framing
-from ..ingest.load import loading
-from ..ingest.report import UNRECOGNISED, Report
+from ..ingest.load import Options, loading
+from ..ingest.staging import UNRECOGNISED, LoadReport
 from ..store import Store
-from . import spool as queue
 from .jobs import Job, log
-from .rules import options
-from .spool import Spool
+from .spool import Spool, read_batch
 
 _ROUND_BYTES = 128 << 20
 _PARSE_ROWS = 8000
@@ -58,7 +58,7 @@ def _insert(store: Store, spool: Spool, feeds: Sequence[Feed]) -> tuple[int, boo
     for waiting in spool.waiting():
         if size > _ROUND_BYTES:
             break
-        if batch := queue.read(waiting.path):
+        if batch := read_batch(waiting.path):
             batches[batch[0]][waiting.path] = batch[1]
             size += waiting.size
         else:
@@ -72,15 +72,15 @@ def _insert(store: Store, spool: Spool, feeds: Sequence[Feed]) -> tuple[int, boo
         except Exception:
             log.exception("%s: a batch failed to load; looking for the message at fault", rules.name)
             report = _load(store, feeds, rules, _with_poison_marked(feeds, rules, messages))
-        log_set_aside(rules.name, report)
+        log_rejects(rules.name, report)
         count += messages.num_rows
         for path in tables:
             path.unlink()
     return count, size > _ROUND_BYTES
 
 
-def _load(store: Store, feeds: Sequence[Feed], rules: Rules, messages: pa.Table) -> Report:
-    """Each message is line 1 of its source, so a bad one that is delivered again is set aside once."""
+def _load(store: Store, feeds: Sequence[Feed], rules: Rules, messages: pa.Table) -> LoadReport:
+    """Loads messages. Each is line 1 of its source, so a bad one that is delivered again is rejected once."""
     place = {"file": rules.name, "line": 1}
     problems = messages.filter(messages["problem"].is_valid()).to_pylist()
     texts = (messages.filter(messages["problem"].is_null()) if problems else messages)["text"]
@@ -98,9 +98,9 @@ def _load(store: Store, feeds: Sequence[Feed], rules: Rules, messages: pa.Table)
 
 
 def _is_bundle(texts: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Messages that may hold many records, and are read like files. An indented object is one record."""
+    """Marks the messages that may hold many records, and are read like files. An indented object is one record."""
     has_lines = pc.and_not(pc.match_substring_regex(texts, "\n"), pc.match_substring_regex(texts, r"^\{\r?\n"))
-    return pc.or_(has_lines, pc.greater(pc.binary_length(texts), framing.LONGEST_RECORD))
+    return pc.or_(has_lines, pc.greater(pc.binary_length(texts), framing.MAX_RECORD))
 
 
 def _with_poison_marked(feeds: Sequence[Feed], rules: Rules, messages: pa.Table) -> pa.Table:
@@ -119,8 +119,33 @@ def _with_poison_marked(feeds: Sequence[Feed], rules: Rules, messages: pa.Table)
     return pa.concat_tables(_with_poison_marked(feeds, rules, part) for part in (messages[:half], messages[half:]))
 
 
-def log_set_aside(source: str, report: Report) -> None:
-    """At most once a minute for a source, since a wrong queue would fill the log."""
+def log_rejects(source: str, report: LoadReport) -> None:
+    """Logs a load's rejects, at most once a minute for a source, since a wrong queue would fill the log."""
     if report.examples and time.monotonic() >= _quiet_until.get(source, 0):
         _quiet_until[source], reason = time.monotonic() + 60, report.examples[0]["reason"]
         log.warning("%s: set aside %s; the first: %r", source, f"{report.total('set_aside'):,}", reason)
+
+
+_SOURCE, _DESTINATION = ("src_host", "src_endpoint"), ("dst_host", "dst_endpoint")
+_COLUMNS = {"src_host": _SOURCE, "dst_host": _DESTINATION, "host": _SOURCE + _DESTINATION}
+
+
+def options(rules: Rules, feeds: Sequence[Feed]) -> Options:
+    """Turns a source's filters and labels into the options of a load."""
+    keep = partial(_kept, rules) if rules.only or rules.never else None
+    return Options(feeds, vo=rules.vo, instance=rules.instance, keep=keep)
+
+
+def _kept(rules: Rules, rows: pa.Table) -> pa.Table:
+    """Applies a source's filters. One passes the records that lack its field: `vo` does not empty a feed of runs."""
+    for patterns, wanted in ((rules.only, True), (rules.never, False)):
+        for field, choices in patterns.items():
+            if columns := [name for name in _COLUMNS.get(field, (field,)) if name in rows.column_names]:
+                matches = reduce(pc.or_kleene, (_matches(rows[name], choices) for name in columns))
+                rows = rows.filter(pc.equal(matches, wanted).fill_null(True))
+    return rows
+
+
+def _matches(column: pa.ChunkedArray, choices: list[str]) -> pa.ChunkedArray:
+    either = "|".join(".*".join(map(re.escape, choice.strip().split("*"))) for choice in choices)
+    return pc.match_substring_regex(column.cast(pa.string()), f"^(?:{either})$", ignore_case=True)

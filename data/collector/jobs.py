@@ -18,11 +18,11 @@ _FIRST_PAUSE = 0.5
 
 @dataclass
 class Job:
-    """`run` returns once its event is set, and meanwhile says how it is doing through `works`."""
+    """A supervised thread. `run` returns once its event is set, and reports its state through `works`."""
 
     name: str
     run: Callable[["Job", threading.Event], None]
-    longest_pause: float = 30
+    max_pause: float = 30
     state: Literal["starting", "working", "failing", "stopped"] = "starting"
     detail: str = ""
     since: datetime = field(default_factory=clock.now)
@@ -72,12 +72,12 @@ class Job:
             # At random, so that collectors do not all return to a broker at the same moment.
             if stop.wait(pause * random.uniform(0.7, 1)):
                 break
-            pause = min(2 * pause, self.longest_pause)
+            pause = min(2 * pause, self.max_pause)
         self.state, self.detail, self.since = "stopped", "", clock.now()
 
 
 def plain(name: str, run: Callable[[threading.Event], None]) -> Job:
-    """A job that has nothing to say about itself."""
+    """Makes a job of a function that runs until its event is set and reports nothing."""
 
     def reported(job: Job, stop: threading.Event) -> None:
         job.works()
@@ -87,11 +87,11 @@ def plain(name: str, run: Callable[[threading.Event], None]) -> Job:
 
 
 def repeating(name: str, seconds: float, step: Callable[[Job], None]) -> Job:
-    """A job that takes a step now, and then at intervals."""
+    """Makes a job that takes a step now, and then at intervals."""
 
     def run(job: Job, stop: threading.Event) -> None:
         while not stop.is_set():
             step(job)
             stop.wait(seconds)
 
-    return Job(name, run, longest_pause=min(max(seconds, 30), 300))
+    return Job(name, run, max_pause=min(max(seconds, 30), 300))

@@ -1,4 +1,4 @@
-"""The queue on disk: one fsynced file for each batch of messages, deleted once the store has them."""
+"""The spool, or queue on disk: one fsynced file for each batch of messages, deleted once the store has them."""
 
 import shutil
 import time
@@ -17,7 +17,7 @@ from ..core.settings.collect import Rules
 from ..store.transaction import sync
 
 FOLDER = "queue"
-LARGEST_MESSAGE = 16 << 20
+MAX_MESSAGE = 16 << 20
 _SCHEMA = pa.schema([("text", pa.string()), ("problem", pa.string())])
 _PADDING = b" \t\r\n\x04"  # FTS ends each message with an EOT
 _ABANDONED_SECONDS = 60
@@ -25,14 +25,14 @@ _ABANDONED_SECONDS = 60
 
 @dataclass(frozen=True)
 class Unreadable:
-    """What a source could not even unwrap. It is queued like a message, to be set aside."""
+    """What a source could not even unwrap. It is queued like a message, to be rejected."""
 
     content: bytes
     problem: str
 
 
 @dataclass(frozen=True)
-class Waiting:
+class SpoolFile:
     path: Path
     size: int
     since: float
@@ -48,7 +48,7 @@ class Spool:
         sync(self.folder.parent)
 
     def check_room(self) -> None:
-        """The inserter needs room too, or a full queue could never be emptied."""
+        """Raises `StoreError` on a nearly full disk, since the inserter needs room to empty the spool."""
         if (free := shutil.disk_usage(self.folder).free) < self._min_free:
             raise StoreError(
                 f"Only {units.volume(free)} of disk is free, so messages are left at their source. "
@@ -56,7 +56,7 @@ class Spool:
             )
 
     def put(self, rules: Rules, messages: Iterable[bytes | Unreadable]) -> None:
-        """When this returns, the messages survive a power cut. Their rules go with them, for any collector."""
+        """Writes a batch so that it survives a power cut, with its rules, so that any collector can load it."""
         self.check_room()
         texts, problems = zip(*map(_entry, messages), strict=True)
         table = pa.table([texts, problems], schema=_SCHEMA.with_metadata({"rules": rules.model_dump_json()}))
@@ -72,27 +72,27 @@ class Spool:
             raise StoreError(f"Cannot write to the queue {self.folder}: {error}.") from error
 
     def turn(self) -> FileLock:
-        """Held by whichever collector is loading. The system frees it if that one is killed."""
+        """Returns the lock of the collector that is loading. The system frees it if that one is killed."""
         return FileLock(self.folder / "inserter.lock", timeout=0)
 
-    def waiting(self, suffix: str = "arrow") -> list[Waiting]:
-        """The oldest first."""
+    def waiting(self, suffix: str = "arrow") -> list[SpoolFile]:
+        """Lists the batches, the oldest first."""
         found = []
         for path in sorted(self.folder.glob(f"*.{suffix}")):
             with suppress(FileNotFoundError):
                 stat = path.stat()
-                found.append(Waiting(path, stat.st_size, stat.st_mtime))
+                found.append(SpoolFile(path, stat.st_size, stat.st_mtime))
         return found
 
     def delete_abandoned(self) -> None:
-        """Drafts of a killed collector. They were never acknowledged, so their source sends them again."""
+        """Deletes a killed collector's drafts. They were never acknowledged, so their source sends them again."""
         for draft in self.waiting("draft"):
             if abs(time.time() - draft.since) > _ABANDONED_SECONDS:
                 draft.path.unlink(missing_ok=True)
 
 
-def read(path: Path) -> tuple[bytes, pa.Table] | None:
-    """A batch's rules, as JSON, and its messages. One that the disk has damaged is renamed, for `doctor`."""
+def read_batch(path: Path) -> tuple[bytes, pa.Table] | None:
+    """Returns a batch's rules, as JSON, and its messages. One that the disk has damaged is renamed, for `doctor`."""
     content = path.read_bytes()
     try:
         table = pa.ipc.open_file(content).read_all()
@@ -106,8 +106,8 @@ def read(path: Path) -> tuple[bytes, pa.Table] | None:
 
 def _entry(message: bytes | Unreadable) -> tuple[str, str | None]:
     content, problem = (message.content, message.problem) if isinstance(message, Unreadable) else (message, None)
-    if len(content) > LARGEST_MESSAGE:
-        content, problem = content[: 1 << 20], f"longer than the limit of {LARGEST_MESSAGE >> 20} MB for one message"
+    if len(content) > MAX_MESSAGE:
+        content, problem = content[: 1 << 20], f"longer than the limit of {MAX_MESSAGE >> 20} MB for one message"
     content = content.strip(_PADDING)
     if not content.lstrip(_PADDING + b"[]},"):  # the loader would pass over it without a word
         problem = problem or "a message with nothing in it"

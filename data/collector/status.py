@@ -1,4 +1,4 @@
-"""What each collector says of itself. It is kept beside the manifest, since it changes no figure."""
+"""Each collector's status file. It is kept beside the manifest, since it changes no figure."""
 
 import os
 import socket
@@ -41,10 +41,14 @@ class Status(BaseModel):
 
 
 def write(store: Path, jobs: Iterable[Job]) -> None:
-    """Also deletes the reports of ended collectors whose work this one has taken over."""
+    """Writes this collector's status, and deletes those of ended collectors whose work it has taken over."""
     now, jobs, name = clock.now(), list(jobs), f"{socket.gethostname()}:{os.getpid()}"
-    # A job that works through its parts is told by them.
-    told = [each for job in jobs for each in [job] * (job.state == "failing" or not job.parts) + job.parts]
+    # A job that has started others is reported through them, unless it fails itself.
+    told = []
+    for job in jobs:
+        if job.state == "failing" or not job.parts:
+            told.append(job)
+        told += job.parts
     status = Status(
         collector=name,
         seen=now,

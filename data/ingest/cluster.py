@@ -1,4 +1,4 @@
-"""The same work on a Dask cluster that shares the file system. Only this process writes the manifest."""
+"""Runs loads and rebuilds on a Dask cluster that shares the file system. Only this process writes the manifest."""
 
 import pickle
 import uuid
@@ -14,9 +14,9 @@ from ..feeds.feed import MessageFeed
 from ..store import Store
 from ..store.transaction import GRACE_SECONDS
 from ..store.workers import Job, T, Workers
-from .load import STEP_RECORDS, Load, Options, printable
-from .report import Report
-from .staged_batch import StagedBatch
+from .inputs import printable
+from .load import STEP_RECORDS, Load, Options
+from .staging import LoadReport, StagedBatch
 
 try:
     import cloudpickle  # type: ignore[import-untyped]
@@ -74,19 +74,17 @@ def connected(address: str, store: Store, progress: Callable[[str, int], None]) 
     store.sweep(GRACE_SECONDS)
 
 
-def load_files(cluster: Cluster, store: Store, paths: Sequence[Path], options: Options) -> Report:
-    """Workers stage the files; their parcels are committed in the files' order, as a local load would."""
+def load_files(cluster: Cluster, store: Store, paths: Sequence[Path], options: Options) -> LoadReport:
+    """Workers stage the files; their batches are committed in the files' order, as in a local load."""
     if not all(path.is_file() for path in paths):
         raise GridboardError("--scheduler: workers can read only files, not standard input or a pipe.")
     threads = sum(cluster.client.nthreads().values())
     groups = _groups(paths, min(_TASK_BYTES, sum(path.stat().st_size for path in paths) // (4 * max(threads, 1))))
     jobs = [(first, [(paths[n].resolve(), printable(paths[n])) for n in range(first, end)]) for first, end, _ in groups]
-    report, waiting = Report(), StagedBatch(cluster.scratch)
-    for (_, end, size), staged_batch in zip(
-        groups, cluster.map(_stage, _portable(cluster, options), jobs), strict=True
-    ):
+    report, waiting = LoadReport(), StagedBatch(cluster.scratch)
+    for (_, end, size), batch in zip(groups, cluster.map(_stage, _portable(cluster, options), jobs), strict=True):
         cluster.progress("Reading files", size)
-        waiting.add(staged_batch)
+        waiting.add(batch)
         if end < len(paths) and waiting.rows.total() > STEP_RECORDS * threads:
             report.add(waiting.commit(store, cluster, options.entry))
             waiting = StagedBatch(cluster.scratch)
@@ -96,7 +94,7 @@ def load_files(cluster: Cluster, store: Store, paths: Sequence[Path], options: O
 
 
 def _groups(paths: Sequence[Path], enough: int) -> list[tuple[int, int, int]]:
-    """Runs of files: the first one's place, the place after the last, and their size."""
+    """Groups neighbouring files into tasks: the first one's place, the place after the last, and their size."""
     groups, first, size = [], 0, 0
     for end, path in enumerate(paths, 1):
         size += path.stat().st_size
@@ -107,7 +105,7 @@ def _groups(paths: Sequence[Path], enough: int) -> list[tuple[int, int, int]]:
 
 
 def _portable(cluster: Cluster, options: Options) -> tuple[Path, Options]:
-    """The feeds take this machine's settings with them."""
+    """Fixes the feeds' values, so that workers use this machine's settings."""
     feeds = [
         replace(feed, values=partial(dict, feed.values())) if isinstance(feed, MessageFeed) else feed
         for feed in options.feeds
@@ -127,7 +125,7 @@ def _stage(shared: tuple[Path, Options], first: int, files: list[tuple[Path, str
 
 
 def _starter() -> Callable[[bytes], bytes]:
-    """A function that travels by value, since nothing of Gridboard can be imported until it has run."""
+    """Makes a function that is pickled by value, since nothing of Gridboard can be imported until it has run."""
     here = str(Path(__file__).parents[2])
 
     def start(call: bytes) -> bytes:

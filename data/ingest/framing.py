@@ -1,4 +1,4 @@
-"""Cutting text into JSON records and EOS reports, each with its line number. What cannot be read is a record too."""
+"""Cuts text into JSON records and EOS reports, each with its line number. What cannot be read is a record too."""
 
 import io
 import itertools
@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from ..core.errors import InputError
 from ..feeds.feed import REPORT_OPENING
-from .streams import texts
+from .inputs import texts
 
-LONGEST_RECORD = 1 << 20
+MAX_RECORD = 1 << 20
 SCHEMA = pa.schema([("line", pa.int64()), ("text", pa.string())])
 
 _PADDING = " \t\r\n\x04\ufeff,[]"
@@ -39,28 +39,28 @@ _decode = json.JSONDecoder().raw_decode
 
 
 def holds_messages(head: bytes) -> bool:
-    """Any line may show it, since a capture's first line is often cut."""
+    """Tells messages from a table. Any line may show it, since a capture's first line is often cut."""
     text = _with_line_feeds(head)[:65536].decode("utf-8-sig", errors="replace")
     return not head.startswith((b"PAR1", b"PK\x03\x04")) and bool(_OPENING.search(text))
 
 
 def _with_line_feeds(block: bytes) -> bytes:
-    """Lines may end in a carriage return alone, as on old Macs."""
+    """Converts lines that end in a carriage return alone, as on old Macs."""
     return block if block.find(b"\n", 0, -1) >= 0 else block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 @dataclass
 class Framer:
-    most_hits: int = 0  # the largest total that an OpenSearch reply claimed
+    max_hits: int = 0  # the largest total that an OpenSearch reply claimed
 
     def frames_of_bytes(self, blocks: Iterable[bytes]) -> Iterator[pa.Table]:
-        """For as long as the input is long blocks of valid JSON Lines, it need not become Python text."""
+        """Yields tables of records. Long blocks of valid JSON Lines take a fast way, and never become Python text."""
         rest, line, blocks = b"", 1, map(_with_line_feeds, blocks)
         try:
             for block in blocks:
                 rest += block
                 used = rest.rfind(b"\n") + 1
-                lines = _lines(rest, with_unfinished=False) if used > LONGEST_RECORD >= len(rest) - used else None
+                lines = _lines(rest, with_unfinished=False) if used > MAX_RECORD >= len(rest) - used else None
                 if lines is None or not _one_record_each(lines):
                     break
                 yield _numbered(lines, line)
@@ -74,11 +74,11 @@ class Framer:
         rest, overran = "", False
         try:
             for text in texts:
-                if overran:  # the rest of a record that is too long, which was set aside by its beginning
+                if overran:  # the rest of a record that is too long, which was rejected by its beginning
                     _, line_break, text = text.partition("\n")
                     text, overran = line_break + text, not line_break
                 rest += text
-                if len(rest) > 2 * LONGEST_RECORD:
+                if len(rest) > 2 * MAX_RECORD:
                     frame, used, lines = self._cut(rest, line, final=False)
                     overran = used == len(rest) and _ends_too_long(frame) and not rest.endswith("\n")
                     rest, line = rest[used:], line + lines
@@ -90,16 +90,16 @@ class Framer:
         yield self._cut(rest, line, final=True)[0]
 
     def split(self, text: str, line: int) -> list[dict[str, Any]]:
-        """The records in one line that was not a message itself: it may hold several."""
+        """Finds the records in one line that was not a message itself: it may hold several."""
         return self._scan(text, line, len(text))[0]
 
     def _cut(self, text: str, line: int, final: bool) -> tuple[pa.Table, int, int]:
         """Returns the records, and how many characters and lines they used up."""
         used = len(text) if final else text.rfind("\n") + 1
         lines = _lines(text.encode(), final)
-        if lines is not None and len(text) - used <= LONGEST_RECORD and _one_record_each(lines):
+        if lines is not None and len(text) - used <= MAX_RECORD and _one_record_each(lines):
             return _numbered(lines, line), used, len(lines)
-        records, used = self._scan(text, line, len(text) if final else len(text) - LONGEST_RECORD)
+        records, used = self._scan(text, line, len(text) if final else len(text) - MAX_RECORD)
         return pa.Table.from_pylist(records, SCHEMA), used, text.count("\n", 0, used)
 
     def _scan(self, text: str, line: int, stop: int) -> tuple[list[dict[str, Any]], int]:
@@ -110,11 +110,11 @@ class Framer:
             if is_record:
                 line += text.count("\n", counted, start)
                 counted = start
-                records.append({"line": line, "text": text[start:at].rstrip()[: LONGEST_RECORD + 1]})
+                records.append({"line": line, "text": text[start:at].rstrip()[: MAX_RECORD + 1]})
         return records, at if records or at else min(start, stop)
 
     def _step(self, text: str, start: int) -> tuple[int, bool]:
-        """Where the thing at `start` ends, and whether it is a record."""
+        """Returns where the item at `start` ends, and whether it is a record."""
         if report := _REPORT.match(text, start):
             return report.end(), True
         field = _SEARCH_FIELD.match(text, start)
@@ -123,7 +123,7 @@ class Framer:
                 value, end = _decode(text, field.end())
                 total = value.get("value") if isinstance(value, dict) else value
                 if field[1].startswith('"total"') and isinstance(total, int):
-                    self.most_hits = max(self.most_hits, total)
+                    self.max_hits = max(self.max_hits, total)
                 return end, False
             if text[start] == "{":
                 return _decode(text, start)[1], True
@@ -133,11 +133,11 @@ class Framer:
 
 
 def _ends_too_long(frame: pa.Table) -> bool:
-    return bool(frame.num_rows) and len(frame["text"][-1].as_py()) > LONGEST_RECORD
+    return bool(frame.num_rows) and len(frame["text"][-1].as_py()) > MAX_RECORD
 
 
 def _next_record(text: str, start: int) -> int:
-    """After damage, the next record that opens a line no deeper than this one, or follows a closing brace."""
+    """Finds, after damage, the next record that opens a line no deeper than this one, or follows a closing brace."""
     before = text[max(start - 80, 0) : start].rpartition("\n")[2]
     depth = len(before) + 1 if text[start] == "{" and not before.strip() else 80
     opening = re.compile(
@@ -148,10 +148,10 @@ def _next_record(text: str, start: int) -> int:
 
 
 def _lines(data: bytes, with_unfinished: bool) -> pa.Array | None:
-    """None if they are not UTF-8."""
+    """Splits bytes into trimmed lines without copying them. Returns None if they are not UTF-8."""
     ends = np.fromiter(map(len, io.BytesIO(data)), np.int32).cumsum()
     finished = ends if data.endswith(b"\n") else ends[:-1]
-    offsets = np.concatenate([[0], finished, [len(data)] * with_unfinished]).astype(np.int32)
+    offsets = np.concatenate([[0], finished, [len(data)] if with_unfinished else []]).astype(np.int32)
     lines = pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(data))
     try:
         lines.validate(full=True)
@@ -167,10 +167,10 @@ def _numbered(lines: pa.Array, first: int) -> pa.Table:
 
 
 def _one_record_each(lines: pa.Array) -> bool:
-    """False where objects are spread over lines, or a line is too long to be one."""
+    """Returns False where objects are spread over lines, or a line is too long to be a record."""
     signs = (
         pc.ends_with(lines, "{"),
         pc.starts_with(lines, '"'),
-        pc.greater(pc.binary_length(lines), LONGEST_RECORD),
+        pc.greater(pc.binary_length(lines), MAX_RECORD),
     )
     return not any(sign.true_count for sign in signs)

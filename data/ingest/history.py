@@ -1,4 +1,4 @@
-"""The list of loads that `ingest` has made, and withdrawing one."""
+"""Lists the loads that `ingest` has made, and withdraws one."""
 
 import hashlib
 import uuid
@@ -17,7 +17,6 @@ from ..store.staged import Withdrawn
 from ..store.workers import Workers
 from ..transfers.write import withdrawal
 from .derived import update_derived
-from .report import Report
 
 TABLE = "loads"
 _SCHEMA = pa.schema(
@@ -47,7 +46,7 @@ class Entry:
 
 
 def entry_for(arguments: str, files: Sequence[Path], options: object) -> Entry:
-    """The same unchanged files with the same options are the same load, as when an interrupted one is run again."""
+    """Names a load. The same unchanged files with the same options get the same id, so that it can be resumed."""
     marks = [
         (str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) if file.is_file() else uuid.uuid4()
         for file in files
@@ -58,26 +57,28 @@ def entry_for(arguments: str, files: Sequence[Path], options: object) -> Entry:
 
 
 def entries(snapshot: Snapshot, id: str | None = None) -> list[Entry]:
-    """All of them, the latest first, or the one with an id."""
+    """Lists all loads, the latest first, or the one with an id."""
     paths = snapshot.paths(TABLE)
     sql = f"FROM {db.parquet('paths')} WHERE id = coalesce($id, id) ORDER BY time DESC"
     return [Entry(**row) for row in db.records(db.table(sql, paths=paths, id=id))] if paths else []
 
 
-def note(transaction: Transaction, entry: Entry, step: Report, lasting: list[str], simulated: bool) -> None:
-    """Adds one step of a load to its entry."""
-    before = next((known for known in entries(transaction, entry.id) if not known.withdrawn), entry)
-    entry = replace(
-        entry,
-        loaded=before.loaded + step.total("loaded"),
-        repeated=before.repeated + step.total("repeated"),
-        lasting=sorted({*before.lasting, *lasting}),
-        simulated=before.simulated or simulated,
-    )
-    _save(transaction, entry)
+def add_step(transaction: Transaction, step: Entry) -> None:
+    """Adds the counts of one committed step of a load to its entry."""
+    for before in entries(transaction, step.id):
+        if not before.withdrawn:
+            step = replace(
+                step,
+                loaded=before.loaded + step.loaded,
+                repeated=before.repeated + step.repeated,
+                lasting=[*before.lasting, *step.lasting],
+                simulated=before.simulated or step.simulated,
+            )
+    _save(transaction, replace(step, lasting=sorted(set(step.lasting))))
 
 
 def withdraw(store: Store, id: str, feeds: Sequence[Feed], workers: Workers | None = None) -> tuple[Entry, Withdrawn]:
+    """Takes a load out of every table, through the withdraw hooks of the feeds' targets."""
     with store.transaction(workers) as transaction:
         entry = next(iter(entries(transaction, id)), None)
         if entry is None:

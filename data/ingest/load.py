@@ -1,9 +1,8 @@
-"""Loading: recognise each input by its content, parse it on all cores, and commit in steps."""
+"""Recognises each input by its content, parses it on all cores, and commits in steps."""
 
 import io
 import itertools
 import os
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -19,13 +18,11 @@ from ..core.errors import InputError
 from ..feeds.feed import LOAD, SKIP, Feed, FileFeed, MessageFeed, TableFeed
 from ..store import Store, db, loads
 from ..store.workers import Workers
-from . import nested, rejects, streams
-from .batch import Batch, Keep
+from . import inputs, rejects
 from .framing import Framer, holds_messages
 from .history import Entry
-from .parsing import Parsed, parse, with_origin
-from .report import UNRECOGNISED, Report
-from .staged_batch import StagedBatch
+from .messages import Parsed, parse, with_origin
+from .staging import UNRECOGNISED, Keep, LoadReport, StagedBatch, Stager
 from .tabular import read_table
 
 _PARSE_BYTES = 96 << 20  # planning a feed's query costs as much as parsing 5 MB
@@ -47,7 +44,7 @@ class Options:
     progress: Callable[[str, int], None] = lambda doing, read: None
 
 
-def load_files(store: Store, paths: Iterable[Path], options: Options) -> Report:
+def load_files(store: Store, paths: Iterable[Path], options: Options) -> LoadReport:
     with loading(store, options) as load:
         for path in paths:
             load.file(path)
@@ -56,10 +53,11 @@ def load_files(store: Store, paths: Iterable[Path], options: Options) -> Report:
 
 @contextmanager
 def loading(store: Store, options: Options) -> Iterator["Load"]:
+    """Gives a `Load` that commits to a store. Its `report` is complete when the block ends."""
     store.snapshot()  # a store that cannot be opened should fail before hours of parsing
 
-    def commit(staged_batch: StagedBatch) -> None:
-        load.report.add(staged_batch.commit(store, Workers(options.progress), options.entry))
+    def commit(batch: StagedBatch) -> None:
+        load.report.add(batch.commit(store, Workers(options.progress), options.entry))
 
     with store.scratch() as scratch, Load(scratch, options, commit) as load:
         yield load
@@ -71,10 +69,10 @@ class Load:
 
     def __init__(self, scratch: Path, options: Options, deliver: Callable[[StagedBatch], None], first: int = 0) -> None:
         """`first` is the place of its first input among those of the whole load."""
-        self.report = Report()
+        self.report = LoadReport()
         self._scratch, self._options, self._deliver = scratch, options, deliver
         self._pool = ThreadPoolExecutor(_THREADS)
-        self._batch = self._new_batch()
+        self._stager = self._new_stager()
         self._framer = Framer()
         self._source, self._name = first - 1, ""
         self._unparsed: list[pa.Table] = []
@@ -90,12 +88,13 @@ class Load:
                 self._step()
 
     def file(self, path: Path, name: str | None = None) -> None:
-        name = name or ("standard input" if path == streams.STANDARD_INPUT else printable(path))
+        """Takes a file of any supported kind. One that cannot be read becomes a reject."""
+        name = name or ("standard input" if path == inputs.STANDARD_INPUT else inputs.printable(path))
         self._source, self._name = self._source + 1, name  # even a file that is named twice is two inputs
         try:
-            with _opened(path) as raw:
-                stream = streams.decompressed(raw)
-                blocks = self._counted(streams.blocks(stream), raw, name)
+            with inputs.open_input(path) as raw:
+                stream = inputs.decompressed(raw)
+                blocks = self._counted(inputs.blocks(stream), raw, name)
                 head = next(blocks, b"")
                 whole = itertools.chain([head], blocks)
                 own = next((f for f in self._options.feeds if isinstance(f, FileFeed) and f.claims(head)), None)
@@ -105,34 +104,36 @@ class Load:
                 plain = path if stream is raw and path.is_file() else self._spooled(whole)
                 if own:
                     self._own_format(name, own, plain)
-                elif nested.holds_messages(head, plain):
-                    self.messages(name, nested.as_json_lines(plain))
+                elif inputs.is_message_parquet(head, plain):
+                    self.messages(name, inputs.parquet_as_json_lines(plain))
                 else:
                     self._table(name, plain)
-                    self._batch.staged_batch.simulated |= nested.is_simulated(head, plain)
+                    self._stager.batch.simulated |= inputs.is_simulated(head, plain)
         except InputError as error:
             self.reject(UNRECOGNISED, [{"file": name, "line": None, "reason": str(error), "text": ""}])
 
     def messages(self, name: str, blocks: Iterable[bytes]) -> None:
+        """Takes the bytes of JSON messages or EOS reports, in any layout."""
         if not any(isinstance(feed, MessageFeed) for feed in self._options.feeds):
             raise InputError("holds messages, not a list of sites: load it with `gridboard ingest`")
         for frame in self._framer.frames_of_bytes(blocks):
             self.records(name, frame)
 
     def records(self, name: str, frame: pa.Table) -> None:
-        """Messages that are already cut apart: `line` and `text`."""
+        """Takes messages that are already cut apart, as `line` and `text`."""
         # Small files are parsed together: a query costs as much as a thousand records.
         self._unparsed.append(with_origin(frame, name, self._numbered(name)))
         self._unparsed_bytes += frame.nbytes
         if self._unparsed_bytes > _PARSE_BYTES:
             self._parse(leave_running=_THREADS)
-        if self._batch.staged_batch.rows.total() > STEP_RECORDS:
+        if self._stager.batch.rows.total() > STEP_RECORDS:
             self._step()
 
     def _numbered(self, name: str) -> int:
+        """Returns the input's place in the load, which staged rows carry as `source`."""
         if name != self._name:
             self._source, self._name = self._source + 1, name
-        self._batch.staged_batch.names[self._source] = name
+        self._stager.batch.names[self._source] = name
         return self._source
 
     def _values(self) -> dict[str, Any]:
@@ -147,21 +148,19 @@ class Load:
             for parsed in self._parsing.popleft().result():
                 self.reject(parsed.feed.name if parsed.feed else UNRECOGNISED, parsed.rejected)
                 if parsed.feed and parsed.rows is not None:
-                    self._batch.add(parsed.feed, parsed.rows)
+                    self._stager.add(parsed.feed, parsed.rows)
                 if parsed.feed and parsed.skipped:
-                    self._batch.skip(parsed.feed, parsed.skipped)
+                    self._stager.skip(parsed.feed, parsed.skipped)
 
     def reject(self, feed: str, records: list[dict[str, Any]]) -> None:
         if records:
-            self._batch.staged_batch.set_aside(
-                feed, "FROM rejected", rejected=pa.Table.from_pylist(records, rejects.SCHEMA)
-            )
+            self._stager.batch.reject(feed, "FROM rejected", rejected=pa.Table.from_pylist(records, rejects.SCHEMA))
 
     def _table(self, name: str, path: Path) -> None:
         feeds = {feed.spec: feed for feed in self._options.feeds if isinstance(feed, TableFeed)}
         table = read_table(path, list(feeds), self._scratch, self._options.date_order)
-        feed, staged_batch = feeds[table.spec], self._batch.staged_batch
-        staged_batch.report.notes += [f"{name}: {note}" for note in table.notes]
+        feed, batch = feeds[table.spec], self._stager.batch
+        batch.report.notes += [f"{name}: {note}" for note in table.notes]
         values = {**self._values(), "path": table.path, "name": name, "source": self._numbered(name)}
         judged = f"""
             WITH rows AS (SELECT line AS n, * FROM {db.parquet("path")} WHERE problem IS NULL) FROM ({feed.sql})"""
@@ -173,7 +172,7 @@ class Load:
             FROM {db.parquet("path")}
             LEFT JOIN (SELECT n AS line, verdict FROM ({judged}) WHERE verdict NOT IN ('{LOAD}', '{SKIP}')) USING (line)
             WHERE reason IS NOT NULL"""
-        staged_batch.set_aside(feed.name, rejected, **values)
+        batch.reject(feed.name, rejected, **values)
         table.path.unlink()
 
     def _own_format(self, name: str, feed: FileFeed, path: Path) -> None:
@@ -183,23 +182,23 @@ class Load:
             rejected = f"""
                 SELECT $name AS file, line::BIGINT AS line, verdict AS reason, text::VARCHAR AS text
                 FROM rows WHERE verdict NOT IN ('{LOAD}', '{SKIP}')"""
-            self._batch.staged_batch.set_aside(feed.name, rejected, name=name, rows=rows)
+            self._stager.batch.reject(feed.name, rejected, name=name, rows=rows)
 
     def _add_judged(self, feed: Feed, judged: str, values: dict[str, Any]) -> None:
         verdicts = dict(db.rows(f"SELECT verdict, count(*) FROM ({judged}) GROUP BY ALL", **values))
         good = f"SELECT * EXCLUDE (n, verdict), $source AS source FROM ({judged}) WHERE verdict = '{LOAD}'"
-        self._batch.add_query(feed, verdicts.get(LOAD, 0), good, **values)
-        self._batch.skip(feed, verdicts.get(SKIP, 0))
+        self._stager.add_query(feed, verdicts.get(LOAD, 0), good, **values)
+        self._stager.skip(feed, verdicts.get(SKIP, 0))
 
     def _step(self) -> None:
         self._parse(leave_running=0)
-        staged_batch, self._batch = self._batch.close(), self._new_batch()
-        staged_batch.report.most_hits = self._framer.most_hits
-        self._deliver(staged_batch)
+        batch, self._stager = self._stager.close(), self._new_stager()
+        batch.report.max_hits = self._framer.max_hits
+        self._deliver(batch)
 
-    def _new_batch(self) -> Batch:
+    def _new_stager(self) -> Stager:
         entry = self._options.entry
-        return Batch(self._scratch, self._pool, self._options.keep, loads.mark(entry.id if entry else None))
+        return Stager(self._scratch, self._pool, self._options.keep, loads.mark(entry.id if entry else None))
 
     def _counted(self, blocks: Iterator[bytes], raw: io.BufferedReader, name: str) -> Iterator[bytes]:
         counted = 0
@@ -214,15 +213,3 @@ class Load:
         with path.open("wb") as file:
             file.writelines(blocks)
         return path
-
-
-def _opened(path: Path) -> io.BufferedReader:
-    try:
-        return open(sys.stdin.fileno(), "rb", closefd=False) if path == streams.STANDARD_INPUT else path.open("rb")
-    except OSError as error:
-        raise InputError(f"cannot be opened: {error.strerror}") from error
-
-
-def printable(path: Path) -> str:
-    """A file's name need not be UTF-8, and Parquet's text must."""
-    return os.fsencode(path).decode(errors="replace")

@@ -1,4 +1,4 @@
-"""Records that could not be read, kept with their file, line and reason."""
+"""Keeps the records that could not be read, with their file, line and reason. Users know them as set aside."""
 
 from dataclasses import replace
 from datetime import datetime
@@ -26,7 +26,7 @@ _ORDER = "time DESC, file, line, text"
 
 
 def scrubbed(rows: str) -> str:
-    """SQL for rejected rows as they are kept: without DNs, and stamped with the time of the load."""
+    """Returns SQL for rejected rows as they are kept: scrubbed, and stamped with the time of the load."""
     return f"""
         SELECT $now AS time, file, line, {scrub("reason")} AS reason,
                {scrub_record(f"left(text, {_KEPT_CHARACTERS})")} AS text,
@@ -57,7 +57,7 @@ def _compacted(transaction: Transaction, day: str, files: list[File]) -> list[Fi
 TARGET = Target(_commit, day_column="time")
 
 
-class Record(BaseModel):
+class Reject(BaseModel):
     time: datetime = Field(description="When it was set aside.")
     file: str
     line: int | None = Field(description="Null where the whole file could not be read.")
@@ -65,7 +65,7 @@ class Record(BaseModel):
     text: str = Field(description=f"Its first {_KEPT_CHARACTERS:,} characters, without DNs.")
 
 
-class _AboutRecords(ListQuery):
+class _RejectQuery(ListQuery):
     is_private: ClassVar[bool] = True
 
     reason: str = Field("", max_length=1000, description="Only those whose reason has this text, in any letter case.")
@@ -75,7 +75,7 @@ class _AboutRecords(ListQuery):
         return recent(365 * DAY.width)
 
     def _table(self, reader: Reader, window: Window, sql: str) -> pa.Table:
-        """`sql` reads `records`."""
+        """Runs a query over `records`, the rejects in the window that match the filters."""
         paths = reader.snapshot.paths(TABLE, window)
         if not paths:
             none = SCHEMA.insert(0, pa.field("time", pa.timestamp("us"))).empty_table()
@@ -85,11 +85,11 @@ class _AboutRecords(ListQuery):
         return reader.table(f"WITH records AS ({records}) {sql}", paths=paths, **values)
 
 
-class SetAside(_AboutRecords):
+class Rejects(_RejectQuery):
     """Records that could not be read, the latest load first. By default those of the last year."""
 
     resource = "set_aside"
-    Row = Record
+    Row = Reject
 
     def read(self, reader: Reader, window: Window) -> Result:
         return Result(window, self._table(reader, window, self._first()))
@@ -101,7 +101,7 @@ class SetAside(_AboutRecords):
         return f"SELECT time, file, line, reason, text FROM records ORDER BY {_ORDER} LIMIT {self.needed}"
 
 
-class Reason(BaseModel):
+class RejectReason(BaseModel):
     reason: str = Field(description="Without the place of the fault, so that like records stand together.")
     count: int
     first: datetime
@@ -109,11 +109,11 @@ class Reason(BaseModel):
     file: str = Field(description="Where the last one came from.")
 
 
-class Reasons(_AboutRecords):
+class RejectReasons(_RejectQuery):
     """Why records were set aside, the commonest reason first. By default those of the last year."""
 
     resource = "set_aside_reasons"
-    Row = Reason
+    Row = RejectReason
 
     def read(self, reader: Reader, window: Window) -> Result:
         each = """

@@ -7,7 +7,7 @@ from typing import BinaryIO
 import pyarrow.parquet as pq
 
 from ..core.clock import DAY, HOUR, Window
-from ..ingest.nested import SIMULATED
+from ..ingest.inputs import SIMULATED
 from .daily import daily_rows
 from .grid import Grid
 from .network import topology_rows

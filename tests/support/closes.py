@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from data.core import clock
 from data.feeds.feed import MessageFeed
 from data.ingest.framing import Framer
-from data.ingest.parsing import parse
+from data.ingest.messages import parse
 from data.registry import FEEDS
 
 END = 1781525100  # 2026-06-15 12:05:00 UTC

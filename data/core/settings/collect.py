@@ -42,7 +42,7 @@ class Rules(_Section):
         return Rules(name=self.title, vo=self.vo, instance=self.instance, only=self.only, never=self.never)
 
 
-class Server(_Section):
+class TlsSettings(_Section):
     """A server that may be reached over TLS. Its certificate is always verified."""
 
     url: str
@@ -80,7 +80,7 @@ class Server(_Section):
         return self
 
 
-class Broker(Rules, Server):
+class Broker(Rules, TlsSettings):
     url: str = Field(
         description="stomp://HOST:PORT, or stomp+ssl://HOST:PORT for TLS. Every address of HOST is consumed.",
         examples=["stomp+ssl://mb.example.org:61123"],
@@ -164,7 +164,7 @@ class Folder(Rules):
         return self.name or f"folder {self.path.name}"
 
 
-class Download(Server):
+class Download(TlsSettings):
     url: str = Field(
         description="An http:// or https:// address of sites, downtimes, or anything else that `ingest` reads.",
         examples=["https://cric.example.org/api/core/rcsite/query/?json"],

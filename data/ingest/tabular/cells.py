@@ -20,7 +20,7 @@ _NOTHING = {"-", "--", "–", "—", "n/a", "n.a.", "na", "#n/a", "<na>", "nan",
 
 
 class Convention:
-    """A choice that holds for a whole file, as its cells with only one reading reveal it."""
+    """A file's order of day and month, or its thousands mark, as learnt from the cells that have only one reading."""
 
     def __init__(self) -> None:
         self.evidence: dict[str, str] = {}
@@ -32,7 +32,7 @@ class Convention:
         return next(iter(self.evidence)) if len(self.evidence) == 1 else None
 
     def pick(self, text: str, readings: Mapping[Any, Any]) -> Any:
-        """The reading that the file has supported so far, if any."""
+        """Returns the reading that the file has supported so far, or None."""
         if len(readings) == 1:
             self.evidence.setdefault(next(iter(readings)), quoted(text))
         if len(set(readings.values())) == 1:
@@ -49,8 +49,8 @@ class Convention:
         return stale
 
 
-class Cells:
-    """Reads the columns of one file."""
+class CellReader:
+    """Reads the columns of one file, and remembers its conventions from batch to batch."""
 
     def __init__(self, date_order: DateOrder | None, notes: dict[str, str]) -> None:
         self.order = Convention()
@@ -60,7 +60,7 @@ class Cells:
             self.order.evidence[date_order] = f"--dates {date_order}"
 
     def read(self, column: Column, cells: pa.Array) -> tuple[pa.Array, pa.Array]:
-        """The values, and beside each what is wrong with it."""
+        """Returns the typed values and, beside each, what is wrong with it."""
         values, faults = cells, pa.nulls(len(cells), pa.string())
         if column.type == "text":
             values, faults = self._labels(column, cells)

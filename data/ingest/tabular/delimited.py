@@ -1,4 +1,4 @@
-"""CSV and TSV. Arrow splits each regular block of lines; the csv module takes the ragged ones."""
+"""Opens CSV and TSV. Arrow splits each regular block of lines; the csv module takes the ragged ones."""
 
 import csv
 import re
@@ -14,8 +14,8 @@ import pyarrow.csv
 
 from ...core.errors import InputError
 from ...feeds.table_spec import TableSpec
+from .formats import CellBatch, RawTable
 from .header import SEARCHED_ROWS, find_header
-from .source import Batch, Source
 
 BLOCK_CHARACTERS = 4_000_000
 MAX_LINE = 131_072  # The csv module's limit for one cell.
@@ -24,14 +24,14 @@ _NOT_UTF8 = "this is not UTF-8 text, a workbook or Parquet: save it as CSV UTF-8
 _HAS_NUL = "this has NUL bytes, so it is binary, damaged or UTF-16: save it as CSV UTF-8"
 
 
-def open_delimited(path: Path, specs: Sequence[TableSpec]) -> Source:
+def open_delimited(path: Path, specs: Sequence[TableSpec]) -> RawTable:
     with _text(path) as file:
         top = list(islice(iter(lambda: _line(file), ""), SEARCHED_ROWS))
     if not "".join(top).strip():
         raise InputError("the file is empty")
     (taken, separator), header = find_header(_possible_headers(top), specs)
     notes: list[str] = []
-    return Source(header, lambda: _batches(path, taken, separator, len(header.names), notes), notes)
+    return RawTable(header, lambda: _batches(path, taken, separator, len(header.names), notes), notes)
 
 
 @contextmanager
@@ -53,14 +53,14 @@ def _line(file: TextIO) -> str:
 
 
 def _possible_headers(top: list[str]) -> Iterator[tuple[tuple[int, str], list[str]]]:
-    """Trying each separator on each line needs no guess, and passes over titles and `sep=;`."""
+    """Splits each line at each separator. That needs no guess, and passes over titles and `sep=;`."""
     for first in range(len(top)):
         for separator in ",;\t|":
             names, taken = _record(top, first, separator)
             yield (first + taken, separator), names or []
 
 
-def _batches(path: Path, done: int, separator: str, width: int, notes: list[str]) -> Iterator[Batch]:
+def _batches(path: Path, done: int, separator: str, width: int, notes: list[str]) -> Iterator[CellBatch]:
     with _text(path) as file:
         for _ in range(done):
             file.readline()
@@ -76,8 +76,8 @@ def _batches(path: Path, done: int, separator: str, width: int, notes: list[str]
             yield batch
 
 
-def _regular(block: str, first: int, separator: str, width: int) -> Batch | None:
-    """The block's rows, if each is one line of the header's width."""
+def _regular(block: str, first: int, separator: str, width: int) -> CellBatch | None:
+    """Splits a block with Arrow. Returns None unless each row is one line of the header's width."""
     body = block.removesuffix("\n")
     # Arrow would keep a quote that follows a space, and close one that the last line leaves open.
     if '"' in body and (' "' in body or body[body.rfind("\n") + 1 :].count('"') % 2):
@@ -93,12 +93,12 @@ def _regular(block: str, first: int, separator: str, width: int) -> Batch | None
         )
         if len(table) == body.count("\n") + 1:
             cells = [column.combine_chunks() for column in table.columns]
-            return Batch(range(first, first + len(table)), cells, lambda: body.split("\n"))
+            return CellBatch(range(first, first + len(table)), cells, lambda: body.split("\n"))
     return None
 
 
 def _record(lines: list[str], at: int, separator: str, file: TextIO | None = None) -> tuple[list[str] | None, int]:
-    """The cells of the row that starts at a line, and how many lines it takes."""
+    """Returns the cells of the row that starts at a line (None for an unclosed quote) and how many lines it takes."""
 
     def following() -> Iterator[str]:
         for index in range(at, at + _MAX_LINES_IN_ROW):
@@ -120,7 +120,7 @@ def _record(lines: list[str], at: int, separator: str, file: TextIO | None = Non
     return None, 1
 
 
-def _ragged(lines: list[str], file: TextIO, first: int, separator: str, width: int, notes: list[str]) -> Batch:
+def _ragged(lines: list[str], file: TextIO, first: int, separator: str, width: int, notes: list[str]) -> CellBatch:
     """Splits row by row. A quoted cell that runs past the block extends `lines` from the file."""
     numbers, rows, written = [], [], []
     at = 0
@@ -141,7 +141,7 @@ def _ragged(lines: list[str], file: TextIO, first: int, separator: str, width: i
         notes.append(f"rows with fewer cells than the header end in blanks (the first is line {short[0]})")
     columns = [[cells[i] if i < len(cells) else "" for cells in rows] for i in range(width)]
     arrays = [pa.array(column, pa.string()) for column in columns]
-    return Batch(numbers, arrays, lambda: written, pa.array(problems, pa.string()))
+    return CellBatch(numbers, arrays, lambda: written, pa.array(problems, pa.string()))
 
 
 def _misfit(cells: list[str], width: int, usual: int) -> str | None:

@@ -1,20 +1,24 @@
-"""Reads a table of any format into one typed Parquet file, a batch at a time."""
+"""Reads a table of any format into one typed Parquet file, a batch at a time, without the rows that are not data."""
 
+import re
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import reduce
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ...core.parsing import DateOrder
+from ...core.errors import InputError
+from ...core.parsing import DateOrder, quoted
 from ...feeds.table_spec import Table, TableSpec
-from .cells import Cells
+from .cells import FORMULA_ERRORS, TYPES, CellReader
 from .delimited import open_delimited
-from .parquet import open_parquet
-from .rows import schema, typed_rows
-from .source import Source
-from .workbook import open_workbook
+from .formats import CellBatch, RawTable, open_parquet, open_workbook
+from .header import Header, key, match
 
 _OPENERS = {b"PAR1": open_parquet, b"PK\x03\x04": open_workbook, b"\xd0\xcf\x11\xe0": open_workbook}
 
@@ -22,40 +26,130 @@ _OPENERS = {b"PAR1": open_parquet, b"PK\x03\x04": open_workbook, b"\xd0\xcf\x11\
 def read_table(path: Path, specs: Sequence[TableSpec], scratch: Path, date_order: DateOrder | None = None) -> Table:
     """Reads the file as whichever of the specs its header names. A fault of the whole is an InputError."""
     with path.open("rb") as file:
-        source = _OPENERS.get(file.read(4), open_delimited)(path, specs)
+        raw = _OPENERS.get(file.read(4), open_delimited)(path, specs)
     scratch.mkdir(parents=True, exist_ok=True)
     target = scratch / f"table-{uuid.uuid4().hex}.parquet"
     notes: dict[str, str] = {}  # By subject, so that each is said once.
-    if rival := source.header.rival:
+    if rival := raw.header.rival:
         notes["rival"] = (
-            f"read as the {source.header.spec.name} table; the {rival.spec.name} table would need {rival.missing[0]}"
+            f"read as the {raw.header.spec.name} table; the {rival.spec.name} table would need {rival.missing[0]}"
         )
-    cells = Cells(date_order, notes)
+    cells = CellReader(date_order, notes)
     try:
         # Evidence only grows, so this ends; most files need one turn.
-        while not _write(source, cells, notes, target):
+        while not _write(raw, cells, notes, target):
             pass
         cells.check_dates()
     except BaseException:
         target.unlink(missing_ok=True)
         raise
-    return Table(source.header.spec, target, (*source.notes, *notes.values()))
+    return Table(raw.header.spec, target, (*raw.notes, *notes.values()))
 
 
-def _write(source: Source, cells: Cells, notes: dict[str, str], target: Path) -> bool:
-    """False if it stopped because a cell changed the meaning of earlier ones."""
-    spec = source.header.spec
+def _write(raw: RawTable, cells: CellReader, notes: dict[str, str], target: Path) -> bool:
+    """Writes the typed rows. Returns False if it stopped because a cell changed the meaning of earlier ones."""
+    spec = raw.header.spec
     labels = [column.name for column in spec.columns if column.type == "text"]
     with (
-        pq.ParquetWriter(str(target), schema(spec), use_dictionary=labels, write_statistics=False) as writer,
+        pq.ParquetWriter(str(target), _schema(spec), use_dictionary=labels, write_statistics=False) as writer,
         ThreadPoolExecutor(1) as background,
     ):
         writing: Future[None] = background.submit(lambda: None)
-        for batch in source.batches():
-            rows = typed_rows(batch, source.header, cells, notes)
+        for batch in raw.batches():
+            rows = _typed_rows(batch, raw.header, cells, notes)
             writing.result()
             if cells.order.revised() | cells.thousands.revised():
                 return False
             writing = background.submit(writer.write_table, rows)
         writing.result()
     return True
+
+
+# Besides spaces, the invisible marks that come along with pasted text and concatenated files.
+_PADDING = " \t\r\n\v\f\x1a\u00a0\u2002\u2003\u2007\u2009\u202f\u3000\u200b\u200e\u200f\u2060\ufeff"
+_TOTAL = re.compile(r"(grand |sub-?)?totals?( \(.*\))?:?|sum:?", re.IGNORECASE)
+
+
+def _schema(spec: TableSpec) -> pa.Schema:
+    columns = [(column.name, TYPES[column.type]) for column in spec.columns]
+    return pa.schema([("line", pa.int64()), *columns, ("problem", pa.string()), ("text", pa.string())])
+
+
+def _typed_rows(batch: CellBatch, header: Header, reader: CellReader, notes: dict[str, str]) -> pa.Table:
+    size = len(batch.lines)
+    cells = [_trimmed(column) for column in batch.cells]
+    _note_ignored(header, cells, notes)
+    columns = []
+    problems = nothing = pa.nulls(size, pa.string())
+    for column in header.spec.columns:
+        values, faults = pa.nulls(size, TYPES[column.type]), nothing
+        if column in header.positions:
+            values, faults = reader.read(column, cells[header.positions[column]])
+        columns.append(values)
+        if faults.null_count < size:
+            problems = pc.coalesce(problems, faults)
+    keep = reduce(pc.or_, (column.is_valid() for column in cells))
+    if batch.problems is not None:
+        problems = pc.coalesce(batch.problems, problems)
+        keep = pc.or_(keep, batch.problems.is_valid())
+    keep = keep.to_numpy(zero_copy_only=False, writable=True)
+    keep[_not_data(batch, header, cells, problems, notes)] = False
+    text = pc.if_else(problems.is_valid(), _written(batch), None) if problems.null_count < size else nothing
+    lines = np.arange(batch.lines.start, batch.lines.stop) if isinstance(batch.lines, range) else batch.lines
+    table = pa.table([lines, *columns, problems, text], schema=_schema(header.spec))
+    return table if keep.all() else table.filter(keep)
+
+
+def _trimmed(cells: pa.Array) -> pa.Array:
+    if cells.type != pa.string():
+        return cells
+    cells = pc.utf8_trim(cells, _PADDING)
+    filled = pc.not_equal(cells, "")
+    return cells if pc.all(filled).as_py() else pc.if_else(filled, cells, None)
+
+
+def _written(batch: CellBatch) -> pa.Array:
+    if batch.written:
+        return pa.array(batch.written(), pa.string())
+    cells = (column.cast(pa.string()) for column in batch.cells)
+    return pc.binary_join_element_wise(*cells, ",", null_handling="replace")
+
+
+def _note_ignored(header: Header, cells: list[pa.Array], notes: dict[str, str]) -> None:
+    for position in sorted(set(range(len(cells))) - set(header.positions.values())):
+        if name := header.names[position].strip():
+            notes[f"column {position}"] = f"ignored the unknown column {quoted(name)}"
+        elif cells[position].null_count < len(cells[position]):
+            notes[f"column {position}"] = f"ignored column {position + 1}, which has values but no name"
+
+
+def _not_data(
+    batch: CellBatch, header: Header, cells: list[pa.Array], problems: pa.Array, notes: dict[str, str]
+) -> list[int]:
+    """Finds repeated headers, totals and comments. Only rows that begin like one reach Python."""
+    used = sorted(header.positions.values())
+    texts = [cells[position] for position in used if cells[position].type == pa.string()]
+    if not texts:
+        return []
+    leading = pc.coalesce(*texts) if texts[0].null_count else texts[0]
+    names = "|".join(r"[\W_]*".join(key(column.name)) for column in header.spec.columns)
+    suspect = pc.match_substring_regex(leading, rf"^(#|\W*({names}|{_TOTAL.pattern})(\W*utc)?\W*$)", ignore_case=True)
+    found = []
+    for index in pc.indices_nonzero(suspect).to_pylist():
+        row = [str(column[index].as_py() or "") for column in cells]
+        line, first = batch.lines[index], leading[index].as_py()
+        if not match(row, header.spec).missing:
+            _check_repeat(row, header, line)
+        elif _TOTAL.fullmatch(first) and (problems[index].is_valid or "total" in first.lower()):
+            notes.setdefault("totals", f"left out rows of totals (the first is line {line})")
+        elif re.match(r"#(?![#\d])", row[0]) and row[0] not in FORMULA_ERRORS:
+            notes.setdefault("comments", f"left out rows that begin with # (the first is line {line})")
+        else:
+            continue
+        found.append(index)
+    return found
+
+
+def _check_repeat(row: list[str], header: Header, line: int) -> None:
+    if match(row, header.spec).positions != header.positions:
+        raise InputError(f"line {line} is a second header with other columns: give each table a file of its own")

@@ -12,7 +12,7 @@ import pytest
 import trustme
 
 from data.admin import reachability
-from data.collector.connection import BrokerError, Connection
+from data.collector.brokers import BrokerError, Connection
 from data.collector.spool import Spool
 from data.core.settings.collect import Broker, CollectSettings
 from tests.support.activemq import PASSWORD, USER, ActiveMQ, until

@@ -19,7 +19,7 @@ from werkzeug.serving import make_server
 from werkzeug.wrappers import Response
 
 from data.collector import brokers, credentials, dirqs, downloads, folders, inserter, status
-from data.collector.connection import split_frames
+from data.collector.brokers import split_frames
 from data.collector.jobs import Job, plain
 from data.collector.pollers import polling
 from data.collector.spool import Spool
@@ -402,7 +402,7 @@ def test_a_download_is_verified_limited_and_never_downgraded(tmp_path, serve, mo
     redirect = Response(status=302, headers={"Location": plain_url})
     server = make_server("127.0.0.1", 0, redirect, threaded=True, ssl_context=context)
     threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-    monkeypatch.setattr(downloads, "LARGEST_BYTES", 10)
+    monkeypatch.setattr(downloads, "MAX_BYTES", 10)
     url = f"https://127.0.0.1:{server.port}"
     try:
         for source, reason in (

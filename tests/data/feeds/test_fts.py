@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from data.ingest.streams import find_files, zstd
+from data.ingest.inputs import find_files, zstd
 from tests.support.closes import SKIPPED, check, parsed, stored_text
 from tests.support.loading import load_files
 from tests.support.messages import at, json_lines, message, milliseconds

@@ -1,7 +1,7 @@
 import json
 from datetime import datetime
 
-from data.ingest import parsing
+from data.ingest import messages
 from data.registry import FEEDS
 from tests.support.closes import DAY, END, SKIPPED, check, gled, osg, parsed, report, stored_text, wlcg
 from tests.support.messages import message
@@ -213,8 +213,8 @@ def test_what_is_known_but_not_supported_is_named():
 
 
 def test_a_batch_of_one_feed_is_parsed_by_no_other(monkeypatch):
-    offered, sql = [], parsing._sql
-    monkeypatch.setattr(parsing, "_sql", lambda fields, text, *rest: offered.append(text) or sql(fields, text, *rest))
+    offered, sql = [], messages._sql
+    monkeypatch.setattr(messages, "_sql", lambda fields, text, *rest: offered.append(text) or sql(fields, text, *rest))
     for record in (message(), wlcg(), osg(), report()):
         parsed(record)
     names = {getattr(feed, "sql", None): feed.name for feed in FEEDS}

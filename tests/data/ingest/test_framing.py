@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from data.ingest import framing as frames
-from data.ingest.framing import LONGEST_RECORD, Framer, holds_messages
+from data.ingest import framing
+from data.ingest.framing import MAX_RECORD, Framer, holds_messages
 from tests.support.closes import gled, osg, rates, report, wlcg
 from tests.support.messages import message
 
@@ -43,7 +43,7 @@ def cut(text, piece=1 << 30):
 @pytest.mark.parametrize("piece", [7, 101, 1000, 1 << 30])
 def test_every_layout_gives_the_same_records_wherever_its_blocks_end(monkeypatch, layout, piece):
     if piece <= 1000:
-        monkeypatch.setattr(frames, "LONGEST_RECORD", 250)
+        monkeypatch.setattr(framing, "MAX_RECORD", 250)
     text = LAYOUTS[layout]
     found = cut(text, piece)
     assert holds_messages(text.encode())
@@ -72,8 +72,8 @@ def test_lines_that_end_in_a_carriage_return_read_like_any_others(ingest, indent
 @pytest.mark.parametrize(
     ("bad", "reason"),
     [
-        (json.dumps(message(note="x" * 5 * LONGEST_RECORD)), "longer than the limit"),
-        ("x" * 5 * LONGEST_RECORD, "longer than the limit"),
+        (json.dumps(message(note="x" * 5 * MAX_RECORD)), "longer than the limit"),
+        ("x" * 5 * MAX_RECORD, "longer than the limit"),
         ('{"a":' * 100_000, "nested too deeply"),
         ('{"a":' + "[" * 100_000 + "]" * 100_000 + "}", "nested too deeply"),
         ('{"a":' + "9" * 10_000 + "}", "absurd number"),

@@ -9,7 +9,7 @@ import xlsxwriter
 
 from data.core.errors import InputError
 from data.feeds.table_spec import Column, TableSpec
-from data.ingest.tabular import delimited, read_table, workbook
+from data.ingest.tabular import delimited, formats, read_table
 
 SITES = TableSpec("sites", (Column("site", required=True), Column("hosts", required=True), Column("tier")))
 FLOWS = TableSpec(
@@ -209,7 +209,7 @@ def test_a_merged_label_belongs_to_each_row(read):
 
 @pytest.mark.parametrize("limit", ["MAX_UNPACKED_BYTES", "MAX_CELLS"])
 def test_a_workbook_past_a_limit(read, monkeypatch, limit):
-    monkeypatch.setattr(workbook, limit, 1)
+    monkeypatch.setattr(formats, limit, 1)
     with pytest.raises(InputError, match=r"over .* save it as CSV"):
         read(xlsx(Sites=[["site", "hosts"]]))
 

@@ -7,7 +7,7 @@ import pytest
 from data.core import clock
 from data.core.clock import Window
 from data.ingest import rejects
-from data.ingest.rejects import Reasons, SetAside
+from data.ingest.rejects import RejectReasons, Rejects
 from data.query.query import recent
 from data.query.source import LocalSource
 from data.store import Store, tallies
@@ -83,8 +83,8 @@ def fill(store, name, messages, bad):
     ("query", "columns"),
     [
         (Health(), ["feed", "subject", "first_event", "last_event", "loaded", "set_aside", "stale_after"]),
-        (SetAside(limit=2), ["file", "line", "reason", "text"]),
-        (Reasons(), ["reason", "count", "file"]),
+        (Rejects(limit=2), ["file", "line", "reason", "text"]),
+        (RejectReasons(), ["reason", "count", "file"]),
     ],
 )
 def test_two_stores_merge_to_what_one_gives(tmp_path, query, columns):

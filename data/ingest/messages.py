@@ -1,8 +1,8 @@
-"""Offering JSON records to the feeds, set-wise: each takes its own and passes on the rest."""
+"""Offers JSON records to the feeds in bulk: each takes its own, and the rest are rejected with a reason."""
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -13,10 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..feeds import privacy
-from ..feeds.feed import ENVELOPES, LOAD, SKIP, MessageFeed
+from ..feeds.feed import ENVELOPES, LOAD, REPORT_OPENING, SKIP, MessageFeed
 from ..store import db
-from .framing import Framer
-from .reject_reasons import why_unknown
+from .framing import MAX_RECORD, Framer
 
 _SAMPLE = 16  # records that decide which feed goes first, and which envelopes to expect
 _WRAPPERS = ("data", "_source")  # the keys of the envelopes, from the inside out
@@ -33,20 +32,20 @@ class Parsed:
 
 
 def parse(records: pa.Table, feeds: Sequence[MessageFeed], values: Mapping[str, Any], framer: Framer) -> list[Parsed]:
-    """`records` has `file`, `source`, `line` and `text`."""
-    results, strangers = _offer(records, feeds, values)
+    """Maps records, which have `file`, `source`, `line` and `text`, to each feed's rows and rejects."""
+    results, unclaimed = _offer(records, feeds, values)
     unknown, pieces = [], []
-    for record in strangers.to_pylist():
+    for record in unclaimed.to_pylist():
         found = [record | piece for piece in framer.split(record["text"], record["line"])]
         if found == [record]:
             unknown.append(record)
         else:
             pieces += found
     if pieces:
-        more, strangers = _offer(pa.Table.from_pylist(pieces, records.schema), feeds, values)
-        results, unknown = results + more, unknown + strangers.to_pylist()
+        more, unclaimed = _offer(pa.Table.from_pylist(pieces, records.schema), feeds, values)
+        results, unknown = results + more, unknown + unclaimed.to_pylist()
     if unknown:
-        rejected = pa.Table.from_pylist([record | {"reason": why_unknown(record["text"])} for record in unknown])
+        rejected = pa.Table.from_pylist([record | {"reason": reject_reason(record["text"])} for record in unknown])
         results.append(Parsed(None, rejected=_anonymous(rejected)))
     return results
 
@@ -65,7 +64,7 @@ def _sample(texts: pa.ChunkedArray) -> list[str]:
 
 
 def _likeliest(feeds: Sequence[MessageFeed], texts: pa.ChunkedArray) -> MessageFeed:
-    """Each offer parses every record, so a feed that will take few of them should come after the one that will."""
+    """Picks the feed that will take the most of a sample. It goes first, since each offer parses every record."""
     sample = _sample(texts)
 
     def promise(feed: MessageFeed) -> float:
@@ -98,7 +97,7 @@ def _take(records: pa.Table, places: pa.ChunkedArray) -> pa.Table:
 
 
 def _mapped(records: pa.Table, feed: MessageFeed, values: Mapping[str, Any]) -> pa.Table:
-    """Looking only into the envelopes that a sample has is faster. A record with another stops that attempt."""
+    """Runs a feed's SQL, first on only the envelopes that a sample has, which is faster, and if need be on all."""
     values = {"records": records.append_column("n", pa.array(np.arange(records.num_rows))), **values, **feed.values()}
     fields, sample = json.dumps(feed.fields), "".join(_sample(records["text"]))
     try:
@@ -133,3 +132,53 @@ def _sql(fields_json: str, feed_sql: str, wrappers: tuple[str, ...]) -> str:
 
 def _outer(envelope: str) -> str:
     return re.sub(r"\w+\.$", "", envelope)
+
+
+def _has(*names: str) -> Callable[[dict[str, Any]], bool]:
+    return lambda record: all(name in record for name in names)
+
+
+def _of_type(*types: str) -> Callable[[dict[str, Any]], bool]:
+    return lambda record: isinstance(metadata := record.get("metadata"), dict) and metadata.get("type") in types
+
+
+def _is_domain_list(record: dict[str, Any]) -> bool:
+    return bool(record) and all("." in name and isinstance(sites, list) for name, sites in record.items())
+
+
+_KNOWN = (
+    (_has("remote", "version", "data"), "a raw XRootD packet from a shoveler: load a collector's file closes instead"),
+    (_has("event_type"), "a Rucio event, which repeats what FTS reports: load FTS's completion messages instead"),
+    (_of_type("tpc"), "an XRootD third-party-copy event: only file closes are supported"),
+    (_of_type("metric"), "an XRootD cache event: only file closes are supported"),
+    (_has("msgType"), "a dCache billing record, which is not supported"),
+    (_has("bytes_in", "bytes_out"), "a dCache transfer from wlcgConverter 1, which is not supported"),
+    (_has("transferred_volume"), "a dCache transfer from wlcgConverter 2, which is not supported"),
+    (_has("header", "body"), "a message as stompclt queues it: drain that queue with `gridboard collect`"),
+    (_is_domain_list, "CRIC's list of domains, which gives all of ac.uk to one site: load its services instead"),
+)
+
+
+def reject_reason(text: str) -> str:
+    """Says why no feed took a record: what is wrong with it, or what it is."""
+    if len(text) > MAX_RECORD:
+        return f"longer than the limit of {MAX_RECORD:,} characters for one record"
+    if re.match(REPORT_OPENING, text):
+        return "keys and values, but not an EOS report: it has neither log nor cts"
+    try:
+        value = json.loads(text)
+    except json.JSONDecodeError as error:
+        if re.match(r"\{\s*'", text):
+            return "not valid JSON: it has single quotes, as Python prints them and GLED did before August 2012"
+        return f"not valid JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1}"
+    except (ValueError, RecursionError):
+        return "not valid JSON: nested too deeply, or with an absurd number"
+    records = [record for envelope in ENVELOPES if isinstance(record := _inside(value, envelope), dict)]
+    known = (what for matches, what in _KNOWN if any(map(matches, records)))
+    return next(known, "valid JSON, but not a message of any supported feed")
+
+
+def _inside(value: Any, envelope: str) -> Any:
+    for key in filter(None, envelope.split(".")):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

@@ -1,17 +1,23 @@
-"""Finding input files and opening them, whatever they are compressed with."""
+"""Finds input files and reads their bytes, whatever they are compressed or archived with."""
 
 import bz2
 import codecs
 import gzip
 import io
 import lzma
+import os
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from ..core.errors import InputError
+from ..store import db
 from ..store.transaction import MANIFEST
 
 if sys.version_info >= (3, 14):
@@ -20,6 +26,7 @@ else:
     from backports import zstd
 
 STANDARD_INPUT = Path("-")
+SIMULATED = b"gridboard.simulated"  # a key in a Parquet file's metadata
 BLOCK_BYTES = 4 << 20
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -31,7 +38,7 @@ _READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError)
 
 
 def find_files(paths: Iterable[Path]) -> list[Path]:
-    """The paths, with folders replaced by their files in name order."""
+    """Returns the paths, with folders replaced by their files in name order."""
     found: list[Path] = []
     for path in paths:
         if path != STANDARD_INPUT and not path.exists():
@@ -59,7 +66,7 @@ def decompressed(stream: io.BufferedReader) -> io.BufferedIOBase:
 
 
 def blocks(stream: io.BufferedIOBase) -> Iterator[bytes]:
-    """The stream's bytes. One that is cut short or damaged gives all it can before the error."""
+    """Yields a stream's bytes. One that is cut short or damaged gives all it can before the error."""
     pieces: list[bytes] = []
     size, failure = 0, None
     try:
@@ -79,3 +86,40 @@ def blocks(stream: io.BufferedIOBase) -> Iterator[bytes]:
 
 def texts(source: Iterable[bytes]) -> Iterator[str]:
     return codecs.iterdecode(source, "utf-8-sig", errors="replace")
+
+
+def is_message_parquet(head: bytes, path: Path) -> bool:
+    """Tells messages that BigQuery or Spark archived from a table, which never has a column of objects."""
+    return any(map(pa.types.is_struct, _schema(head, path).types))
+
+
+def is_simulated(head: bytes, path: Path) -> bool:
+    return SIMULATED in (_schema(head, path).metadata or {})
+
+
+def _schema(head: bytes, path: Path) -> pa.Schema:
+    if head.startswith(b"PAR1"):
+        with suppress(pa.ArrowException, OSError):  # the reader of tables says what is wrong with it
+            return pq.read_schema(path)
+    return pa.schema([])
+
+
+def parquet_as_json_lines(path: Path) -> Iterator[bytes]:
+    try:
+        for batch in pq.ParquetFile(path).iter_batches(20_000):
+            [(lines,)] = db.rows("SELECT string_agg(to_json(rows), chr(10)) FROM rows", rows=pa.table(batch))
+            yield lines.encode() + b"\n"
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"cannot be read to its end: {error}") from error
+
+
+def open_input(path: Path) -> io.BufferedReader:
+    try:
+        return open(sys.stdin.fileno(), "rb", closefd=False) if path == STANDARD_INPUT else path.open("rb")
+    except OSError as error:
+        raise InputError(f"cannot be opened: {error.strerror}") from error
+
+
+def printable(path: Path) -> str:
+    """Returns a path as text that Parquet can hold: a file's name need not be UTF-8."""
+    return os.fsencode(path).decode(errors="replace")
