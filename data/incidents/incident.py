@@ -2,14 +2,34 @@
 
 from datetime import datetime
 from typing import Annotated, Literal
+from urllib.parse import parse_qsl
 
 from pydantic import BaseModel, Field
 
+from ..core import clock
+from ..core.clock import Window
 from ..query.redaction import PRIVATE
 from ..topology.sites import UNKNOWN
 
+Kind = Literal["site", "link", "instance", "everywhere", "files", "slow", "silence"]
+Role = Literal["source", "destination", "both"]
+
 _FEEDS = {"fts": "FTS", "xrootd": "XRootD", "eos": "EOS", "alice": "ALICE", UNKNOWN: "The unnamed"}
 _ROLES = {"source": "as a source", "destination": "as a destination", "both": "in both directions"}
+_SILENT_ROLES = {"source": " as a source", "destination": " as a destination"}
+_SITE_FILTERS = {"source": "src", "destination": "dst", "both": "site"}
+# How a condition reads after "only", by the filter's name without its end.
+_PHRASES = {
+    "endpoint": "at {}",
+    "rse": "at RSE {}",
+    "media": "on {}",
+    "vo": "for {}",
+    "activity": "for activity {}",
+    "instance": "through {}",
+    "protocol": "over {}",
+    "ip_version": "over IPv{}",
+    "auth": "with {}s",
+}
 
 
 class TopError(BaseModel):
@@ -17,25 +37,56 @@ class TopError(BaseModel):
     count: int
 
 
+class Change(BaseModel):
+    """A step in an incident's history. Tickets and notes are kept apart from the ledger, by the incident's id."""
+
+    time: datetime
+    event: Literal["began", "cause changed", "ended"]
+    cause: str | None = Field(None, description="The error class from then on.")
+
+
+class Occurrence(BaseModel):
+    """An earlier incident with the same subject."""
+
+    id: str
+    since: datetime
+    until: datetime | None
+    cause: str | None
+
+
 class Incident(BaseModel):
-    kind: Literal["site", "link", "instance", "silence"]
+    id: str = Field("", description="The same in every window, under every filter, and when late data arrives.")
+    kind: Kind
     site: str | None = None
-    role: Literal["source", "destination", "both"] | None = None
+    role: Role | None = None
     src: str | None = None
     dst: str | None = None
     instance: str | None = Field(None, description="With `site`: only its traffic through this instance fails.")
     technology: str | None = Field(None, description="A feed that has fallen silent.")
+    only: str = Field("", description="Its conditions as a query string of filters, such as `ip_version=6`.")
+    cause: str | None = Field(None, description="The present error class.")
+    side: str | None = Field(None, description="The side that most errors of that class name.")
+    named_host: str | None = Field(None, description="A host, not an endpoint, that most of its errors name.")
+    alternative: str | None = Field(None, description="Another verdict that the evidence cannot rule out.")
     since: datetime = Field(description="It can lie before the window.")
-    until: datetime | None = Field(None, description="Null while it goes on.")
+    until: datetime | None = Field(None, description="When it ended, even if after the window. Null if it has not.")
     last_seen: datetime = Field(description="The end of the last bin that shows it.")
-    ongoing: bool = Field(description="True until later successes are significant evidence of recovery.")
-    failed: int = Field(0, description="The failures in the window that it explains, without users' own.")
-    failed_here: int = Field(0, description="Those of them that are at the places which the filters name.")
-    succeeded: int = Field(0, description="The successes of the same links and time.")
-    expected: int = Field(0, description="For a silence: the attempts that a quiet spell as long would have had.")
+    ongoing: bool = Field(description="As of the window's end: true until successes are evidence of recovery.")
+    failed: int = Field(0, description="The failures of its place and conditions, over its whole span.")
+    succeeded: int = Field(0, description="The successes of the same traffic.")
+    failed_here: int = Field(0, description="The failures that it explains in the window and under the filters.")
+    usual: float | None = Field(None, description="The success rate of the same traffic before, from 0 to 1.")
+    complement: float | None = Field(None, description="The success rate of the traffic beside it, over its span.")
+    expected: int = Field(0, description="For a silence: the attempts that were due.")
+    files: int = Field(0, description="For `files`: how many keep failing.")
+    slowdown: float | None = Field(None, description="For `slow`: how many times slower than is usual.")
     peers: list[str] = Field([], description="The sites at the other end of its failures, most failures first.")
     peers_tried: int = Field(0, description="How many sites were at the other end of its attempts.")
-    errors: list[TopError] = []
+    endpoints: list[str] = Field([], description="The hosts of its place that fail, most failures first.")
+    media: str | None = Field(None, description="disk or tape, if nearly all of its failures are on one.")
+    errors: list[TopError] = Field([], description="Its commonest error patterns.")
+    history: list[Change] = []
+    earlier: list[Occurrence] = Field([], description="The last incidents with the same subject, latest first.")
     in_downtime: bool = False
     known: bool = Field(False, description="A shifter has attached a ticket or a note.")
     ticket: Annotated[str | None, PRIVATE] = None
@@ -43,10 +94,36 @@ class Incident(BaseModel):
     noted_by: Annotated[str | None, PRIVATE] = None
     title: str = ""
     evidence: str = ""
+    who_acts: str = Field("", description='Completes "This is for ...".')
+    check_first: str = ""
 
     @property
     def needs_attention(self) -> bool:
         return self.ongoing and not (self.in_downtime or self.known)
+
+    @property
+    def conditions(self) -> dict[str, str]:
+        return dict(parse_qsl(self.only))
+
+    @property
+    def span(self) -> Window:
+        """The time that its counts cover."""
+        return clock.TEN_MINUTES.widen(Window(self.since, self.until or self.last_seen))
+
+    def filters(self) -> dict[str, tuple[str, ...]]:
+        """Return the transfer filters that give `failed` and `succeeded` over `span`."""
+        place = {"src": self.src, "dst": self.dst, "instance": self.instance, "technology": self.technology}
+        if self.site:
+            place = {_SITE_FILTERS[self.role or "both"]: self.site}
+        return {name: (value,) for name, value in (place | self.conditions).items() if value}
+
+    def complement_filters(self) -> dict[str, tuple[str, ...]]:
+        """Return the filters of the traffic beside it: the same, with the last one turned into an exclusion."""
+        filters = self.filters()
+        if not filters:
+            return {}
+        name, (value,) = filters.popitem()
+        return filters | {name: (f"!{value}",)}
 
     @property
     def subject(self) -> str:
@@ -56,22 +133,41 @@ class Incident(BaseModel):
 
     @property
     def name(self) -> str:
-        if self.kind == "link":
+        if self.src:
             return f"{self.src} → {self.dst}"
-        return self.site or self.instance or f"{_FEEDS.get(self.technology or '', self.technology)} feed"
+        if self.technology:
+            return f"{_FEEDS.get(self.technology, self.technology)} feed"
+        return self.site or self.instance or self.conditions.get("vo") or "Traffic"
 
     @property
     def trouble(self) -> str:
+        """What is wrong, in words that follow `name`. The tense is that of the present, not of the window."""
+        is_over = self.until is not None
+        fails, is_ = ("failed", "was") if is_over else ("fails", "is")
+        conditions = {name: value for name, value in self.conditions.items() if value != self.name}
+        only = " and ".join(describe_condition(name, value) for name, value in conditions.items())
+        if self.kind == "everywhere":
+            return f"{fails} everywhere {only}".strip()
+        if self.kind == "files":
+            return f"{'had' if is_over else 'has'} {self.files:,} failing file{'' if self.files == 1 else 's'}"
         if self.kind == "silence":
-            return "is silent" if self.ongoing else "was silent"
-        verb = "fails" if self.ongoing else "failed"
-        if self.kind == "site":
-            return f"{verb} {_ROLES[self.role or '']}" + (f" through {self.instance}" if self.instance else "")
-        return f"{verb} on this link alone" if self.kind == "link" else f"{verb} across its sites"
+            return f"{is_} silent{_SILENT_ROLES.get(self.role or '', '')} {only}".strip()
+        if self.kind == "slow":
+            what = f"{is_} slow {_ROLES.get(self.role or '', '')}".strip()
+        elif self.kind == "link":
+            what = fails if self.alternative or only else f"{fails} on this link alone"
+        else:
+            what = f"{fails} {_ROLES.get(self.role or '', 'across its sites')}"
+        return f"{what}, only {only}" if only else what
 
     def rank(self) -> tuple[bool, bool, int, str]:
-        """Worst first."""
+        """Return the key that sorts the worst first."""
         return not self.ongoing, not self.needs_attention, -(self.failed or self.expected), self.subject
 
     def involves(self, site: str) -> bool:
         return site.lower() in (name.lower() for name in (self.site, self.src, self.dst) if name)
+
+
+def describe_condition(name: str, value: str) -> str:
+    """Put one filter into words, such as "over IPv6"."""
+    return _PHRASES[name.removeprefix("src_").removeprefix("dst_")].format(value)

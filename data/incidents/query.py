@@ -1,9 +1,11 @@
 """The `incidents` resource. It is worked out from other answers, so a federation gives it too."""
 
+import hashlib
 from datetime import timedelta
 from typing import Any
 
 import pyarrow as pa
+from pydantic import Field
 
 from ..core import clock
 from ..core.clock import DAY, INSTANT, Window
@@ -25,8 +27,13 @@ LONGEST_WINDOW = timedelta(days=400)
 _TYPES = {
     **dict.fromkeys(("since", "until", "last_seen"), pa.timestamp("us")),
     **dict.fromkeys(("ongoing", "in_downtime", "known"), pa.bool_()),
-    **dict.fromkeys(("failed", "failed_here", "succeeded", "expected", "peers_tried"), pa.int64()),
-    "peers": pa.list_(pa.string()),
+    **dict.fromkeys(("failed", "failed_here", "succeeded", "expected", "peers_tried", "files"), pa.int64()),
+    **dict.fromkeys(("usual", "complement", "slowdown"), pa.float64()),
+    **dict.fromkeys(("peers", "endpoints"), pa.list_(pa.string())),
+    "history": pa.list_(pa.struct({"time": pa.timestamp("us"), "event": pa.string(), "cause": pa.string()})),
+    "earlier": pa.list_(
+        pa.struct({"id": pa.string(), "since": pa.timestamp("us"), "until": pa.timestamp("us"), "cause": pa.string()})
+    ),
     "errors": pa.list_(pa.struct({"pattern": pa.string(), "count": pa.int64()})),
 }
 _SCHEMA = pa.schema({name: _TYPES.get(name, pa.string()) for name in Incident.model_fields})
@@ -42,6 +49,8 @@ class Incidents(TransferFilter, ListQuery):
     resource = "incidents"
     Row = Incident
 
+    id: str = Field("", max_length=64, description="One incident, whatever the window and the filters.")
+
     def execute(self, session: Session) -> Result:
         window = self.window(session)
         window = Window(max(window.start, min(window.end, DAY.floor(clock.now())) - LONGEST_WINDOW), window.end)
@@ -54,6 +63,8 @@ class Incidents(TransferFilter, ListQuery):
         for incident in everything:
             incident.in_downtime = _in_downtime(incident, declared)
             incident.title = f"{incident.name} {incident.trouble}"
+            incident.id = hashlib.sha256(f"{incident.subject} {incident.since}".encode()).hexdigest()[:10]
+        everything = [incident for incident in everything if self.id in ("", incident.id)]
         attach_notes(session, everything)
         examined = [run.iso() for run in clock.merged([part.window for part in parts])]
         return self.finish(Result(window, as_rows(everything), {"examined": examined}))
