@@ -23,7 +23,7 @@ _FIELDS = {
 
 
 def _tag(name: str) -> str:
-    """Exports spell `.runId` also as `_runid` and `runid`."""
+    """Returns SQL for an entry's label. Exports spell `.runId` also as `_runid` and `runid`."""
     return f"nullif(trim(map_values(labels)[list_position(tags, '{name}')]), '')"
 
 

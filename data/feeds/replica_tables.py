@@ -9,6 +9,7 @@ from ..replicas.catalogue import (
     REPLICAS,
     SELECTED,
     STATUSES,
+    Catalogue,
     CatalogueUpdate,
     KeyedTable,
     updating,
@@ -72,7 +73,7 @@ def load(
 
 def _spellings(update: CatalogueUpdate, sql: str, staged: Staged, renamed: Mapping[str, str]) -> dict[str, str]:
     """`ral` is the site that the catalogue already knows as `RAL`."""
-    known = update.spellings()
+    known = Catalogue(update.transaction).spellings()
     first_seen = f"SELECT site FROM ({sql}) GROUP BY site ORDER BY min((source::HUGEINT << 64) + place)"
     names = {site: renamed.get(site.lower(), site) for (site,) in update.rows(first_seen, staged=staged["all"])}
     return {written: known.setdefault(name.lower(), name) for written, name in names.items()}

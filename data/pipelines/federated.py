@@ -26,7 +26,7 @@ from ..store.reader import Reader
 from . import merging, partitions
 from .partitions import update_latest
 from .runs import KeyList, RunFilter, format_key, is_among
-from .schema import FRAGMENTS, LATEST, OPEN, RUN_COLUMNS, RUNS, UNPLACED, partition_paths, scan
+from .schema import FRAGMENTS, LATEST, OPEN, RUN_COLUMNS, RUNS, UNPLACED, scan
 
 MAX_RUNS = 20_000
 TOO_MANY = (
@@ -135,7 +135,7 @@ class RunPieces(_Unmerged):
 
 
 def _unfinished(snapshot: Snapshot) -> list[str]:
-    return partition_paths(snapshot, RUNS, OPEN) + snapshot.paths(FRAGMENTS)
+    return snapshot.partition_paths(RUNS, OPEN) + snapshot.paths(FRAGMENTS)
 
 
 def read(query: RunFilter, window: Window, ask: Ask) -> Result:

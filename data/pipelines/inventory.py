@@ -21,7 +21,7 @@ def read_registry(snapshot: Snapshot) -> pa.Table:
 
 
 def entry_matches(entry: str, run: str) -> str:
-    """SQL: whether an entry speaks of a run's pipeline. What either leaves unsaid matches anything."""
+    """Returns SQL that tests whether an entry is about a run's pipeline. An unknown label matches any."""
     labels = (
         f"('{UNKNOWN}' IN ({entry}.{name}, {run}.{name}) OR {entry}.{name} = {run}.{name})"
         for name in ("project", "namespace")
@@ -30,7 +30,7 @@ def entry_matches(entry: str, run: str) -> str:
 
 
 def with_instance(runs: str) -> str:
-    """SQL that adds `instance` to runs, from the table `registry`."""
+    """Returns SQL that adds `instance` to runs. Bind the table `registry` to run it."""
     return f"""
         WITH unplaced AS ({runs}), in_force AS (
             SELECT run.id, entry.instance,
@@ -73,7 +73,7 @@ def _commit(transaction: Transaction, staged: Staged) -> Outcome:
 
 
 def _changed_entries(snapshot: Snapshot, old: pa.Table, given: pa.Table) -> pa.Table:
-    """The entries that say something new. An undated change is a move that follows the runs known so far."""
+    """Returns the given entries that differ from the stored. An undated change starts after the known runs."""
     differences = db.table(
         f"""
         WITH current AS (
@@ -105,6 +105,7 @@ def _changed_entries(snapshot: Snapshot, old: pa.Table, given: pa.Table) -> pa.T
 
 
 def _relabel(transaction: Transaction, news: pa.Table, scratch: Path) -> None:
+    """Rewrites the stored runs whose instance the changed entries alter."""
     registry, stored = read_registry(transaction), db.parquet("paths")
     named = f"""
         SELECT * EXCLUDE (instance), instance AS was FROM {stored}
@@ -120,7 +121,7 @@ def _relabel(transaction: Transaction, news: pa.Table, scratch: Path) -> None:
 
 
 def _notes(news: pa.Table) -> list[str]:
-    notes = {
+    remarks = {
         f"bool_or(NOT dated AND since > {_BEGINNING})": (
             "moved to another instance, and the runs loaded so far keep the old one; a `since` column sets the date"
         ),
@@ -128,15 +129,12 @@ def _notes(news: pa.Table) -> list[str]:
             f"listed under several instances, so such runs show as `{AMBIGUOUS}`; add `namespace`, `project` or `since`"
         ),
     }
-    found = (
-        (db.rows(f"SELECT pipeline FROM news GROUP BY {_NAME}, since HAVING {test} ORDER BY 1", news=news), text)
-        for test, text in notes.items()
-    )
-    return [
-        f"Pipeline {names[0][0]}{f' and {len(names) - 1:,} more' * (len(names) > 1)}: {text}."
-        for names, text in found
-        if names
-    ]
+    notes = []
+    for test, remark in remarks.items():
+        if names := db.rows(f"SELECT pipeline FROM news GROUP BY {_NAME}, since HAVING {test} ORDER BY 1", news=news):
+            more = f" and {len(names) - 1:,} more" if names[1:] else ""
+            notes.append(f"Pipeline {names[0][0]}{more}: {remark}.")
+    return notes
 
 
 TARGET = Target(_commit)

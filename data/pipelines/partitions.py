@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from ..store import Transaction, db
-from .schema import CAUSE, DAYS, FRAGMENTS, KEY, LATEST, OPEN, RUN_COLUMNS, RUNS, partition_paths, scan
+from .schema import CAUSE, DAYS, FRAGMENTS, KEY, LATEST, OPEN, RUN_COLUMNS, RUNS, scan
 
 _ALL = "all"
 _PARTITION = f"CASE WHEN status IS NULL THEN '{_ALL}' ELSE coalesce(until::DATE::VARCHAR, '{OPEN}') END"
@@ -19,12 +19,12 @@ TIMED_DURATION = "CASE WHEN status = 'SUCCEEDED' AND NOT streaming AND duration 
 
 
 def replace_runs(transaction: Transaction, old: pa.Table, new: pa.Table, scratch: Path) -> None:
-    """Puts new rows in the place of the old rows of the same runs."""
+    """Removes the stored rows `old` and adds `new`, rewriting each partition that either touches."""
     homes = db.rows(f"SELECT {_PARTITION} FROM old UNION SELECT {_PARTITION} FROM new", old=old, new=new)
     new = db.table(f"SELECT *, {_PARTITION} AS home FROM new", new=new)
     for (home,) in homes:
         table = FRAGMENTS if home == _ALL else RUNS
-        stored = partition_paths(transaction, table, home)
+        stored = transaction.partition_paths(table, home)
         rows = f"""
             FROM {scan(RUNS, "stored", stored)} ANTI JOIN old USING (id)
             UNION ALL SELECT {RUN_COLUMNS} FROM new WHERE home = $home"""
@@ -34,6 +34,7 @@ def replace_runs(transaction: Transaction, old: pa.Table, new: pa.Table, scratch
 def write_partition(
     transaction: Transaction, table: str, partition: str, rows: str, scratch: Path, **values: Any
 ) -> None:
+    """Replaces one partition with a query's rows, and sums it again if it is a day's."""
     # In this order and in small groups, a list of failures or of one pipeline reads little of each day.
     draft = scratch / f"{uuid.uuid4().hex}.parquet"
     ordered = f"FROM ({rows}) ORDER BY status = 'SUCCEEDED', pipeline, start, id"
@@ -46,7 +47,7 @@ def write_partition(
 
 
 def _sum_day(transaction: Transaction, day: str) -> None:
-    paths = partition_paths(transaction, RUNS, day)
+    paths = transaction.partition_paths(RUNS, day)
     sums = f"""
         SELECT {KEY}, cluster_group, status, date_trunc('day', until)::TIMESTAMP AS until,
                count(*) AS runs, count({TIMED_DURATION}) AS timed,
@@ -56,15 +57,15 @@ def _sum_day(transaction: Transaction, day: str) -> None:
 
 
 def rebuild(transaction: Transaction) -> None:
-    """Remakes all that is worked out from the runs."""
+    """Recomputes the tables that are derived from the runs."""
     transaction.drop(DAYS)
     for day in transaction.tables.get(RUNS, {}).keys() - {OPEN}:
         _sum_day(transaction, day)
     rebuild_latest(transaction)
 
 
-RECENT_RUNS = 20
-_MIN_SUCCESSES = 5
+RECENT_RUNS = 20  # as many as fit a pipeline's strip on the page
+_MIN_SUCCESSES = 5  # the median of fewer durations says little about the next
 
 _RUN = "struct_pack(until, id, status, start, duration)"
 _TIMES = "[run.duration FOR run IN recent IF run.status = 'SUCCEEDED' AND run.duration > 0]"
@@ -72,7 +73,7 @@ USUAL_DURATION = f"CASE WHEN NOT streaming AND len({_TIMES}) >= {_MIN_SUCCESSES}
 
 
 def _latest_sql(runs: str) -> str:
-    """`runs` has the labels, `run`, `streaming` and `cause`."""
+    """Returns SQL for rows of LATEST. `runs` has the labels, `run`, `streaming` and `cause`."""
     return f"""
         SELECT *, {USUAL_DURATION} AS usual FROM (
             SELECT {KEY}, arg_max(streaming, (run.until, run.id)) AS streaming, max(run, {RECENT_RUNS}) AS recent,
@@ -86,7 +87,7 @@ def _finished_sql(runs: str) -> str:
 
 
 def update_latest(transaction: Transaction, old: pa.Table, new: pa.Table) -> None:
-    """New runs join their pipelines' lists. A pipeline whose listed run was changed is worked out again."""
+    """Merges changed runs into their pipelines' lists, reading all runs only where a list may have a gap."""
     if new["until"].null_count == new.num_rows:
         return
     stored = transaction.paths(LATEST)

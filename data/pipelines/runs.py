@@ -16,7 +16,7 @@ from ..query.session import Session
 from ..store import Snapshot, db
 from ..store.reader import Reader
 from .partitions import TIMED_DURATION
-from .schema import CAUSE, DAYS, EXECUTING, FINAL, KEY, LABELS, LATEST, OPEN, RUNS, Status, partition_paths, scan
+from .schema import CAUSE, DAYS, EXECUTING, FINAL, KEY, LABELS, LATEST, OPEN, RUNS, Status, scan
 
 DEFAULT_LENGTH = timedelta(days=30)
 # Silence is suspect after three times the pipeline's usual run and at least an hour, or else after six hours.
@@ -99,7 +99,7 @@ class RunFilter(Query):
         """SQL for the open runs of the chosen pipelines, whatever the window, with `usual` and `stuck`."""
         # To the minute, so that an answer can be kept for that long.
         values["now"] = clock.now().replace(second=0, microsecond=0)
-        values["open"] = partition_paths(snapshot, RUNS, OPEN)
+        values["open"] = snapshot.partition_paths(RUNS, OPEN)
         values["latest"] = snapshot.paths(LATEST)
         values["without"] = self.without_runs
         return f"""
@@ -114,7 +114,7 @@ class RunFilter(Query):
 
     def runs(self, snapshot: Snapshot, window: Window, days: list[str], values: dict[str, Any]) -> tuple[str, str]:
         """SQL for the chosen runs that overlap the window: the open ones, and those that ended on these days."""
-        paths = partition_paths(snapshot, RUNS, *days)
+        paths = snapshot.partition_paths(RUNS, *days)
         values |= {"finished": paths, "start": window.start, "end": window.end}
         chosen = f"{self.where(values)} AND {self._is_kept} AND {'until' if self.ended else 'start'} < $end"
         return (
@@ -134,7 +134,7 @@ class RunFilter(Query):
             for runs in self.runs(snapshot, window, [day for day in days if day not in whole], values)
         ]
         if whole:
-            values["days"] = partition_paths(snapshot, DAYS, *whole)
+            values["days"] = snapshot.partition_paths(DAYS, *whole)
             parts.append(f"SELECT *, false FROM {db.parquet('days')} WHERE {self.where(values)}")
         return " UNION ALL ".join(parts)
 

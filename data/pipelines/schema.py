@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, get_args
 
-from ..store import Snapshot, db
+from ..store import db
 from ..topology.sites import UNKNOWN
 
 RUNS = "runs"  # one row a run: a partition for each day on which runs ended, and OPEN
@@ -55,12 +55,8 @@ RUN_COLUMNS = ", ".join(f'"{name}"' for name in _RUN)
 CAUSE = "CASE WHEN status IN ('FAILED', 'REJECTED') THEN why.text END"
 
 
-def partition_paths(snapshot: Snapshot, table: str, *partitions: str) -> list[str]:
-    return [snapshot.path(file) for name in partitions for file in snapshot.partition(table, name)]
-
-
 def scan(table: str, parameter: str, paths: Sequence[str]) -> str:
-    """SQL for the files that are bound to a parameter. With none, it still has the table's columns."""
+    """Returns SQL that reads the files bound to `parameter`. With no files, it still has the table's columns."""
     if paths:
         return db.parquet(parameter)
     columns = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in COLUMNS[table].items())
@@ -71,7 +67,8 @@ Status = Literal["PENDING", "STARTED", "RUNNING", "SUSPENDED", "SUCCEEDED", "REJ
 STATUSES: tuple[Status, ...] = get_args(Status)
 EXECUTING, FINAL = STATUSES[:4], STATUSES[4:]
 
-# How much a final state counts. Open ones count 1 to 3: a run can be suspended and go on, but not start again.
+# The weight of a final status: it has no end time, is inferred from an error line, is stated by a lifecycle line or a
+# table, or is CDAP's own record. Open ones weigh 1 to 3: a run can be suspended and go on, but not start again.
 UNDATED, INFERRED, STATED, RECORDED = 4, 5, 6, 7
 
 _SYNONYMS = {
@@ -88,7 +85,7 @@ _STATUS_LIST = f"{list(STATUSES)}"
 
 
 def parse_status(text: str) -> str:
-    """SQL for the status that a scheduler's word stands for, or NULL."""
+    """Returns SQL for the status that a scheduler's word stands for, or NULL."""
     cases = " ".join(
         f"WHEN '{word}' THEN '{status}'" for status, words in _SYNONYMS.items() for word in (status.lower(), *words)
     )
@@ -100,6 +97,11 @@ def is_final(status: str) -> str:
 
 
 def encode_state(status: str, time: str, weight: str | int) -> str:
+    """Returns SQL that packs a status into one number, such that the greatest reported is the true one.
+
+    From the top, its bits hold the report's weight, its time and the status. So the order in which reports arrive
+    plays no part, and a final status beats any open one.
+    """
     place = f"list_position({_STATUS_LIST}, {status})"
     level = f"CASE WHEN {is_final(status)} THEN {weight} ELSE least({place}, 3) END"
     return f"(({level})::BIGINT << 52) + (epoch_ms({time}) << 3) + {place} - 1"

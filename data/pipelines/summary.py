@@ -28,7 +28,6 @@ from .schema import (
     STATUSES,
     UNPLACED,
     Status,
-    partition_paths,
     scan,
 )
 
@@ -210,7 +209,7 @@ class RunChoices(Choices):
 
     def read(self, reader: Reader, window: Window) -> Result:
         snapshot = reader.snapshot
-        going = partition_paths(snapshot, RUNS, OPEN)
+        going = snapshot.partition_paths(RUNS, OPEN)
         values: dict[str, Any] = {"latest": snapshot.paths(LATEST), "going": going}
         sql = f"""
             WITH pipelines AS (

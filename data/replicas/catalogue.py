@@ -37,11 +37,13 @@ METADATA = {
 REPLICA_FIELDS = dict.fromkeys(("status", "pfn", "filesystem", "backup_tcl"), _TEXT)
 # A look-up unpacks one row group, so these are an eighth of DuckDB's usual size.
 _WRITE_OPTIONS = "ROW_GROUP_SIZE 16384"
-_MAX_RECENT_ROWS = 100_000
+_MAX_RECENT_ROWS = 100_000  # every query joins the recent file to the base, so it must stay small
 
 
 @dataclass(frozen=True, eq=False)
 class KeyedTable:
+    """A table with one row for each key, stored as a base file and a file of recent changes."""
+
     name: str
     key: tuple[str, ...]
     values: dict[str, str]  # the other columns, and their types
@@ -55,7 +57,7 @@ class KeyedTable:
         return ", ".join(self.key)
 
     def files(self, snapshot: Snapshot) -> dict[str, Any]:
-        """The values that `rows` needs bound."""
+        """Returns the values that the SQL of `rows` needs bound."""
         return {
             f"{self.name}_{part}": [snapshot.path(file) for file in snapshot.partition(self.name, part)]
             for part in ("base", "recent")
@@ -65,14 +67,17 @@ class KeyedTable:
         return f"SELECT {', '.join(f'NULL::{kind} AS {name}' for name, kind in self.types.items())} WHERE false"
 
     def rows(self, snapshot: Snapshot) -> str:
-        """SQL for the newest row of each key, removed or not."""
+        """Returns SQL for the newest row of each key, tombstones included."""
         if not snapshot.partition(self.name, "base"):
             return self.no_rows()
         base, recent = (f"FROM {db.parquet(f'{self.name}_{part}')}" for part in ("base", "recent"))
         return self._overlaid(base, recent) if snapshot.partition(self.name, "recent") else base
 
     def upsert(self, transaction: Transaction, sql: str, /, blank_keeps: bool = False, **values: Any) -> int:
-        """Writes and counts the rows that differ. `sql` gives each key once, with its values and `removed`."""
+        """Writes the rows that differ from the stored ones, and returns how many did.
+
+        `sql` gives each key once, with its values and `removed`. With `blank_keeps`, a NULL keeps the stored value.
+        """
         with Store(transaction.root).scratch() as scratch:
             path = scratch / "changed.parquet"
             count = db.write(self._differing(transaction, sql, blank_keeps), path, **values | self.files(transaction))
@@ -126,12 +131,12 @@ HOLDINGS = KeyedTable("holdings", ("collection",), {**METADATA, "sites": _TEXT})
 
 
 def edit_state(transaction: Transaction) -> dict[str, Any]:
-    """What the catalogue keeps in the manifest: its last change, and how far it has followed other stores."""
+    """Returns the catalogue's part of the manifest, to be changed: its last change, and its cursors."""
     return transaction.metadata.setdefault("catalogue", {})
 
 
 def read_state(snapshot: Snapshot) -> Mapping[str, Any]:
-    """`state`, for reading."""
+    """Returns the catalogue's part of the manifest."""
     return snapshot.metadata.get("catalogue", {})
 
 
@@ -143,7 +148,7 @@ _TABLES = (COLLECTIONS, REPLICAS, LOCATIONS, HOLDINGS)
 
 
 def indexed_sites(snapshot: Snapshot) -> dict[str, dict[str, Any]]:
-    """The sites of the location index, each with its `url`, and when it was `heard` and `expires`."""
+    """Returns the sites of the location index, each with its `url`, and when it was `heard` and `expires`."""
     return read_state(snapshot).get("sites", {})
 
 
@@ -172,12 +177,12 @@ class Catalogue:
         return db.rows(self.sql(query), **values | self.values)
 
     def spellings(self) -> dict[str, str]:
-        """How the catalogue writes each site, by its name in lower case."""
+        """Returns the catalogue's spelling of each site, by its name in lower case."""
         sites = [site for (site,) in self.rows("SELECT DISTINCT site FROM replicas")]
         return {site.lower(): site for site in (*sites, *self.values["indexed"])}
 
     def sql(self, query: str) -> str:
-        """Bind `values` to run it."""
+        """Wraps a query so that it can name the catalogue's tables. Bind `values` to run it."""
         tables = {t.name: f"FROM ({t.rows(self._snapshot)}) WHERE NOT removed" for t in _TABLES}
         tables["copies"] = "SELECT * EXCLUDE (own) FROM replicas"
         if self.values["indexed"]:
@@ -192,33 +197,35 @@ class Catalogue:
 
 
 class CatalogueUpdate:
+    """A writer's changes to the catalogue. Get one from `updating`, which keeps the holdings in step."""
+
     def __init__(self, transaction: Transaction) -> None:
         self.transaction = transaction
         self._before = last_change(transaction)
         self._resettled: list[str] = []
 
     def upsert(self, table: KeyedTable, sql: str, /, blank_keeps: bool = False, **values: Any) -> int:
-        """As `Keyed.upsert`. The query may read the catalogue's tables."""
+        """Calls `KeyedTable.upsert` with a query that may read the catalogue's tables."""
         catalogue = Catalogue(self.transaction)
         return table.upsert(self.transaction, catalogue.sql(sql), blank_keeps, **values | catalogue.values)
 
     def rows(self, sql: str, /, **values: Any) -> list[tuple[Any, ...]]:
         return Catalogue(self.transaction).rows(sql, **values)
 
-    def spellings(self) -> dict[str, str]:
-        return Catalogue(self.transaction).spellings()
-
     def resettle(self, site: str) -> None:
-        """For a site that joins or leaves the location index: its rows stay, but no longer mean the same."""
+        """Has a site's holdings recomputed, as when it joins or leaves the location index."""
         self._resettled.append(site)
 
     def finish(self) -> None:
+        """Recomputes the holdings of every collection that the update touched."""
         if last_change(self.transaction) == self._before and not self._resettled:
             return
         touched = [
             f"SELECT collection FROM ({table.rows(self.transaction)}) WHERE change > $since"
             for table in (COLLECTIONS, REPLICAS, LOCATIONS)
-        ] + ["SELECT collection FROM replicas WHERE site IN $resettled"] * bool(self._resettled)
+        ]
+        if self._resettled:
+            touched.append("SELECT collection FROM replicas WHERE site IN $resettled")
         holdings = f"""
             WITH touched AS ({" UNION ".join(touched)}), holders AS (
                 SELECT collection, array_to_string(list_sort(list(site) FILTER ({ON_DISK})), ',') AS sites

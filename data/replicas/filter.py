@@ -18,16 +18,16 @@ SITE_FAULTS = {
     r"[,\x00-\x1f\x7f]": "has a comma or a control character: give each site a row of its own",
     r"(^|\s)(#|[0-9]{4,}(\s|$))": "has a word that an index would take for a comment or the number of a file",
 }
-SQUEEZED_STATUSES = {parse_status.replace(" ", ""): parse_status for parse_status in STATUSES}
+SQUEEZED_STATUSES = {status.replace(" ", ""): status for status in STATUSES}
 
 
 def logical_name(name: str) -> str:
-    """A collection's name without the suffixes that pick some of its events."""
+    """Returns a collection's name without the suffixes that pick some of its events."""
     return re.split(SUFFIX, name, maxsplit=1)[0]
 
 
 def parse_status(text: str) -> str:
-    """`backed up` may be written `Backed-Up`, `backed_up` or `backedup`."""
+    """Reads a status, such as `Backed-Up`, `backed_up` or `backedup`. Raises `ValueError`."""
     try:
         return SQUEEZED_STATUSES[re.sub(r"[\s_-]", "", text.lower())]
     except KeyError:
@@ -42,7 +42,7 @@ def parse_site(text: str) -> str:
 
 
 def parse_event_count(text: str) -> int:
-    """100000, 100,000, 1e5 or 100k."""
+    """Reads a count such as 100000, 100,000, 1e5 or 100k. Raises `ValueError`."""
     scaled = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([kKM])", text.strip())
     if number := parse_count(f"{scaled[1]}e{6 if scaled[2] == 'M' else 3}" if scaled else text):
         return number
@@ -110,7 +110,7 @@ class CollectionFilter(Query):
         return reader.table(catalogue.sql(sql), **catalogue.values, **self.values(), **values)
 
     def matches(self) -> str:
-        """SQL for the collections that match. A site or file system must have them on disk."""
+        """Returns SQL for the collections that match. A site or file system must have them on disk."""
         conditions = [self.named(), self.described()]
         if self.filesystem:
             copies = f"SELECT collection FROM copies WHERE {ON_DISK} AND {self.named()} AND {self.placed()}"
@@ -118,12 +118,12 @@ class CollectionFilter(Query):
         return f"FROM held WHERE {' AND '.join(conditions)} AND {self.held()}"
 
     def held(self) -> str:
-        """A condition on `sites` alone."""
+        """Returns the condition on `sites`: where a collection is on disk, and in how many copies."""
         at_site = "regexp_matches(sites, $holder)" if self.site and not self.filesystem else "true"
         return f"{at_site} AND {COPIES} IN $copies" if self.copies else at_site
 
     def named(self) -> str:
-        """A condition on `collection` alone."""
+        """Returns the condition on `collection`."""
         conditions = ["true"]
         if self.collection:
             # The bounds let DuckDB skip all but one row group for a single name.
@@ -136,10 +136,10 @@ class CollectionFilter(Query):
         return " AND ".join(conditions)
 
     def described(self) -> str:
-        """A condition on the other columns of `held`."""
+        """Returns the condition on a collection's metadata and its number of copies."""
         conditions = [f"lower({name}) IN ${name}" for name in LABELS if getattr(self, name) and name != "kind"]
         if self.kind:
-            others = " OR kind IS DISTINCT FROM 'pointer'" * ("non-pointer" in _split_values(self.kind))
+            others = " OR kind IS DISTINCT FROM 'pointer'" if "non-pointer" in _split_values(self.kind) else ""
             conditions.append(f"(kind IN $kind{others})")
         if self.run:
             ranges = (f"run BETWEEN $from_{n} AND $to_{n}" for n in range(len(_run_ranges(self.run))))
@@ -149,11 +149,12 @@ class CollectionFilter(Query):
         return " AND ".join(conditions) or "true"
 
     def placed(self) -> str:
-        """A condition on `copies`."""
+        """Returns the condition on a replica's site and file system."""
         conditions = [f"lower({name}) IN ${name}" for name in ("site", "filesystem") if getattr(self, name)]
         return " AND ".join([*conditions, "site NOT IN $silent::VARCHAR[]"])
 
     def values(self) -> dict[str, Any]:
+        """Returns the values that the conditions need bound."""
         values: dict[str, Any] = {name: _split_values(getattr(self, name)) for name in (*LABELS, "site", "filesystem")}
         for n, (first, last) in enumerate(_run_ranges(self.run)):
             values |= {f"from_{n}": first, f"to_{n}": last}
@@ -171,12 +172,12 @@ class CollectionFilter(Query):
 
 
 def _escape_regex(text: str) -> str:
-    """For DuckDB's regular expressions, which refuse the escaped blank that `re.escape` writes."""
+    """Escapes text for DuckDB's regular expressions, which refuse the escaped blank that `re.escape` writes."""
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", text)
 
 
 def _split_values(values: Names) -> list[str]:
-    """A value with commas is a list, or else a name that has them."""
+    """Returns each value in lower case, both whole and split at commas, since a name may have them."""
     return sorted({part.strip().lower() for value in values for part in (value, *value.split(","))})
 
 

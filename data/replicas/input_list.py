@@ -9,6 +9,7 @@ from . import tcl
 from .filter import SUFFIX
 from .tcl import Command, Computed, TclError
 
+# Events of a collection: sorted ranges that do not touch, counted from 1, with both ends included.
 Ranges = list[tuple[int, int]]
 LAST_EVENT = 2**64  # stands for the last event of a collection whose size is not known
 ALL_EVENTS = [(1, LAST_EVENT)]
@@ -16,26 +17,26 @@ ALL_EVENTS = [(1, LAST_EVENT)]
 
 def parse_ranges(text: str) -> Ranges:
     """Reads `1-100,250,300-400`."""
-    spans = []
+    ranges = []
     for part in text.split(","):
         found = re.fullmatch(r"([0-9]{1,19})(?:-([0-9]{1,19}))?", part.strip())
         if not found or not 1 <= int(found[1]) <= int(found[2] or found[1]):
             raise ValueError(f"{part[:40]!r} is not a range of events such as 1-1000, counted from 1")
-        spans.append((int(found[1]), int(found[2] or found[1])))
-    return union(spans)
+        ranges.append((int(found[1]), int(found[2] or found[1])))
+    return union(ranges)
 
 
-def format_ranges(spans: Ranges) -> str:
-    return ",".join(f"{first}-{last}" for first, last in spans)
+def format_ranges(ranges: Ranges) -> str:
+    return ",".join(f"{first}-{last}" for first, last in ranges)
 
 
-def count_events(spans: Ranges) -> int | None:
-    return None if spans and spans[-1][1] == LAST_EVENT else sum(last - first + 1 for first, last in spans)
+def count_events(ranges: Ranges) -> int | None:
+    return None if ranges and ranges[-1][1] == LAST_EVENT else sum(last - first + 1 for first, last in ranges)
 
 
-def union(spans: Iterable[tuple[int, int]]) -> Ranges:
+def union(ranges: Iterable[tuple[int, int]]) -> Ranges:
     joined: Ranges = []
-    for first, last in sorted(spans):
+    for first, last in sorted(ranges):
         if joined and first <= joined[-1][1] + 1:
             joined[-1] = (joined[-1][0], max(last, joined[-1][1]))
         else:
@@ -43,23 +44,23 @@ def union(spans: Iterable[tuple[int, int]]) -> Ranges:
     return joined
 
 
-def complement(spans: Ranges) -> Ranges:
-    firsts, lasts = [1, *(last + 1 for _, last in spans)], [*(first - 1 for first, _ in spans), LAST_EVENT]
+def complement(ranges: Ranges) -> Ranges:
+    firsts, lasts = [1, *(last + 1 for _, last in ranges)], [*(first - 1 for first, _ in ranges), LAST_EVENT]
     return [(first, last) for first, last in zip(firsts, lasts, strict=True) if first <= last]
 
 
-def subtract(spans: Ranges, others: Ranges) -> Ranges:
-    return complement(union(complement(spans) + others)) if others else spans
+def subtract(ranges: Ranges, others: Ranges) -> Ranges:
+    return complement(union(complement(ranges) + others)) if others else ranges
 
 
-def take_events(spans: Ranges, count: int) -> tuple[Ranges, Ranges]:
-    """The first `count` events, and the rest."""
-    for place, (first, last) in enumerate(spans):
+def take_events(ranges: Ranges, count: int) -> tuple[Ranges, Ranges]:
+    """Returns the first `count` events, and the rest."""
+    for place, (first, last) in enumerate(ranges):
         if count <= last - first:
             taken = [(first, first + count - 1)] if count else []
-            return spans[:place] + taken, [(first + count, last), *spans[place + 1 :]]
+            return ranges[:place] + taken, [(first + count, last), *ranges[place + 1 :]]
         count -= last - first + 1
-    return spans, []
+    return ranges, []
 
 
 CONDITIONS = "condAlias"  # the variable that names a block's conditions
@@ -71,6 +72,8 @@ _MAX_DEPTH = 20
 
 @dataclass(slots=True)
 class InputEntry:
+    """One collection in an input list, with the events that are picked from it."""
+
     collection: str
     picked: Ranges = field(default_factory=lambda: ALL_EVENTS)
     selectors: str = ""  # suffixes other than event sequences, as written
@@ -81,7 +84,7 @@ class InputEntry:
 
     @property
     def size(self) -> int | None:
-        """With `selectors`, the job reads at most so many."""
+        """The number of picked events, if known. With `selectors` it is an upper bound."""
         return self.events if self.picked == ALL_EVENTS else count_events(self.picked)
 
     def written(self) -> str:
@@ -100,7 +103,8 @@ class InputList:
     _condalias: str | None = None
 
     def take(self, script: str, line: int = 1, depth: int = 0) -> None:
-        for command in tcl.commands(write_script, line):
+        """Adds the entries of a script, or of a block within one that begins at `line`."""
+        for command in tcl.commands(script, line):
             match command.words:
                 case ["lappend", "inputList" | "::inputList", *names] | ["input", "add", *names]:
                     self._add(command, names)
@@ -140,9 +144,9 @@ class InputList:
 
 
 def parse_script(script: str) -> InputList:
-    """Raises `TclError` where the list cannot be known without running the script."""
+    """Reads a tcl script. Raises `TclError` where the list cannot be known without running it."""
     inputs = InputList()
-    inputs.take(write_script.partition("\x1a")[0])  # Tcl's `source` stops at this mark, too
+    inputs.take(script.partition("\x1a")[0])  # Tcl's `source` stops at this mark, too
     return inputs
 
 
@@ -175,7 +179,7 @@ def _parse_entry(name: str) -> InputEntry:
 
 
 def entry_from_row(row: Mapping[str, Any]) -> InputEntry:
-    """From a row of a selection."""
+    """Makes an entry from a row of `selection`."""
     metadata = (f"{name} {row[name]}" for name in ("run", "period", "release", "tag") if row[name] is not None)
     entry = InputEntry(row["collection"], ALL_EVENTS, "", row["events"], row["input_events"], row["condalias"])
     entry.about = ", ".join(metadata)
@@ -185,7 +189,7 @@ def entry_from_row(row: Mapping[str, Any]) -> InputEntry:
 
 
 def summarise(entries: list[InputEntry]) -> str:
-    """Such as `2 collections, 150/9000 events`: those selected, and the input that they were selected from."""
+    """Describes entries, as in `2 collections, 150/9000 events`: those selected, and the input to them."""
     sized = [(entry, entry.size or 0) for entry in entries]
     events = str(sum(size for _, size in sized))
     if entries and all(entry.input_events is not None and entry.events is not None for entry in entries):
@@ -194,12 +198,12 @@ def summarise(entries: list[InputEntry]) -> str:
         events += f"/{sum(shares)}"
     unknown = sum(entry.size is None for entry in entries)
     names = {entry.collection for entry in entries}
-    count = f"{len(names)} collection{'s' * (len(names) != 1)}"
+    count = "1 collection" if len(names) == 1 else f"{len(names)} collections"
     return f"{count}, {events} events" + (f" and {unknown} of unknown size" if unknown else "")
 
 
 def write_script(entries: Iterable[InputEntry], *heading: str) -> str:
-    """One collection a line, with a conditions line wherever the alias changes."""
+    """Returns a tcl script with one collection a line, and a conditions line wherever the alias changes."""
     return "\n".join([*map(tcl.comment, heading), *_lines(entries), ""])
 
 

@@ -24,19 +24,21 @@ from .queries import Replicas
 from .upkeep import erase
 
 T = TypeVar("T")
-_MAX_THREADS, _CONFIRM_SECONDS, _URL_CHARACTERS = 16, 10, 3000
+_MAX_THREADS = 16
+_CONFIRM_SECONDS = 10  # a user is waiting
+_URL_CHARACTERS = 3000  # gunicorn refuses a request line of over 4,094
 
 
 @dataclass(frozen=True)
 class _SiteChanges:
-    place: ChangeCursor
+    cursor: ChangeCursor
     files: list[Path]
     rows: int
     is_whole: bool  # the files hold all that the site has, not only changes
 
 
 def refresh(store: Store, settings: ReplicasSettings, given: Mapping[str, str]) -> dict[str, int | RemoteError]:
-    """Asks the given sites, or else all that are known. Gives each one's number of changes, or its failure."""
+    """Fetches the changes of the given sites, or else of all known. Returns each one's count, or its failure."""
     snapshot = store.snapshot()
     known = indexed_sites(snapshot)
     named = {name: site["url"] for name, site in known.items()} | {n: site.url for n, site in settings.sites.items()}
@@ -52,17 +54,19 @@ def refresh(store: Store, settings: ReplicasSettings, given: Mapping[str, str]) 
 
 
 def _fetch_site(snapshot: Snapshot, site: str, client: Client, scratch: Path) -> _SiteChanges:
+    """Stages a site's changes since the last refresh, or all its replicas if it now has another store."""
+
     def since(start: ChangeCursor) -> _SiteChanges:
         files, rows = [], 0
-        for page, place in fetch_changes(client, start, site):
-            if place.catalogue and place.catalogue == snapshot.id:
+        for page, cursor in fetch_changes(client, start, site):
+            if cursor.catalogue and cursor.catalogue == snapshot.id:
                 raise RemoteError(client.url, "it serves this very store")
             if page.num_rows:
                 files.append(scratch / f"{uuid.uuid4().hex}.parquet")
                 kept = page.select(["collection", "status", "filesystem", "removed", "change"])
                 pq.write_table(kept.append_column("site", [[site] * page.num_rows]), files[-1])
                 rows += page.num_rows
-        return _SiteChanges(place, files, rows, is_whole=not start.after)
+        return _SiteChanges(cursor, files, rows, is_whole=not start.after)
 
     try:
         return since(ChangeCursor(**indexed_sites(snapshot).get(site, {}).get("place", {})))
@@ -87,7 +91,7 @@ def _publish(
             if site not in sites:
                 update.resettle(site)
             times = {"heard": clock.iso(now), "expires": clock.iso(now + life)}
-            sites[site] = {"url": urls[site], "place": asdict(said.place), **times}
+            sites[site] = {"url": urls[site], "place": asdict(said.cursor), **times}
 
 
 def forget(store: Store, names: Iterable[str]) -> None:
@@ -131,7 +135,7 @@ def confirm(snapshot: Snapshot, settings: ReplicasSettings, known: Mapping[str, 
 def physical_names(
     snapshot: Snapshot, settings: ReplicasSettings, hits: list[dict[str, Any]]
 ) -> tuple[list[dict[str, Any]], dict[str, RemoteError]]:
-    """The replicas, with those at the index's sites as the sites now give them, and the sites that failed to."""
+    """Confirms hits in the index at their sites. Returns those confirmed, with `pfn`, and the failures."""
     sites = indexed_sites(snapshot)
     wanted: dict[str, list[str]] = defaultdict(list)
     for hit in hits:
@@ -158,7 +162,7 @@ def physical_names(
 
 
 def _url_batches(names: list[str]) -> Iterator[tuple[str, ...]]:
-    """As many at a time as fit in a URL."""
+    """Yields as many names at a time as fit in a URL."""
     count = max(_URL_CHARACTERS // max(len(f"&collection={quote(name, safe='')}") for name in names), 1)
     return (tuple(names[first : first + count]) for first in range(0, len(names), count))
 
@@ -166,6 +170,7 @@ def _url_batches(names: list[str]) -> Iterator[tuple[str, ...]]:
 def _call_each(
     urls: Mapping[str, str], settings: ReplicasSettings, ask: Callable[[str, Client], T], timeout: float = 30
 ) -> tuple[dict[str, T], dict[str, RemoteError]]:
+    """Calls `ask` for each site in parallel. Returns the replies, and the failures."""
     configured = {name.lower(): site for name, site in settings.sites.items()}
 
     def one(site: str) -> T | RemoteError:

@@ -82,27 +82,29 @@ SCHEMA = pa.schema([(name, _ARROW_TYPES[kind]) for name, kind in COLUMNS.items()
 
 
 class OtherCatalogueError(RemoteError):
-    """Our place means nothing there: it is another store, or was restored from a backup."""
+    """The cursor means nothing to that server: it has another store, or was restored from a backup."""
 
 
 @dataclass(frozen=True)
 class ChangeCursor:
+    """How far another store's changes have been read: that store's id, and the last `change`."""
+
     catalogue: str = ""
     after: int = 0
 
 
 def connect(url: str, token: SecretStr | None, token_url: str | None, timeout: float = 30) -> Client:
-    """A token that was set for one address is never sent to another."""
+    """Returns a client for `url`. The token is sent only if `token_url` is that address, or None."""
     is_meant = token_url is None or base_url(token_url) == base_url(url)
     return Client(url, token.get_secret_value() if token and is_meant else None, timeout)
 
 
 def fetch_changes(
-    client: Client, place: ChangeCursor, site: str | None = None, page_rows: int = MAX_ROWS
+    client: Client, cursor: ChangeCursor, site: str | None = None, page_rows: int = MAX_ROWS
 ) -> Iterator[tuple[pa.Table, ChangeCursor]]:
-    """Pages of changes, one at least, each with the place that follows it."""
+    """Yields the pages of changes after a cursor, one at least, each with the cursor that follows it."""
     while True:
-        result = client.get(Changes.resource, Changes(after=place.after, site=site, limit=page_rows).pairs())
+        result = client.get(Changes.resource, Changes(after=cursor.after, site=site, limit=page_rows).pairs())
         if result.get("missing"):
             raise RemoteError(client.url, "it is a federation, and a member did not answer")
         try:
@@ -110,24 +112,24 @@ def fetch_changes(
             latest, more = int(result["latest"]), bool(result["next"])
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
             raise RemoteError(client.url, "its reply is not a catalogue's list of changes") from error
-        if place.after and (catalogue != place.catalogue or latest < place.after):
+        if cursor.after and (catalogue != cursor.catalogue or latest < cursor.after):
             raise OtherCatalogueError(client.url, "it is not the catalogue that was read before, or was set back")
         # A list that did not move on would be asked for again for ever.
-        is_stuck = (pc.min(rows["change"]).as_py() or 0) <= place.after if rows.num_rows else more
+        is_stuck = (pc.min(rows["change"]).as_py() or 0) <= cursor.after if rows.num_rows else more
         if is_stuck or any(rows[name].null_count for name in ("change", "removed", "collection")):
             raise RemoteError(client.url, "its list of changes is garbled")
-        place = ChangeCursor(catalogue, pc.max(rows["change"]).as_py() if more else latest)
-        yield rows, place
+        cursor = ChangeCursor(catalogue, pc.max(rows["change"]).as_py() if more else latest)
+        yield rows, cursor
         if not more:
             return
 
 
 def _newest(rows: str, keys: str) -> str:
-    """SQL. A row that changes while the pages are being read comes a second time."""
+    """Returns SQL for each key's last change. A row that changes while pages are being read comes twice."""
     return f"FROM {rows} SEMI JOIN (SELECT max(change) AS change FROM {rows} GROUP BY {keys}) USING (change)"
 
 
-# Each step is published with the place that it reached, so a mirror that is killed loses no more than one.
+# Each step is published with the cursor that it reached, so a mirror that is killed loses no more than one.
 STEP_ROWS, _STEP_SECONDS = 1_000_000, 30
 
 
@@ -140,7 +142,10 @@ def _read_cursor(snapshot: Snapshot) -> ChangeCursor:
 
 
 class Mirror:
-    """`counts` has the changes `received`, the `collections` and `replicas` changed, and own replicas `kept`."""
+    """Copies a central catalogue's changes into a store.
+
+    `counts` has the changes `received`, the `collections` and `replicas` changed, and the site's own replicas `kept`.
+    """
 
     def __init__(self, store: Store, client: Client, restart: bool = False) -> None:
         self.counts = Counter[str]()
@@ -151,13 +156,13 @@ class Mirror:
     def run(self, progress: Callable[[int], None] = lambda received: None, page_rows: int = MAX_ROWS) -> None:
         began = time.monotonic()
         try:
-            for page, place in fetch_changes(
+            for page, cursor in fetch_changes(
                 self._client, ChangeCursor() if self._restart else self._published, None, page_rows
             ):
-                if place.catalogue and place.catalogue == self._store.snapshot().id:
+                if cursor.catalogue and cursor.catalogue == self._store.snapshot().id:
                     raise GridboardError(f"{self._client.url} serves this very store, or the one it was copied from.")
                 self._pages.append(page)
-                self._reached = place
+                self._reached = cursor
                 self.counts["received"] += page.num_rows
                 progress(self.counts["received"])
                 if sum(map(len, self._pages)) >= STEP_ROWS or time.monotonic() - began > _STEP_SECONDS:

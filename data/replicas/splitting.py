@@ -39,10 +39,13 @@ class JobPlan:
 def plan_jobs(
     entries: Iterable[InputEntry],
     known: Mapping[str, Mapping[str, Any]],
-    most: int | None = None,
+    max_events: int | None = None,
     keep_whole: bool = False,
 ) -> JobPlan:
-    """`known` has the catalogue's `sites`, `events`, `input_events` and `condalias`, by collection."""
+    """Groups entries by the sites that hold them, and cuts each group into jobs of at most `max_events`.
+
+    `known` has the catalogue's `sites`, `events`, `input_events` and `condalias`, by collection.
+    """
     result = JobPlan()
     by_name: dict[str, list[InputEntry]] = defaultdict(list)
     for entry in entries:
@@ -55,21 +58,21 @@ def plan_jobs(
             result.left_out.append(("Held nowhere" if row else "Unknown", name))
             continue
         for entry in _dedup(_with_catalogue(named, row, result), result):
-            if most and entry.size is None:
+            if max_events and entry.size is None:
                 result.left_out.append(("Number of events unknown", name))
             else:
                 groups[tuple(row["sites"])][entry.condalias].append(entry)
     for sites, blocks in groups.items():
         for block in blocks.values():
-            for share in _fill_jobs(block, most, keep_whole) if most else [block]:
-                result.jobs.append(TclJob(f"{len(result.jobs) + 1:04}", sites, share))
+            for job in _fill_jobs(block, max_events, keep_whole) if max_events else [block]:
+                result.jobs.append(TclJob(f"{len(result.jobs) + 1:04}", sites, job))
                 if len(result.jobs) > MAX_JOBS:
                     raise QueryError(f"That makes over {MAX_JOBS:,} files. Allow more events in each.")
     return result
 
 
 def _with_catalogue(named: list[InputEntry], row: Mapping[str, Any], result: JobPlan) -> Iterator[InputEntry]:
-    """The entries, with what the catalogue says in place of what the file does."""
+    """Yields the entries, with the catalogue's counts and condition alias in place of the file's."""
     for entry in named:
         if row["condalias"] and entry.condalias not in (None, row["condalias"]):
             result.notes["given the catalogue's condition alias, not the file's"].append(entry.collection)
@@ -90,7 +93,7 @@ def _with_catalogue(named: list[InputEntry], row: Mapping[str, Any], result: Job
 
 
 def _dedup(entries: Iterable[InputEntry], result: JobPlan) -> list[InputEntry]:
-    """One collection's entries, without any event twice."""
+    """Merges one collection's entries, so that no event is picked twice."""
     named = list(entries)
     if len(named) < 2:
         return named
@@ -111,29 +114,30 @@ def _dedup(entries: Iterable[InputEntry], result: JobPlan) -> list[InputEntry]:
 
 
 def _merge_entries(alike: list[InputEntry]) -> InputEntry:
-    """An entry for the whole collection is the one whose count can be trusted."""
+    """Joins the entries' ranges. The count of an entry for the whole collection is the one to trust."""
     best = max(alike, key=lambda entry: (entry.picked == ALL_EVENTS, entry.size is not None))
     return replace(best, picked=union(span for entry in alike for span in entry.picked))
 
 
-def _fill_jobs(entries: list[InputEntry], most: int, keep_whole: bool) -> Iterator[list[InputEntry]]:
-    share: list[InputEntry] = []
-    room = most
+def _fill_jobs(entries: list[InputEntry], max_events: int, keep_whole: bool) -> Iterator[list[InputEntry]]:
+    """Yields the entries of each job, cutting collections so that it is full."""
+    job: list[InputEntry] = []
+    room = max_events
     for entry in entries:
         size = entry.size or 0
-        if share and size > room and (keep_whole or not room):
-            yield share
-            share, room = [], most
+        if job and size > room and (keep_whole or not room):
+            yield job
+            job, room = [], max_events
         if size > room:
             rest = [(1, size)] if entry.picked == ALL_EVENTS else entry.picked
             while size > room:
                 first, rest = take_events(rest, room)
-                yield [*share, replace(entry, picked=first)]
-                share, size, room = [], size - room, most
+                yield [*job, replace(entry, picked=first)]
+                job, size, room = [], size - room, max_events
             entry = replace(entry, picked=rest)
-        share.append(entry)
+        job.append(entry)
         room -= size
-    yield share
+    yield job
 
 
 INDEX_FILE = "index.txt"
@@ -150,7 +154,10 @@ def write_index(jobs: Iterable[TclJob]) -> str:
 
 
 def parse_index(text: str) -> dict[str, Sites]:
-    """Each file's sites, by its number. Numbers may share their sites' line or follow it. Raises `ValueError`."""
+    """Returns each job's sites, by its number. Raises `ValueError`.
+
+    Numbers may be on their sites' line or on the next.
+    """
     files: dict[str, Sites] = {}
     sites: list[str] = []
     has_files = False
@@ -176,7 +183,7 @@ def parse_index(text: str) -> dict[str, Sites]:
 
 
 def _words(text: str) -> Iterator[tuple[int, str, bool]]:
-    """Sites and numbers, each with its line and whether it opens one that does not continue after a comma."""
+    """Yields sites and numbers, each with its line and whether it opens one that no comma continues."""
     opens_line = True
     for line, content in enumerate(text.split("\n"), 1):
         content = re.sub(r"(^|\s)#.*", "", content).strip()

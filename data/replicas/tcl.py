@@ -52,12 +52,12 @@ def commands(script: str, line: int = 1) -> Iterator[Command]:
 
 
 def word(text: str) -> str:
-    """The text as one word that Tcl takes literally."""
+    """Quotes text as one word that Tcl takes literally."""
     return _SPECIAL.sub(lambda m: f"\\{m[0]}" if m[0].isprintable() else f"\\u{ord(m[0]):04x}", text) or "{}"
 
 
 def comment(text: str) -> str:
-    """A backslash would carry a comment on to the next line, and a brace would end a block around it."""
+    """Returns text as a comment, without backslashes, which would continue it, or braces, which would end a block."""
     return "# " + re.sub(r"[\x00-\x1f\x7f\\{}]", "?", text)
 
 

@@ -54,7 +54,8 @@ class StatusCounts:
 
 
 def change_status(update: CatalogueUpdate, which: CollectionFilter, marking: StatusChange) -> StatusCounts:
-    site = update.spellings().get(marking.site.lower(), marking.site)
+    """Gives the matching collections a status at a site, where their present one allows it."""
+    site = Catalogue(update.transaction).spellings().get(marking.site.lower(), marking.site)
     allowed = [ABSENT, *STATUSES] if marking.force else list(_MAY_FOLLOW[marking.status])
     candidates = _at_site(which)
     values = which.values() | {"here": site, "allowed": allowed}
@@ -70,9 +71,12 @@ def change_status(update: CatalogueUpdate, which: CollectionFilter, marking: Sta
 
 
 def remove(update: CatalogueUpdate, which: CollectionFilter, site: str | None) -> tuple[int, int]:
-    """Removes a site's replicas, or with no site the collections and all of theirs. Counts the two kinds."""
+    """Removes a site's replicas or, with no site, the collections with all of theirs.
+
+    Returns the numbers of collections and of replicas removed.
+    """
     if site:
-        here = update.spellings().get(site.lower(), site)
+        here = Catalogue(update.transaction).spellings().get(site.lower(), site)
         rows = f"SELECT collection, $here AS site FROM ({_at_site(which)})"
         return 0, erase(update, REPLICAS, rows, here=here, **which.values())
     if which.filesystem:
@@ -84,13 +88,13 @@ def remove(update: CatalogueUpdate, which: CollectionFilter, site: str | None) -
 
 
 def erase(update: CatalogueUpdate, table: KeyedTable, sql: str, /, **values: object) -> int:
-    """Removes the rows whose keys the query gives."""
+    """Removes the rows whose keys a query gives, and returns how many there were."""
     blanks = ", ".join(f"NULL AS {name}" for name in table.values)
     return update.upsert(table, f"SELECT {table.keys}, {blanks}, true AS removed FROM ({sql})", False, **values)
 
 
 def _at_site(which: CollectionFilter) -> str:
-    """The collections that match, each with what it `was` at the site `$here`."""
+    """Returns SQL for the collections that match, each with the status that it `was` in at the site `$here`."""
     return f"""
         SELECT collection, coalesce(status, '{ABSENT}') AS was
         FROM (SELECT collection FROM held WHERE {which.named()} AND {which.described()})
@@ -107,7 +111,7 @@ class Differences:
 
 
 def _bare_path(path: str) -> str:
-    """Without the server, doubled or outer slashes, a leading `./`, and the prefix."""
+    """Returns SQL for a path without its server, doubled or outer slashes, and a leading `./`."""
     path = rf"regexp_replace(regexp_replace({path}, '^([a-zA-Z]+://[^/]*(/[^?]*\?SFN=)?|\./)', ''), '//+', '/', 'g')"
     return f"trim({path}, '/')"
 
@@ -140,6 +144,7 @@ _CHECK_SQL = rf"""
 
 
 def check_listing(snapshot: Snapshot, site: str, listing: Path, prefix: str, filesystems: Sequence[str]) -> Differences:
+    """Compares a site's replicas with a listing of the files that it really has."""
     lines = pc.utf8_trim(pa.array(read_text(listing).split("\n"), pa.string()), ' \t\r"\u00a0')
     files = lines.filter(pc.invert(pc.match_substring_regex(lines, "^(#|$)|/$")))
     covered = [name.lower() for name in filesystems]

@@ -17,7 +17,7 @@ from ...core import clock
 from ...core.settings.pipelines import Cdap
 from ...feeds import cdap
 from ...ingest.load import Options, loading
-from ...pipelines.schema import DISCOVERED, LABELS, OPEN, RUNS, UNPLACED, partition_paths, scan
+from ...pipelines.schema import DISCOVERED, LABELS, OPEN, RUNS, UNPLACED, scan
 from ...store import Store, Transaction, db
 from ...topology.sites import UNKNOWN
 from .remote import TIMEOUT_SECONDS, Caller, CallError, note_polled, polled_until
@@ -36,7 +36,7 @@ class CdapPipeline:
 
     @property
     def program(self) -> tuple[str, str, str]:
-        """Its type as a path and as a word, and its name."""
+        """Its program's type, as a path and as a word, and the program's name."""
         if self.streaming:
             return "spark", "Spark", "DataStreamsSparkStreaming"
         return "workflows", "Workflow", "DataPipelineWorkflow"
@@ -79,7 +79,7 @@ class CdapApi:
         }
 
     def runs(self, pipeline: CdapPipeline, start: int, end: int, limit: int = 0) -> list[Record]:
-        """Those that started between two epoch seconds. Nothing but its length shows that a list was cut."""
+        """Lists the runs that started between two epoch seconds. A full reply may be cut, so it is split."""
         limit = limit or PAGE_SIZE
         records: list[Record] = self._call(pipeline.runs, start=start, end=end, limit=limit)
         if len(records) < limit:
@@ -145,7 +145,7 @@ class CdapPoller:
         self._faults: list[CallError] = []
 
     def poll(self) -> None:
-        """A namespace or a pipeline that fails does not hold up the others. Its error is raised at the end."""
+        """Polls every namespace. One that fails does not hold up the others, and its error is raised at the end."""
         now, self._faults = clock.now(), []
         namespaces = self._settings.namespaces or self._api.namespaces()
         # Usually all namespaces make one load, but a first poll stores its history as it goes.
@@ -159,7 +159,7 @@ class CdapPoller:
         finally:
             self._store_pending(pending, namespaces, now)
         if self._faults:
-            more = f", and {len(self._faults) - 1} more calls failed" * (len(self._faults) > 1)
+            more = f", and {len(self._faults) - 1} more calls failed" if self._faults[1:] else ""
             raise CallError(f"{self._faults[0]}{more}")
 
     def _poll_namespace(self, namespace: str, now: datetime, pending: _Pending) -> None:
@@ -193,10 +193,10 @@ class CdapPoller:
     def _note_pipelines(
         self, transaction: Transaction, found: dict[str, list[CdapPipeline]], namespaces: list[str]
     ) -> None:
-        """So that pipelines which never ran are listed too. A namespace that did not answer keeps its list."""
+        """Stores the pipelines found, even if they never ran. A namespace that failed keeps its list."""
         project, instance = self._settings.project or UNKNOWN, self._settings.instance
         partition = hashlib.sha256(instance.encode()).hexdigest()[:16]
-        paths = partition_paths(transaction, DISCOVERED, partition)
+        paths = transaction.partition_paths(DISCOVERED, partition)
         old = db.rows(f"FROM {scan(DISCOVERED, 'paths', paths)}", paths=paths)
         new = {row for row in old if row[2] in namespaces and row[2] not in found}
         new |= {(project, instance, one.namespace, one.name) for pipelines in found.values() for one in pipelines}
@@ -237,9 +237,9 @@ class CdapPoller:
         return (orjson.dumps({name: run.get(name) for name in cdap.KEPT} | labels) + b"\n" for run in runs)
 
     def _open_runs(self, namespace: str) -> dict[str, set[str]]:
-        """Those from logs too, so that the API settles a run whose last line was never written."""
+        """Returns the open runs' ids by pipeline, also those from logs, whose last line may never come."""
         snapshot = self._store.snapshot()
-        paths = partition_paths(snapshot, RUNS, OPEN)
+        paths = snapshot.partition_paths(RUNS, OPEN)
         sql = f"""
             SELECT pipeline, list(run_id) FROM {scan(RUNS, "paths", paths)}
             WHERE (instance = $instance OR instance IN {UNPLACED}) AND namespace = $namespace GROUP BY ALL"""

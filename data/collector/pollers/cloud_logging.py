@@ -36,7 +36,7 @@ class LoggingPoller:
         self._client = _client(settings.url)
 
     def poll(self) -> None:
-        """A day at a time, so that a long first poll which is cut short keeps what it has read."""
+        """Loads new entries a day at a time, so that a long first poll which is cut short keeps what it read."""
         now, mark = clock.now(), polled_until(self._store, self.name)
         for received in DAY.cut(Window(min(mark, now) - _OVERLAP if mark else now - self._history, now)):
             with loading(self._store, Options(feeds=[pipeline_logs.FEED])) as load:
@@ -60,7 +60,7 @@ class LoggingPoller:
             request.page_token = page.next_page_token
 
     def _page(self, request: ListLogEntriesRequest, token: str | None) -> ListLogEntriesResponse:
-        """One call and no more: `Caller` does the pacing, the retries and the renewal of tokens."""
+        """Makes exactly one call, since `Caller` does the pacing, the retries and the renewal of tokens."""
         try:
             pager = self._client.list_log_entries(
                 request, retry=None, timeout=TIMEOUT_SECONDS, metadata=[("authorization", f"Bearer {token}")]
@@ -71,7 +71,7 @@ class LoggingPoller:
 
 
 def _client(url: str) -> LoggingServiceV2Client:
-    """The plainer `logging.Client` hides the pages, so they could not be paced, and it calls the metadata server."""
+    """Returns the low-level client. `logging.Client` hides the pages from pacing, and calls the metadata server."""
     address = urlsplit(url)
     options = [("grpc.max_receive_message_length", _LARGEST_PAGE)]
     if address.scheme == "https":

@@ -24,7 +24,7 @@ class Poller(Protocol):
 
 
 def jobs(settings: PipelinesSettings, store: Store) -> list[Callable[[threading.Event], None]]:
-    """One for each configured service. It runs until the event is set, and outlives the service's errors."""
+    """Returns a job for each configured service. It polls until the event is set, and outlives the service's errors."""
     history = timedelta(days=settings.history_days)
     pollers: list[Callable[[threading.Event], Poller]]
     pollers = [partial(cdap.CdapPoller, instance, history, store) for instance in settings.cdap]

@@ -43,7 +43,7 @@ class Caller:
         self._due = 0.0
 
     def call(self, request: Callable[[str | None], T]) -> T:
-        """`request` is given the token, and raises `CallError`."""
+        """Calls `request` with the token, and again while it raises a `CallError` that may pass."""
         attempt = 0
         while True:
             if self._stop.wait(max(self._due - time.monotonic(), 0)):
@@ -98,5 +98,5 @@ def polled_until(store: Store, name: str) -> datetime | None:
 
 
 def note_polled(transaction: Transaction, name: str, until: datetime) -> None:
-    """Call it only after the runs are stored: a crash in between then only repeats some."""
+    """Records how far a service was read. Call it after storing the runs, so that a crash only repeats some."""
     transaction.metadata.setdefault("pipelines_polled", {})[name] = clock.iso(until)
