@@ -87,7 +87,10 @@ class Incident(BaseModel):
     errors: list[TopError] = Field([], description="Its commonest error patterns.")
     history: list[Change] = []
     earlier: list[Occurrence] = Field([], description="The last incidents with the same subject, latest first.")
+    former_ids: list[str] = Field([], description="Incidents that late data joined to this one.")
+    site_keys: list[str] = Field([], description="Its site, or its link's ends, by the topology's own names.")
     in_downtime: bool = False
+    downtime_ended: datetime | None = Field(None, description="The end of a downtime that it has overrun.")
     known: bool = Field(False, description="A shifter has attached a ticket or a note.")
     ticket: Annotated[str | None, PRIVATE] = None
     note: Annotated[str | None, PRIVATE] = None

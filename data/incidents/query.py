@@ -25,11 +25,11 @@ from .survey import survey
 LONGEST_WINDOW = timedelta(days=400)
 
 _TYPES = {
-    **dict.fromkeys(("since", "until", "last_seen"), pa.timestamp("us")),
+    **dict.fromkeys(("since", "until", "last_seen", "downtime_ended"), pa.timestamp("us")),
     **dict.fromkeys(("ongoing", "in_downtime", "known"), pa.bool_()),
     **dict.fromkeys(("failed", "failed_here", "succeeded", "expected", "peers_tried", "files"), pa.int64()),
     **dict.fromkeys(("usual", "complement", "slowdown"), pa.float64()),
-    **dict.fromkeys(("peers", "endpoints"), pa.list_(pa.string())),
+    **dict.fromkeys(("peers", "endpoints", "former_ids", "site_keys"), pa.list_(pa.string())),
     "history": pa.list_(pa.struct({"time": pa.timestamp("us"), "event": pa.string(), "cause": pa.string()})),
     "earlier": pa.list_(
         pa.struct({"id": pa.string(), "since": pa.timestamp("us"), "until": pa.timestamp("us"), "cause": pa.string()})
