@@ -1,42 +1,103 @@
-"""Declared downtimes: their table, and the `downtimes` resource."""
+"""Declared downtimes: their table, how a registry's list replaces its last edition, and the `downtimes` resource."""
 
+import re
+from collections import defaultdict
 from dataclasses import replace
 from datetime import datetime
+from typing import Annotated, Any, Literal
 
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
+from ..core import units
 from ..core.clock import Window
 from ..query.query import Query
 from ..query.result import Result
 from ..store import Transaction, db
 from ..store.reader import Reader
-from ..store.staged import Outcome, Staged, Target
-from ..transfers.read.filter import Names
+from ..store.replay import replayed_target
+from ..store.staged import Outcome, Staged
 from .sites import topology
 
 TABLE = "downtimes"
-# `key` is the registry's id, or the site and start: loading it again replaces it, so a downtime can be
-# extended, shortened or (with `is_outage` false) taken back.
-_COLUMNS = 'key, site, host, start, "end", description, is_outage'
+# `key` is "REGISTRY ID HOST SERVICE", or a table's site, start and host. Loading a key again replaces its row, so a
+# downtime can be extended or shortened. `origin` names the registry's list that last had it. A feed may leave out
+# `service` and `origin`, and version 0.1 stored neither.
+STORED = pa.schema(
+    dict.fromkeys(("key", "site", "host", "service", "description", "origin"), pa.string())
+    | {"start": pa.timestamp("us"), "end": pa.timestamp("us"), "is_outage": pa.bool_()}
+)
+Service = Literal["disk", "tape", "cache"]
+# Looked for in the service's type and the host's name, since a registry often calls a tape door plain `SRM`.
+_SERVICE_SIGNS: dict[Service, re.Pattern[str]] = {
+    "tape": re.compile(r"(?i)tape|nearline|\b(eos)?cta"),
+    "cache": re.compile(r"(?i)\b(x|stash)?cache"),  # not dCache, which is storage
+}
+
+_Row = dict[str, Any]
 
 
 def _commit(transaction: Transaction, staged: Staged) -> Outcome:
-    files = {"new": staged["all"], "old": transaction.paths(TABLE)}
-    old = f"UNION ALL SELECT {_COLUMNS}, -1 FROM {db.parquet('old')}" if files["old"] else ""
-    rows = f"SELECT {_COLUMNS}, source FROM {db.parquet('new')} {old}"
-    [(loaded,)] = db.rows(
-        f"""WITH rows AS ({rows}) SELECT count(*) FROM (
-                SELECT {_COLUMNS} FROM rows WHERE source >= 0 EXCEPT SELECT {_COLUMNS} FROM rows WHERE source < 0)""",
-        **files,
-    )
-    if loaded:
-        latest = f"SELECT DISTINCT {_COLUMNS} FROM ({rows}) QUALIFY source = max(source) OVER (PARTITION BY key)"
-        transaction.replace(TABLE, "all", latest, **files)
-    return Outcome(loaded)
+    """Apply each input in turn.
+
+    Rows of a registry's whole list also have `listed_at`, the time at which it was read. An empty list is one such
+    row with no key.
+    """
+    before = {row["key"]: _stored(row) for row in _read_rows(transaction.paths(TABLE))}
+    inputs = defaultdict(list)
+    for row in _read_rows(staged["all"]):
+        inputs[row["source"]].append(row)
+    rows, changed, dropped = dict(before), 0, 0
+    for _, listed in sorted(inputs.items()):
+        if listed[0].get("listed_at"):
+            for key in _find_cancelled(list(rows.values()), listed):
+                dropped += rows.pop(key)["is_outage"]
+        for row in (_stored(row) for row in listed if row["key"]):
+            changed += rows.get(row["key"], {}) | {"origin": row["origin"]} != row
+            rows[row["key"]] = row
+    if rows != before:
+        transaction.replace(TABLE, "all", "FROM rows", rows=pa.Table.from_pylist(list(rows.values()), STORED))
+    notes = [f"Dropped {units.counted(dropped, 'downtime')} that the registry no longer lists."] if dropped else []
+    return Outcome(changed, notes)
 
 
-TARGET = Target(_commit)
+def _read_rows(paths: list[Any]) -> list[_Row]:
+    return db.table(f"FROM {db.parquet('paths')}", paths=paths).to_pylist() if paths else []
+
+
+def _stored(row: _Row) -> _Row:
+    return {name: row.get(name) for name in STORED.names}
+
+
+def _find_cancelled(stored: list[_Row], listed: list[_Row]) -> list[str]:
+    """Return the keys of the downtimes that an earlier edition of this list had, and that it would still show.
+
+    A list does not say which question it answers: it may be of one site, and it leaves out what ended before some
+    time. So it replaces only lists of the same name or with a downtime in common, over the time that it evidently
+    covers. An empty file has nothing in common with any, and replaces the registry's other files.
+    """
+    origin, now = listed[0]["origin"], listed[0]["listed_at"]
+    registry, entries = origin.split()[0], [row for row in listed if row["key"]]
+    own = [row for row in stored if row["key"].startswith(f"{registry} ") and (row["origin"] or row["host"])]
+    ids = {row["key"].split()[1] for row in entries}
+    editions = {origin} | {row["origin"] for row in own if row["key"].split()[1] in ids}
+    if not entries and not _is_download(origin):
+        editions |= {row["origin"] for row in own if not _is_download(row["origin"] or "")}
+    ends = [row["end"] for row in entries] or [now]
+    first, last = min(now, *ends), max(ends) if max(ends) < now else datetime.max  # an archive ends with its last
+    keys = {row["key"] for row in entries}
+    return [
+        row["key"]
+        for row in own
+        if row["origin"] in editions and row["key"] not in keys and row["end"] >= first and row["start"] < last
+    ]
+
+
+def _is_download(origin: str) -> bool:
+    return "://" in origin
+
+
+TARGET = replayed_target(TABLE, [TABLE], _commit)
 
 
 class Downtime(BaseModel):
@@ -44,22 +105,24 @@ class Downtime(BaseModel):
     start: datetime
     end: datetime
     description: str | None
+    host: str | None = Field(description="Null if it is the whole site's.")
+    service: Service
 
 
-_SCHEMA = pa.schema(
-    {"site": pa.string(), "start": pa.timestamp("us"), "end": pa.timestamp("us"), "description": pa.string()}
-)
+_TYPES = {"start": pa.timestamp("us"), "end": pa.timestamp("us")}
+_SCHEMA = pa.schema({name: _TYPES.get(name, pa.string()) for name in Downtime.model_fields})
 
 
 class Downtimes(Query):
-    """Declared outages of storage that overlap the window."""
+    """Declared outages of storage that overlap the window, one row for each host."""
 
     resource = "downtimes"
     Row = Downtime
     FILTERS = {"site": "Site"}  # noqa: RUF012
 
-    site: Names = ()
+    site: Annotated[tuple[str, ...], Field(max_length=500)] = ()
     names: str = Field("", max_length=100, description="A VO, whose own names for sites are used.")
+    caches: bool = Field(False, description="True also lists outages of caches, which hold no data of their own.")
 
     def read(self, reader: Reader, window: Window) -> Result:
         paths, sites = reader.snapshot.paths(TABLE), topology(reader.snapshot)
@@ -71,11 +134,18 @@ class Downtimes(Query):
             # The host decides where it is known, since a registry may have its own name for the site.
             known = sites.of_host(row["host"]).name if row["host"] else row["host"]
             site = row["site"] if known == row["host"] else known
-            name = own_names.get(site.lower(), site)
-            if not wanted or wanted & {site.lower(), name.lower()}:
-                kept.append(row | {"site": name})
+            name, service = own_names.get(site.lower(), site), _classify_service(row)
+            if (not wanted or wanted & {site.lower(), name.lower()}) and (self.caches or service != "cache"):
+                kept.append(row | {"site": name, "service": service})
         return self.merge(Result(window, pa.Table.from_pylist(kept, _SCHEMA)))
 
     def merge(self, partials: Result) -> Result:
         distinct = partials.rows.group_by(_SCHEMA.names, use_threads=False).aggregate([])
         return replace(partials, rows=distinct.sort_by([(name, "ascending") for name in ("start", *_SCHEMA.names)]))
+
+
+def _classify_service(row: _Row) -> Service:
+    # Version 0.1 kept GOCDB's service type only at the end of the key.
+    declared = row.get("service") or (row["key"].split(" ", 3)[-1] if row["key"].startswith("gocdb ") else "")
+    text = f"{declared} {(row['host'] or '').partition('.')[0]}"
+    return next((service for service, signs in _SERVICE_SIGNS.items() if signs.search(text)), "disk")
