@@ -1,0 +1,177 @@
+"""The `bad_files` resource: source replicas that keep failing, and the list that declares the lost ones to Rucio."""
+
+import re
+from dataclasses import replace
+from datetime import datetime
+from typing import Annotated, Any, ClassVar
+
+import pyarrow as pa
+from pydantic import BaseModel, Field
+
+from ...core import clock
+from ...core.clock import Window
+from ...core.sql import Sql
+from ...query.query import ListQuery
+from ...query.result import Result
+from ...rollup.fields import scan
+from ...store import db
+from ...store.reader import Reader
+from ..endpoints import JOIN_ONE, places
+from ..error_classes import DESTINATION, FTS, SOURCE, USER, causes_of
+from ..error_patterns import with_patterns
+from ..schema import RAW, RECORD
+from .filter import TransferFilter
+
+# At the source, these say that the replica is gone or corrupt. A file that is only offline may come back.
+_LOST = ("missing file", "checksum")
+_OF_THE_FILE = (*_LOST, "file unavailable")
+# These may be one file's trouble, or its whole storage's.
+_AMBIGUOUS = ("permission", "server error", "unclassified")
+
+
+class BadFile(BaseModel):
+    site: str
+    file: str = Field(description="The source URL.")
+    failures: int
+    cause: str = Field(description="The class of its last error.")
+    first: datetime
+    last: datetime
+    error: str | None = Field(description="The last message.")
+    lost: bool = Field(description="The last error says that the source's copy is missing or corrupt.")
+    served_by: str | None = Field(description="Another site from which the file was read since it first failed.")
+
+
+_TYPES = {"failures": pa.int64(), "first": pa.timestamp("us"), "last": pa.timestamp("us"), "lost": pa.bool_()}
+_SCHEMA = pa.schema({name: _TYPES.get(name, pa.string()) for name in BadFile.model_fields})
+
+
+class BadFiles(TransferFilter, ListQuery):
+    """Source replicas that failed repeatedly in the window and have not been read since, most failures first.
+
+    Errors of the network, the destination or the user do not count. Days whose records were pruned are left out.
+    """
+
+    resource = "bad_files"
+    Row = BadFile
+    is_private: ClassVar[bool] = True
+
+    min_failures: Annotated[int, Field(ge=1, le=10**9, description="How often a replica must have failed.")] = 3
+    lost: bool = Field(False, description="True lists only the missing and corrupt, which can be declared bad.")
+
+    def read(self, reader: Reader, window: Window) -> Result:
+        found = _SCHEMA.empty_table()
+        if failures := self._read_repeated_failures(reader, window):
+            found = self._without_recovered(reader, self._by_file(failures))
+        return Result(window, found)
+
+    def merge(self, partials: Result) -> Result:
+        sql = """
+            SELECT min(site) AS site, file, sum(failures)::BIGINT AS failures, arg_max(cause, last) AS cause,
+                   min(first) AS first, max(last) AS last, arg_max(error, last) AS error,
+                   arg_max(lost, last) AS lost, min(served_by) AS served_by
+            FROM partials GROUP BY file ORDER BY failures DESC, file"""
+        return replace(partials, rows=db.table(sql, partials=partials.rows))
+
+    def _read_repeated_failures(self, reader: Reader, window: Window) -> pa.Table | None:
+        """Read the failed records, with their patterns, of the URLs that failed often enough for any reason."""
+        if not (paths := reader.snapshot.paths(RAW, window)):
+            return None
+        values: dict[str, Any] = {}
+        repeated = f"""
+            SELECT source.site, src_endpoint, vo, src_url AS file, dst_url, "end", error, error_scope
+            FROM ($records) {JOIN_ONE.format(places="places")}
+            WHERE failed > 0 AND src_url IS NOT NULL AND "end" >= $start AND "end" < $end AND $selected
+            QUALIFY count(*) OVER (PARTITION BY src_url) >= $least"""
+        return reader.table(
+            Sql(
+                with_patterns(repeated),
+                records=scan(RECORD, paths),
+                places=places(reader.snapshot, RAW, names=self.names),
+                selected=Sql(self.where(values, '"end"'), **values),
+                start=window.start,
+                end=window.end,
+                least=self.min_failures,
+            )
+        )
+
+    def _by_file(self, failures: pa.Table) -> pa.Table:
+        """Sum up the failures that may be the replica's own, for each URL that has enough of them."""
+        sql = f"""
+            SELECT min(site) AS site, file, count(*) AS failures, arg_max(cause, "end") AS cause,
+                   min("end") AS first, max("end") AS last, arg_max(error, "end") AS error,
+                   arg_max(cause IN $lost AND side = '{SOURCE}', "end") AS lost,
+                   min(src_endpoint) AS src_endpoint, min(vo) AS vo, list(DISTINCT dst_url) AS targets
+            FROM failures JOIN causes USING (pattern)
+            WHERE cause IN $classes AND side NOT IN ('{DESTINATION}', '{FTS}', '{USER}')
+            GROUP BY file HAVING count(*) >= $least"""
+        causes = causes_of(failures["pattern"].unique().to_pylist())
+        classes = (*_OF_THE_FILE, *_AMBIGUOUS)
+        return db.table(sql, failures=failures, causes=causes, lost=_LOST, classes=classes, least=self.min_failures)
+
+    def _without_recovered(self, reader: Reader, suspects: pa.Table) -> pa.Table:
+        """Compare the suspects with all successes since, whatever the filters and the window.
+
+        A replica that was read after the window must not be declared bad, which would have it deleted.
+        """
+        if not suspects.num_rows:
+            return _SCHEMA.empty_table()
+        [(since,)] = db.rows("SELECT min(first) FROM suspects", suspects=suspects)
+        sql = f"""
+            WITH successes AS NOT MATERIALIZED (
+                SELECT src_endpoint, vo, src_url, dst_url, "end" FROM ($records) WHERE succeeded > 0 AND "end" >= $since
+            ),
+            recovered AS (SELECT file FROM suspects JOIN successes ON src_url = file AND "end" > last),
+            served AS (
+                SELECT file, successes.src_endpoint, "end"
+                FROM (SELECT file, unnest(targets) AS dst_url FROM suspects) JOIN successes USING (dst_url)
+                UNION ALL
+                SELECT file, successes.src_endpoint, "end"
+                FROM (SELECT file, {_tail("file")} AS tail FROM suspects)
+                JOIN successes ON {_tail("src_url")} = tail
+            ),
+            other_sources AS (
+                SELECT file, arg_max(places.site, "end") AS served_by
+                FROM served JOIN places ON endpoint = served.src_endpoint JOIN suspects USING (file)
+                WHERE "end" >= suspects.first AND places.site != suspects.site
+                GROUP BY file
+            ),
+            -- An ambiguous error counts only if the same storage served the VO's other files meanwhile.
+            working AS (
+                SELECT file FROM (FROM suspects WHERE cause NOT IN $of_the_file) AS doubted
+                ASOF JOIN successes ON successes.src_endpoint = doubted.src_endpoint AND successes.vo = doubted.vo
+                                   AND first <= "end"
+                WHERE "end" <= last
+            )
+            SELECT {", ".join(_SCHEMA.names)}
+            FROM suspects ANTI JOIN recovered USING (file) LEFT JOIN other_sources USING (file)
+            WHERE (cause IN $of_the_file OR file IN (FROM working)) AND (lost OR NOT $only_lost)
+            ORDER BY failures DESC, file"""
+        statement = Sql(
+            sql,
+            records=scan(RECORD, reader.snapshot.paths(RAW, Window(since, max(since, clock.now()) + clock.DAY.width))),
+            suspects=suspects,
+            places=places(reader.snapshot, RAW, names=self.names),
+            since=since,
+            of_the_file=_OF_THE_FILE,
+            only_lost=self.lost,
+        )
+        return db.table(statement).cast(_SCHEMA)
+
+
+def _tail(url: str) -> str:
+    """Return SQL for the last three parts of a URL's path, which are the same at every site.
+
+    They are Rucio's two hash folders and the file's name, or the end of a logical name.
+    """
+    return f"nullif(regexp_extract({url}, '://[^/]*.*?((/[^/?]+){{1,3}})(\\?[^/]*)?$', 1), '')"
+
+
+def to_rucio_list(files: list[str]) -> str:
+    """Write one URL a line, as `rucio replica state update bad --as-file` reads them.
+
+    Rucio takes a line that is no URL for a name, and declares every replica of it bad, so those are left out. So are
+    URLs of which a part was masked. Options that FTS added to a URL are no part of the replica's name, and SRM's
+    `?SFN=` is.
+    """
+    urls = (re.sub(r"(\?(?!SFN=)|&).*", "", file) for file in files)
+    return "".join(f"{url}\n" for url in dict.fromkeys(urls) if re.fullmatch(r"[a-z][a-z0-9+]*://[^\s<>]+", url))
