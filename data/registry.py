@@ -79,6 +79,7 @@ def _resources() -> dict[str, type["Query"]]:
     from .transfers.health import Health
     from .transfers.overlaps import CopyDays
     from .transfers.read.attempts import Attempts
+    from .transfers.read.bad_files import BadFiles
     from .transfers.read.busiest import BusiestClients, BusiestFiles, BusiestServers
     from .transfers.read.choices import Choices
     from .transfers.read.errors import Errors, ErrorTrends
@@ -105,6 +106,7 @@ def _resources() -> dict[str, type["Query"]]:
         Report,
         DowntimeSums,
         FileOutcomes,
+        BadFiles,
         BusiestServers,
         BusiestClients,
         BusiestFiles,

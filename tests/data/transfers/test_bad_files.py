@@ -54,5 +54,12 @@ def test_only_a_replicas_own_lasting_trouble_counts(load, query_rows, messages, 
 
 def test_rucios_list_holds_nothing_but_whole_urls():
     srm = "srm://a.example:8443/srm/managerv2?SFN=/pnfs/f"
-    files = [f"{FILE}?copy_mode=pull", FILE, srm, "mc:events.root", "root://a.example//eos/user/<user>/f", f"{FILE}\nx:y"]
+    files = [
+        f"{FILE}?copy_mode=pull",
+        FILE,
+        srm,
+        "mc:events.root",
+        "root://a.example//eos/user/<user>/f",
+        f"{FILE}\nx:y",
+    ]
     assert to_rucio_list(files) == f"{FILE}\n{srm}\n"
