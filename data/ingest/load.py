@@ -177,7 +177,7 @@ class Load:
 
     def _own_format(self, name: str, feed: FileFeed, path: Path) -> None:
         values = {"name": name, "source": self._numbered(name)}
-        for rows in feed.read(path, self._values()):
+        for rows in feed.read(path, {**self._values(), "name": name}):
             self._add_judged(feed, "SELECT line AS n, * EXCLUDE (line, text) FROM rows", {**values, "rows": rows})
             rejected = f"""
                 SELECT $name AS file, line::BIGINT AS line, verdict AS reason, text::VARCHAR AS text

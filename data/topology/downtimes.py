@@ -1,16 +1,17 @@
-"""Declared downtimes: their table, how a registry's list replaces its last edition, and the `downtimes` resource."""
+"""Declared downtimes: how they are stored, the `downtimes` resource, and which failures they excuse."""
 
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import replace
-from datetime import datetime
-from typing import Annotated, Any, Literal
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Literal, NamedTuple
 
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
-from ..core import units
-from ..core.clock import Window
+from ..core import clock, units
+from ..core.clock import INSTANT, Window
 from ..query.query import Query
 from ..query.result import Result
 from ..store import Transaction, db
@@ -84,12 +85,16 @@ def _find_cancelled(stored: list[_Row], listed: list[_Row]) -> list[str]:
     if not entries and not _is_download(origin):
         editions |= {row["origin"] for row in own if not _is_download(row["origin"] or "")}
     ends = [row["end"] for row in entries] or [now]
-    first, last = min(now, *ends), max(ends) if max(ends) < now else datetime.max  # an archive ends with its last
+    first, last = min(now, *ends), max(ends)
+    is_archive = last < now  # and so says nothing of what follows its last entry
     keys = {row["key"] for row in entries}
     return [
         row["key"]
         for row in own
-        if row["origin"] in editions and row["key"] not in keys and row["end"] >= first and row["start"] < last
+        if row["origin"] in editions
+        and row["key"] not in keys
+        and row["end"] >= first
+        and not (is_archive and row["start"] >= last)
     ]
 
 
@@ -147,5 +152,69 @@ class Downtimes(Query):
 def _classify_service(row: _Row) -> Service:
     # Version 0.1 kept GOCDB's service type only at the end of the key.
     declared = row.get("service") or (row["key"].split(" ", 3)[-1] if row["key"].startswith("gocdb ") else "")
-    text = f"{declared} {(row['host'] or '').partition('.')[0]}"
+    return _guess_service(row["host"] or "", declared)
+
+
+def _guess_service(host: str, declared: str = "") -> Service:
+    text = f"{declared} {host.partition('.')[0]}"
     return next((service for service, signs in _SERVICE_SIGNS.items() if signs.search(text)), "disk")
+
+
+class Failing(NamedTuple):
+    """What an incident's failures are at."""
+
+    sites: Collection[str]  # one, or both ends of a link
+    endpoints: Collection[str] = ()  # the hosts of those sites that fail; empty if the data names none
+    media: str | None = None  # "disk" or "tape", where the transfers say which
+    known_endpoints: Collection[str] = ()  # every host that those sites' transfers use, failing or not
+
+
+class Cover(NamedTuple):
+    in_downtime: bool = False
+    overran: datetime | None = None  # when the downtime ended, if the incident outlasted it
+
+
+def judge_cover(declared: list[_Row], failing: Failing, span: Window, is_ongoing: bool) -> Cover:
+    """Decide whether downtimes excuse an incident. `declared` holds rows of `Downtimes(caches=True)`.
+
+    An ongoing incident is excused if they cover the end of `span`, and one that is over if they cover half of it.
+    """
+    sites = {site.lower() for site in failing.sites}
+    excused = [
+        _find_excused_times([row for row in declared if row["site"].lower() == site], failing, span) for site in sites
+    ]
+    times = clock.merged(sorted(time for times in excused for time in times))
+    if not times:
+        return Cover()
+    if is_ongoing:
+        is_excused = times[-1].end > span.end - INSTANT
+    else:
+        is_excused = sum((time.length for time in times), timedelta()) >= span.length / 2
+    return Cover(is_excused, times[-1].end if times[-1].end < span.end else None)
+
+
+def _find_excused_times(declared: list[_Row], failing: Failing, span: Window) -> list[Window]:
+    """Return the parts of the span in which one site's downtimes, taken together, cover what fails."""
+    moments = {time for row in declared for time in (row["start"], row["end"]) if span.start < time < span.end}
+    parts = map(Window, sorted({span.start, *moments}), sorted({*moments, span.end}))
+    return [
+        part for part in parts if _covers([row for row in declared if row["start"] <= part.start < row["end"]], failing)
+    ]
+
+
+def _covers(active: list[_Row], failing: Failing) -> bool:
+    endpoints = {host.lower() for host in failing.endpoints}
+    known = endpoints | {host.lower() for host in failing.known_endpoints}
+
+    def is_down(endpoint: str) -> bool:
+        kind = failing.media if failing.media in ("disk", "tape") else _guess_service(endpoint)
+        # A door or a whole site that is down takes its tape with it, but not the other way round.
+        if any(row["host"] in (None, endpoint) and row["service"] in ("disk", kind) for row in active):
+            return True
+        # A registry may list a storage under another name than transfers use. Then only the kind of service can tell.
+        hosts = {row["host"] for row in active if row["service"] == kind}
+        return bool(hosts) and not (endpoint and hosts & known)
+
+    # Either end's downtime explains a link, and its endpoints are those of both ends.
+    enough = any if len(failing.sites) > 1 else all
+    return enough(map(is_down, endpoints or [""]))
