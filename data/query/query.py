@@ -57,7 +57,9 @@ class Query(BaseModel):
 
     resource: ClassVar[str]  # its name in the API and for `gridboard query`
     Row: ClassVar[type[BaseModel]]  # describes a row in the OpenAPI document
-    is_internal: ClassVar[bool] = False  # only a step of other queries: not listed, but a federation asks it
+    is_internal: ClassVar[bool] = False  # a step of other queries: it is served, but not listed or documented
+    is_private: ClassVar[bool] = False  # a public server refuses it
+    PUBLIC: ClassVar[tuple[str, ...]] = ("last",)  # the text that a public server shows and accepts; see `redaction`
     FILTERS: ClassVar[dict[str, str]] = {}  # the repeatable fields that narrow it, and their titles
 
     start: AwareDatetime | None = Field(None, alias="from", description="The window's start; UTC unless it says.")
