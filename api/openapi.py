@@ -24,7 +24,7 @@ class Problem(BaseModel):
     error: str = Field(description="For a bad parameter, it begins with the parameter's name.")
 
 
-def description() -> SpecTree:
+def create_spec() -> SpecTree:
     return SpecTree(
         "flask",
         title="Gridboard",
@@ -42,15 +42,16 @@ def description() -> SpecTree:
     )
 
 
-def document(spec: SpecTree) -> dict[str, Any]:
-    """The library knows only of JSON replies."""
+def build_document(spec: SpecTree) -> dict[str, Any]:
+    """Returns the OpenAPI document. The library describes only JSON, so this adds the other formats."""
     others = {format.media_type: {"schema": {"type": "string"}} for name, format in FORMATS.items() if name != "json"}
     for item in spec.spec["paths"].values():
         item["get"]["responses"]["200"]["content"].update(others)
     return dict(spec.spec)
 
 
-def documented(spec: SpecTree, kind: type[Query], view: Callable[[], Any]) -> Callable[[], Any]:
+def describe(spec: SpecTree, kind: type[Query], view: Callable[[], Any]) -> Callable[[], Any]:
+    """Adds a resource's view to the description, and returns the view to register."""
     view.__doc__ = kind.__doc__
     formats: Any = Literal[tuple(FORMATS)]
     rows: Any = list[kind.Row]  # type: ignore[name-defined]

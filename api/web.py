@@ -1,7 +1,6 @@
 """What the pages need from the server besides Dash: stylesheets, compression, and the poll."""
 
 import hashlib
-import time
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import quote
@@ -28,12 +27,11 @@ def register(server: Flask, new_session: SessionFactory, root: Path) -> None:
 
     @server.get("/poll")
     def poll() -> Response:
-        """Cheap, so that an open page can ask often and redraw only when something changed."""
+        """Names the current version, so that an open page asks for its panels only when that has changed."""
         try:
             session = new_session()
-            state = session.cached(("poll", int(time.time())), lambda: freshness(session))
-            notes = session.notes_path.stat().st_mtime_ns if session.notes_path.exists() else 0
-            state = state.model_copy(update={"version": f"{state.version} {notes}"})
+            state = freshness(session)
+            state.version = session.version or f"{state.version} {session.local_version()}"
         except GridboardError as error:
             label = "No member answers" if isinstance(error, NoMemberError) else "Data unreadable"
             return jsonify(build=build, version=str(error), label=label, stale=True, feeds=[])
@@ -48,7 +46,7 @@ def _serve_bootstrap(server: Flask) -> None:
 
 
 def _keep_pages_at_one_level(server: Flask) -> None:
-    """Dash answers any path with its page, whose relative addresses would be wrong anywhere deeper."""
+    """Redirects `/page/` and refuses deeper paths, where the relative addresses of Dash's page would be wrong."""
 
     @server.before_request
     def redirect_or_refuse() -> BaseResponse | None:
@@ -79,6 +77,6 @@ def _compress_over_networks(server: Flask) -> None:
 
 
 def _build_id(root: Path) -> str:
-    """Changes with an upgrade, after which an open page would call callbacks that are gone."""
+    """Hashes the pages' code. An open page reloads when it changes, or it would call callbacks that are gone."""
     files = (path for folder in ("assets", "callbacks", "components", "pages") for path in (root / folder).iterdir())
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files) if path.is_file())).hexdigest()[:12]

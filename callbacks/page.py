@@ -16,6 +16,7 @@ from data.core.clock import Window
 from data.core.errors import GridboardError, QueryError
 from data.query.query import Query
 from data.query.session import Session, SessionFactory
+from data.store.reader import Results
 
 # Values by "component.property", and the frame's "caption" and "notice". A notice is shown in place of the body.
 Rendered = dict[str, Any]
@@ -25,13 +26,15 @@ Rendered = dict[str, Any]
 class Panel:
     """A part of a page that is rendered in one reply.
 
-    `render` must depend only on its arguments and the clock, and must not call `set_props`, since its result is
-    cached. It may return properties that are not among `outputs`, such as those of the header.
+    It is rendered once for each URL, theme and `Session.version`, and all viewers get that result. So `render` must
+    depend on nothing else, and must not call `set_props`. It may return properties that are not among `outputs`, such
+    as those of the header.
     """
 
     frame: str | None  # as given to `components.page.frame`; None for a slow part that the rest need not wait for
     outputs: Sequence[str]
     render: Callable[[Session, View], Rendered]
+    cached: bool = True  # False if it shows something that can change within a version
 
 
 @dataclass(frozen=True)
@@ -45,17 +48,25 @@ class Page:
     register: Callable[[Dash, SessionFactory], None] | None = None  # adds downloads and other callbacks
 
 
-def register_panel(app: Dash, new_session: SessionFactory, path: str, panel: Panel) -> None:
+class _Encoded(dict[str, bytes]):
+    """A rendered panel with each property as JSON, which Dash's own encoder would take several times longer to write."""
+
+    @property
+    def nbytes(self) -> int:
+        return sum(map(len, self.values()))
+
+
+def register_panel(app: Dash, new_session: SessionFactory, cache: Results, path: str, panel: Panel) -> None:
     parts = ("caption.children", "notice.children", "body.hidden") if panel.frame else ()
     outputs = [*(f"{panel.frame}-{part}" for part in parts), *panel.outputs]
 
     @app.callback([Output(*name.partition(".")[::2]) for name in outputs], Input("view", "data"), Input("tick", "data"))
     def update(state: dict[str, str] | None, tick: Any) -> list[Any]:
-        if not state or state["path"] != path:
+        if not isinstance(state, dict) or state.get("path") != path:
             raise PreventUpdate
-        theme = "dark" if state["theme"] == "dark" else "light"
-        view = View(path, tuple(parse_qsl(state["search"])), theme, state.get("base", ""))
-        values = _render(panel, new_session(), view)
+        theme = "dark" if state.get("theme") == "dark" else "light"
+        view = View(path, tuple(parse_qsl(str(state.get("search", "")))), theme, str(state.get("base", "")))
+        values = _render(panel, new_session(), view, cache)
         for name in values.keys() - outputs:
             component, _, prop = name.rpartition(".")
             set_props(component, {prop: orjson.loads(values[name])})
@@ -64,30 +75,41 @@ def register_panel(app: Dash, new_session: SessionFactory, path: str, panel: Pan
         return [orjson.Fragment(values[name]) if name in values else no_update for name in outputs]
 
 
-def _render(panel: Panel, session: Session, view: View) -> dict[str, bytes]:
-    """Returns each property as JSON, which Dash's own encoder would take several times as long to write."""
+def _render(panel: Panel, session: Session, view: View, cache: Results) -> _Encoded:
+    """Renders a panel, or takes it from the cache. An error is shown as a notice, and is never cached."""
+
+    def render() -> _Encoded:
+        version = {"page.data-version": session.version} if panel.frame else {}
+        return _encode(panel, panel.render(session, view) | version, session.missing)
+
     try:
-        rendered = dict(panel.render(session, view))
+        if panel.cached and session.version:
+            return cache.get((panel.render, *panel.outputs, view, session.version), render)
+        return render()
     except QueryError as error:
         way_out = html.A("Start again", href=href(view.path))
         rendered = {"notice": notice("This address cannot be shown", str(error), way_out, kind="trouble")}
     except GridboardError as error:
         rendered = {"notice": notice("The data cannot be read", str(error), kind="trouble")}
-    said, trouble = rendered.pop("caption", None), rendered.pop("notice", None)
+    return _encode(panel, rendered, session.missing)
+
+
+def _encode(panel: Panel, rendered: Rendered, missing_members: Sequence[str]) -> _Encoded:
+    words, trouble = rendered.pop("caption", None), rendered.pop("notice", None)
     if panel.frame:
-        missing = ", ".join(session.missing)
+        missing = ", ".join(missing_members)
         rendered |= {
-            f"{panel.frame}-caption.children": said,
+            f"{panel.frame}-caption.children": words,
             f"{panel.frame}-notice.children": trouble,
             f"{panel.frame}-body.hidden": trouble is not None,
             "members.children": f"No answer from {missing}. These figures are incomplete." if missing else None,
         }
     elif trouble is not None:  # its first output shows the notice, so that old figures do not stay
         rendered = {panel.outputs[0]: trouble}
-    return {name: orjson.dumps(value, _plain, orjson.OPT_SERIALIZE_NUMPY) for name, value in rendered.items()}
+    return _Encoded({name: orjson.dumps(value, _to_json, orjson.OPT_SERIALIZE_NUMPY) for name, value in rendered.items()})
 
 
-def _plain(value: Any) -> Any:
+def _to_json(value: Any) -> Any:
     return value.to_plotly_json() if isinstance(value, Component) else float(value)
 
 

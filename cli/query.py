@@ -34,23 +34,24 @@ def query(
     """
     from data.client import open_source
     from data.query.formats import FORMATS, split_format
+    from data.query.query import listed
     from data.registry import RESOURCES
 
     if resource is None:
-        _print_terms({name: _summary(kind) for name, kind in RESOURCES.items()})
+        _print_terms({name: _summary(kind) for name, kind in listed(RESOURCES).items()})
         return
     if resource not in RESOURCES:
-        raise QueryError(f"{resource}: no such resource. There are {', '.join(RESOURCES)}.")
+        raise QueryError(f"{resource}: no such resource. There are {', '.join(listed(RESOURCES))}.")
     if describe:
         _describe(RESOURCES[resource])
         return
     format, given = split_format(pairs(parameters))
-    question = RESOURCES[resource].parse(given)
-    result = open_source(reading_settings(store, upstream)).query(question)
+    parsed = RESOURCES[resource].parse(given)
+    result = open_source(reading_settings(store, upstream)).query(parsed)
     if format or not sys.stdout.isatty():
         sys.stdout.buffer.writelines(FORMATS[format or "json"].stream(result))
     else:
-        _print_table(result, question.caption())
+        _print_table(result, parsed.caption())
     if result.next:
         rest = shlex.join(f"{name}={value}" for name, value in parse_qsl(result.next))
         tell(f"The list is cut. For the rest: {rest}")
@@ -68,7 +69,7 @@ def _describe(kind: "type[Query]") -> None:
         forms = [field.get("items", field), *field.get("anyOf", ())]
         choices = ", ".join(str(choice) for form in forms for choice in form.get("enum", ()))
         meaning = field.get("description") or (f"{kind.FILTERS[name]}." if name in kind.FILTERS else "")
-        repeats = "Repeatable." * kind.parameters()[name]
+        repeats = "Repeatable." if kind.parameters()[name] else ""
         terms[name] = " ".join(filter(None, [meaning, choices and f"From: {choices}.", repeats]))
     print(f"{_summary(kind)}\n")
     _print_terms(terms | {"format": "json, csv or xml."})

@@ -1,6 +1,5 @@
 """Commands that serve the dashboard."""
 
-import os
 import socket
 import subprocess
 import sys
@@ -78,9 +77,6 @@ def serve_or_demo(store: Path | None, host: str | None, port: int | None) -> Non
 
 
 def _settings(**given: Any) -> "Settings":
-    # Before Arrow and DuckDB are imported: their own allocators keep memory for each of a server's many threads.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    os.environ.setdefault("DUCKDB_JE_MALLOC_CONF", "dirty_decay_ms:0,muzzy_decay_ms:0")
     from data.core.settings import load_settings
 
     return load_settings(**given)
@@ -103,8 +99,8 @@ def _listen(settings: "Settings") -> socket.socket:
 
 
 def _run(settings: "Settings", listener: socket.socket, what: str) -> None:
-    from cli.gunicorn_server import Server
+    from cli.gunicorn_server import GunicornServer
 
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     print(f"Gridboard is serving {what} at http://{host}:{settings.port}/ (Ctrl+C stops it)", flush=True)
-    Server(listener.detach(), settings).run()
+    GunicornServer(listener.detach(), settings).run()

@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from data.core.settings import Settings
-from data.query.query import ListQuery, Query
+from data.query.query import ListQuery, Query, listed
 from data.registry import RESOURCES
 from data.transfers.read.filter import TransferFilter
 
@@ -60,11 +60,11 @@ def _toml(value: Any) -> str:
 
 def _resources_table() -> list[list[str]]:
     rows = [["Resource", "What it gives", "Parameters", "Fields of a row"]]
-    for name, kind in RESOURCES.items():
+    for name, kind in listed(RESOURCES).items():
         families = {title: family for title, family in _FAMILIES.items() if issubclass(kind, family)}
         shared = {parameter for family in (Query, *families.values()) for parameter in family.parameters()}
         own = [f"`{parameter}`" for parameter in kind.parameters() if parameter not in shared]
-        summary = (kind.__doc__ or "").split("\n\n")[0] + " Not on a public server." * getattr(kind, "is_private", 0)
+        summary = (kind.__doc__ or "").split("\n\n")[0] + (" Not on a public server." if kind.is_private else "")
         fields = ", ".join(f"`{field.alias or name}`" for name, field in kind.Row.model_fields.items())
         rows.append([f"`{name}`", summary, ", ".join([*families, *own]), fields])
     return rows

@@ -1,1 +1,1 @@
-"""A source that holds no data: it asks other Gridboards and merges their answers."""
+"""A source that holds no data: it queries other Gridboards and merges their results."""

@@ -1,4 +1,4 @@
-"""A kept-alive client for another Gridboard's API."""
+"""An HTTP client for another Gridboard's API, which keeps its connections open."""
 
 import ssl
 import time
@@ -12,7 +12,7 @@ import orjson
 
 from ..core.errors import GridboardError
 
-MAX_BYTES = 256 * 10**6
+MAX_BYTES = 256 * 10**6  # of one reply: several times the largest result that a query may give
 
 
 class RemoteError(GridboardError):
@@ -24,14 +24,14 @@ class RemoteError(GridboardError):
 
 
 class RemoteTimeoutError(RemoteError):
-    """It did not answer in time."""
+    """The other server did not answer in time."""
 
 
 class Client:
     """Safe to share between threads. `timeout` is in seconds, for a whole reply."""
 
-    def __init__(self, url: str, token: str | None = None, timeout: float = 30, most_bytes: int = MAX_BYTES) -> None:
-        self.url, self.timeout, self._most_bytes = base_url(url), timeout, most_bytes
+    def __init__(self, url: str, token: str | None = None, timeout: float = 30, max_bytes: int = MAX_BYTES) -> None:
+        self.url, self.timeout, self._max_bytes = base_url(url), timeout, max_bytes
         if token and not (token.isascii() and token.isprintable() and token == token.strip()):
             raise GridboardError(f"The token for {self.url} must be printable ASCII with no blanks around it.")
         self._http = httpx.Client(
@@ -46,17 +46,17 @@ class Client:
         self._http.close()
 
     def get(self, resource: str, parameters: Iterable[tuple[str, str]] = ()) -> dict[str, Any]:
-        """One JSON answer, with its `rows`, `missing` and `next`."""
-        return self._answer(f"{resource}?{urlencode(list(parameters))}")
+        """Returns one JSON answer, with its `rows`, `missing` and `next`."""
+        return self._get_page(f"{resource}?{urlencode(list(parameters))}")
 
     def pages(self, resource: str, parameters: Iterable[tuple[str, str]] = ()) -> Iterator[dict[str, Any]]:
-        """The answers that make up a whole list."""
+        """Yields the answers that make up a whole list."""
         yield (result := self.get(resource, parameters))
         while result.get("next"):
-            yield (result := self._answer(f"{resource}?{str(result['next']).removeprefix('?')}"))
+            yield (result := self._get_page(f"{resource}?{str(result['next']).removeprefix('?')}"))
 
     def fetch(self, path: str, body: bytes | None = None) -> bytes:
-        """The reply to a GET of `/api/v1/PATH` or, given a JSON body, to a POST that changes nothing."""
+        """Returns the reply to a GET of `/api/v1/PATH` or, given a JSON body, to a POST that changes nothing."""
         deadline = time.monotonic() + self.timeout
         try:
             try:
@@ -64,17 +64,17 @@ class Client:
             except (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
                 return self._fetch(path, body, deadline)  # it may have closed an idle connection just as we used it
         except httpx.TimeoutException as error:
-            raise self.late() from error
+            raise self.timeout_error() from error
         except httpx.ConnectError as error:
             raise RemoteError(self.url, f"cannot connect ({error})") from error
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise RemoteError(self.url, f"its reply broke off or is garbled ({error})") from error
 
-    def late(self) -> RemoteTimeoutError:
+    def timeout_error(self) -> RemoteTimeoutError:
         return RemoteTimeoutError(self.url, f"no answer within {self.timeout:g} s")
 
-    def _answer(self, path: str) -> dict[str, Any]:
-        result = _object(self.fetch(path))
+    def _get_page(self, path: str) -> dict[str, Any]:
+        result = _parse_object(self.fetch(path))
         if not isinstance(result.get("rows"), list):
             raise RemoteError(self.url, "its reply is not a Gridboard's answer")
         return result
@@ -85,17 +85,17 @@ class Client:
             content = bytearray()
             for chunk in response.iter_bytes():
                 content += chunk
-                if len(content) > self._most_bytes:
-                    raise RemoteError(self.url, f"its reply is larger than {self._most_bytes / 10**6:g} MB")
+                if len(content) > self._max_bytes:
+                    raise RemoteError(self.url, f"its reply is larger than {self._max_bytes / 10**6:g} MB")
                 if time.monotonic() > deadline:  # the library's time-out starts again with each byte
-                    raise self.late()
+                    raise self.timeout_error()
         if response.status_code != httpx.codes.OK:
-            raise RemoteError(self.url, _refusal(response, bytes(content)), response.status_code)
+            raise RemoteError(self.url, _explain_status(response, bytes(content)), response.status_code)
         return bytes(content)
 
 
 def base_url(text: str) -> str:
-    """A dashboard's address, however much of the API's path was typed after it."""
+    """Returns a dashboard's address, however much of the API's path was typed after it."""
     try:
         url = httpx.URL(text.strip())
     except httpx.InvalidURL:
@@ -109,11 +109,11 @@ def base_url(text: str) -> str:
 
 @cache
 def _trusted_certificates() -> ssl.SSLContext:
-    """The system's, where a grid site installs its authorities. Loading them is slow, so clients share them."""
+    """Loads the system's certificates, among which a grid site installs its authorities. It is slow, hence cached."""
     return ssl.create_default_context()
 
 
-def _object(content: bytes) -> dict[str, Any]:
+def _parse_object(content: bytes) -> dict[str, Any]:
     try:
         value = orjson.loads(content)
     except orjson.JSONDecodeError:
@@ -121,9 +121,9 @@ def _object(content: bytes) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _refusal(response: httpx.Response, content: bytes) -> str:
+def _explain_status(response: httpx.Response, content: bytes) -> str:
     if response.status_code == httpx.codes.UNAUTHORIZED:
         return "it wants a token, and ours is missing or wrong"
     if response.is_redirect:  # following it would hand the token to whoever it names
         return f"it redirects (HTTP {response.status_code}): give the final address"
-    return str(_object(content).get("error") or f"HTTP {response.status_code} {response.reason_phrase}")[:500]
+    return str(_parse_object(content).get("error") or f"HTTP {response.status_code} {response.reason_phrase}")[:500]

@@ -1,1 +1,1 @@
-"""Questions and answers. Pages, the API and the command line all put a `Query` to a `Source`."""
+"""Typed queries and their results. Pages, the API and the commands all run a `Query` in a `Session`."""

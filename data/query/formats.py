@@ -1,4 +1,4 @@
-"""An answer as JSON, CSV or XML: the same bytes from the API and from the command line."""
+"""Writes a result as JSON, CSV or XML. The API and the command line send the same bytes."""
 
 import io
 import re
@@ -16,7 +16,7 @@ from ..core.errors import QueryError
 from ..store import db
 from .result import Result
 
-PIECE_ROWS = 50_000
+CHUNK_ROWS = 50_000  # written at a time: about 10 MB of text
 _NOT_IN_XML = "[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
 
@@ -33,7 +33,7 @@ def _envelope(result: Result) -> dict[str, Any]:
 
 
 def printable(rows: pa.Table) -> pa.Table:
-    """The rows with their times as ISO 8601 text."""
+    """Returns the rows with their times as ISO 8601 text."""
     for number, field in enumerate(rows.schema):
         if pa.types.is_dictionary(field.type):
             rows = rows.set_column(number, field.name, rows[number].cast(pa.string()))
@@ -44,33 +44,34 @@ def printable(rows: pa.Table) -> pa.Table:
     return rows
 
 
-def _pieces(rows: pa.Table) -> Iterator[pa.Table]:
-    """A huge answer is written bit by bit, which bounds its memory and lets other requests run in between."""
-    return (printable(rows.slice(start, PIECE_ROWS)) for start in range(0, rows.num_rows, PIECE_ROWS))
+def _split(rows: pa.Table) -> Iterator[pa.Table]:
+    """Yields printable chunks. Writing one at a time bounds memory, and lets other requests run in between."""
+    return (printable(rows.slice(start, CHUNK_ROWS)) for start in range(0, rows.num_rows, CHUNK_ROWS))
 
 
-def _joined(texts: pa.ChunkedArray, separator: str) -> bytes:
+def _join(texts: pa.ChunkedArray, separator: str) -> bytes:
     lists = (pa.ListArray.from_arrays([0, len(chunk)], chunk) for chunk in texts.chunks if len(chunk))
     return separator.encode().join(pc.binary_join(each, separator)[0].as_buffer() for each in lists)
 
 
 def as_json(result: Result) -> Iterator[bytes]:
     yield orjson.dumps(_envelope(result))[:-1] + b',"rows":['
-    for number, piece in enumerate(_pieces(result.rows)):
-        yield b"," * bool(number)
+    for number, chunk in enumerate(_split(result.rows)):
+        if number:
+            yield b","
         # DuckDB writes a matrix's 16,000 rows four times as fast as Python can even build their dicts.
-        yield _joined(db.as_json(piece), ",")
+        yield _join(db.as_json(chunk), ",")
     yield b"]}\n"
 
 
 def as_csv(result: Result) -> Iterator[bytes]:
-    for number, piece in enumerate(_pieces(result.rows) if result.rows.num_rows else [result.rows]):
-        output, cells = io.BytesIO(), pa.table([_cells(column) for column in piece.columns], piece.column_names)
+    for number, chunk in enumerate(_split(result.rows) if result.rows.num_rows else [result.rows]):
+        output, cells = io.BytesIO(), pa.table([_csv_cells(column) for column in chunk.columns], chunk.column_names)
         pyarrow.csv.write_csv(cells, output, pyarrow.csv.WriteOptions(include_header=not number))
         yield output.getvalue()
 
 
-def _cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def _csv_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_nested(column.type):
         column = pa.array([orjson.dumps(value).decode() for value in column.to_pylist()], pa.string())
     if not pa.types.is_string(column.type):
@@ -81,9 +82,9 @@ def _cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def as_xml(result: Result) -> Iterator[bytes]:
     yield f'<?xml version="1.0" encoding="utf-8"?>\n<answer>{_xml(_envelope(result))}<rows>'.encode()
-    for piece in _pieces(result.rows):
-        fields = [part for name in piece.column_names for part in (f"<{name}>", _xml_texts(piece[name]), f"</{name}>")]
-        yield _joined(pc.binary_join_element_wise("<row>", *fields, "</row>", "", null_handling="replace"), "")
+    for chunk in _split(result.rows):
+        fields = [part for name in chunk.column_names for part in (f"<{name}>", _xml_texts(chunk[name]), f"</{name}>")]
+        yield _join(pc.binary_join_element_wise("<row>", *fields, "</row>", "", null_handling="replace"), "")
     yield b"</rows></answer>\n"
 
 
@@ -98,7 +99,7 @@ def _xml_texts(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _xml(value: Any) -> str:
-    """An element's content."""
+    """Returns the content of the element for a value."""
     if isinstance(value, dict):
         return "".join(_element(name, item) for name, item in value.items())
     if isinstance(value, list | tuple):
@@ -130,7 +131,7 @@ FORMATS = {
 
 
 def split_format(parameters: list[tuple[str, str]]) -> tuple[str | None, list[tuple[str, str]]]:
-    """The format that the parameters ask for, if any, and the other parameters."""
+    """Returns the format that the parameters ask for, if any, and the other parameters."""
     name = dict(parameters).get("format", "").lower() or None
     if name and name not in FORMATS:
         raise QueryError(f"format: must be one of {', '.join(FORMATS)}")

@@ -1,7 +1,7 @@
-"""A typed question. It is read from a URL and written back to one, and knows how a store answers it."""
+"""The base classes of resources. A query is parsed from a URL, written back to one, and reads its result."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Protocol, Self, TypeVar, get_origin
@@ -23,7 +23,7 @@ from ..core.clock import DAY, TEN_MINUTES, Window
 from ..core.errors import QueryError
 from ..core.parsing import is_bare_date, parse_time
 from ..store.reader import Reader
-from .result import Result
+from .result import MemberReply, Result, concat
 
 if TYPE_CHECKING:
     from .session import Session
@@ -31,14 +31,14 @@ if TYPE_CHECKING:
 Parameters = Iterable[tuple[str, str]]
 Q = TypeVar("Q", bound="Query")
 UNITS = {"m": "minute", "h": "hour", "d": "day", "w": "week"}
-_YEARS = range(1970, 2200)
+_YEARS = range(1970, 2200)  # wide enough for any data, and narrow enough that no sum of times overflows
 
 
 def _split_commas(values: Any) -> Any:
     return [part.strip().lower() for value in values for part in value.split(",") if part.strip()]
 
 
-# For names that can hold no comma, so that `vo=atlas,cms` can mean what it seems to.
+# Splits `vo=atlas,cms` into two values. Use it only where a value cannot hold a comma.
 CommaList = BeforeValidator(_split_commas)
 
 
@@ -46,13 +46,15 @@ class Members(Protocol):
     """The members of a federation, as `Query.read_members` sees them."""
 
     def fetch(self, query: "Query", window: Window) -> Result:
-        """Returns every member's `query.read`, joined by `query.merge`."""
+        """Returns every member's `query.read`, joined by `query.merge_members`."""
 
     def fetch_many(self, reads: Iterable[tuple["Query", Window]]) -> list[Result]:
         """Like `fetch`, in parallel."""
 
 
 class Query(BaseModel):
+    """Its fields are its parameters. `execute` picks the window, calls `read` on each store, `merge`s and `finish`es."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, validate_by_name=True)
 
     resource: ClassVar[str]  # its name in the API and for `gridboard query`
@@ -67,19 +69,23 @@ class Query(BaseModel):
     last: str | None = Field(None, description="A window that ends now or at `to`, such as 30m, 4h, 7d or 2w.")
 
     def execute(self, session: "Session") -> Result:
-        """A query that is worked out from the answers of others overrides this, and needs no `read`."""
+        """Returns the result. A query that is derived from other queries overrides this, and needs no `read`."""
         return self.finish(session.read(self, self.window(session)))
 
     def window(self, session: "Session") -> Window:
         return self.given_window() or self.default_window(session)
 
     def read(self, reader: Reader, window: Window) -> Result:
-        """One store's share of the answer. It holds nothing that could not be merged with another's."""
+        """Returns one store's part of the result. It must hold only what can be merged with another store's."""
         raise NotImplementedError
 
     def merge(self, partials: Result) -> Result:
-        """Given several stores' rows end to end, what one store that held all their records would `read`."""
+        """Turns several stores' rows, end to end, into what one store with all their records would `read`."""
         raise NotImplementedError
+
+    def merge_members(self, replies: Sequence[MemberReply]) -> Result:
+        """Merges a federation's replies, of which at least one has a partial. Override it to tell members apart."""
+        return self.merge(concat([reply.partial.result for reply in replies if reply.partial]))
 
     def read_members(self, members: Members, window: Window) -> Result:
         """Takes the place of `read` in a federation. Override it where members may hold the same things."""
@@ -90,11 +96,12 @@ class Query(BaseModel):
         return result
 
     def default_window(self, session: "Session") -> Window:
-        """The window when none is given."""
+        """Returns the window to use when the parameters give none."""
         return recent(DAY.width)
 
     @classmethod
     def parse(cls, parameters: Parameters) -> Self:
+        """Builds the query from a URL's parameters. Raises a QueryError that begins with the name of a bad one."""
         fields = cls.parameters()
         values: dict[str, Any] = {}
         for name, value in parameters:
@@ -108,15 +115,15 @@ class Query(BaseModel):
                 values.setdefault(name, []).append(value.strip())
             elif values.setdefault(name, value.strip()) != value.strip():
                 raise QueryError(f"{name}: given twice")
-        return cls._validated(values)
+        return cls._validate_values(values)
 
     @classmethod
     def parameters(cls) -> dict[str, bool]:
-        """Each parameter's name, and whether it may be repeated."""
+        """Returns each parameter's name, and whether it may be repeated."""
         return {f.alias or name: get_origin(f.annotation) is tuple for name, f in cls.model_fields.items()}
 
     @classmethod
-    def _validated(cls, values: dict[str, Any]) -> Self:
+    def _validate_values(cls, values: dict[str, Any]) -> Self:
         try:
             return cls.model_validate(values)
         except ValidationError as error:
@@ -125,9 +132,9 @@ class Query(BaseModel):
             raise QueryError(f"{fault['loc'][0]}: {message}" if fault["loc"] else message) from error
 
     def convert_to(self, kind: type[Q], **changes: Any) -> Q:
-        """Another kind of query, with this one's values for the fields that the two share."""
+        """Returns another kind of query, with this one's values for the fields that the two share."""
         shared = {name: value for name, value in self if name in kind.model_fields}
-        return kind._validated(shared | changes)
+        return kind._validate_values(shared | changes)
 
     def filters(self) -> dict[str, tuple[str, ...]]:
         return {name: getattr(self, name) for name in self.FILTERS if getattr(self, name)}
@@ -150,11 +157,11 @@ class Query(BaseModel):
         return urlencode(self.pairs(), safe=":,")
 
     def given_window(self) -> Window | None:
-        """The window that the parameters name, widened to 10-minute boundaries."""
+        """Returns the window that the parameters name, if any, widened to 10-minute boundaries."""
         if not (self.start or self.end or self.last):
             return None
         end = self.end or clock.now()
-        start = self.start or end - (_duration(self.last) if self.last else DAY.width)
+        start = self.start or end - (_parse_duration(self.last) if self.last else DAY.width)
         if start >= end:
             raise QueryError("from: must be before `to`" if self.end else "from: is in the future")
         return TEN_MINUTES.widen(Window(start, end))
@@ -173,7 +180,7 @@ class Query(BaseModel):
     @field_validator("last")
     @classmethod
     def _check_last(cls, value: str | None) -> str | None:
-        if value and not timedelta(0) < _duration(value.lower()) <= timedelta(days=50 * 366):
+        if value and not timedelta(0) < _parse_duration(value.lower()) <= timedelta(days=50 * 366):
             raise ValueError("must be more than nothing and at most 50 years")
         return value and value.lower()
 
@@ -201,12 +208,18 @@ class ListQuery(Query):
         return replace(result, rows=rows, next=rest.query_string() if is_cut else None)
 
 
+def listed(resources: Mapping[str, type[Query]]) -> dict[str, type[Query]]:
+    """Returns the resources that the API's index, its description and the manual show."""
+    return {name: kind for name, kind in resources.items() if not kind.is_internal}
+
+
 def recent(length: timedelta) -> Window:
+    """Returns the window of this length that ends now, widened to 10-minute boundaries."""
     now = clock.now()
     return TEN_MINUTES.widen(Window(now - length, now))
 
 
-def _duration(text: str) -> timedelta:
+def _parse_duration(text: str) -> timedelta:
     match = re.fullmatch(r"([0-9]{1,7})([mhdw])", text)
     if not match:
         raise ValueError("must be a number and one of m, h, d, w, such as 4h")

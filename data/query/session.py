@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 NOTES_FILE = "notes.sqlite"
+_VERSION_SECONDS = 60  # windows that end now, and the ages that pages show, move on without any new data
 _CACHED_SECONDS = 10  # a derived value may also depend on the time of day; this is the pages' default refresh
 
 
@@ -43,7 +44,7 @@ class Pinned(ABC):
 class Session:
     """Reads one snapshot, so that the figures of a reply agree, and reads each query once.
 
-    With `redact` it is for anyone's eyes: see `redaction`. Threads may share it.
+    With `redact`, results hold only what a public server may show: see `redaction`. Threads may share a session.
     """
 
     def __init__(self, source: "Source", settings: Settings, redact: bool = False) -> None:
@@ -71,6 +72,20 @@ class Session:
         if self._unredacted:
             return self._unredacted.missing
         return tuple(sorted({name for result in list(self._results.values()) for name in result.missing}))
+
+    @cached_property
+    def version(self) -> str | None:
+        """Names all that a page depends on: the snapshot, the notes and the minute. None for a federation."""
+        snapshot = self._snapshot
+        return f"{snapshot.id}-{snapshot.version} {self.local_version()}" if snapshot else None
+
+    def local_version(self) -> str:
+        """Returns the part of `version` that a federation has too: the state of the notes, and the minute."""
+        try:
+            notes = self.notes_path.stat().st_mtime_ns
+        except OSError:
+            notes = 0
+        return f"{notes} {clock.now().timestamp() // _VERSION_SECONDS:.0f}"
 
     def query(self, query: Query) -> Result:
         if self._unredacted:

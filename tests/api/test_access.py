@@ -148,7 +148,7 @@ def test_the_host_header_must_name_this_server(server, host, status):
 )
 def test_another_origin_cannot_post(client, headers, status):
     question = {"query": {}, "start": "2026-06-15T00:00Z", "end": "2026-06-16T00:00Z", "via": []}
-    assert client.post("/api/v1/transfers/share", json=question, headers=headers).status_code == status
+    assert client.post("/api/v1/transfers/partial", json=question, headers=headers).status_code == status
     if status != 200:
         assert client.post("/_dash-update-component", json={}, headers=headers).status_code == status
 

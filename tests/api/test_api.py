@@ -20,6 +20,7 @@ from data.transfers.read.filter import TransferFilter
 from tests.support.messages import message
 
 DAY = "from=2026-06-15&to=2026-06-15"
+LISTED = [name for name, kind in RESOURCES.items() if not kind.is_internal]
 
 
 def test_an_answer_states_its_window_and_who_is_missing(client, load):
@@ -47,7 +48,7 @@ def test_an_answer_that_is_written_in_pieces_is_the_same(client, load, monkeypat
     load([message() for _ in range(5)])
     whole = client.get(f"/api/v1/attempts?{DAY}&format={format}").data
     for module in (formats, routes):
-        monkeypatch.setattr(module, "PIECE_ROWS", 2)
+        monkeypatch.setattr(module, "CHUNK_ROWS", 2)
     assert client.get(f"/api/v1/attempts?{DAY}&format={format}").data == whole
 
 
@@ -126,7 +127,7 @@ def test_a_cut_list_gives_the_way_to_the_rest(client, load):
 
 
 def test_wrong_addresses_get_errors_and_not_the_page(client):
-    assert set(client.get("/api/v1").json["resources"]) == set(client.get("/api/v1/").json["resources"]) == {*RESOURCES}
+    assert set(client.get("/api/v1").json["resources"]) == set(client.get("/api/v1/").json["resources"]) == {*LISTED}
     assert "transfers" in client.get("/api/v1/transfer").json["error"]
     for path in ("/api/v1/transfer", "/api/v2/transfers", "/no/such/page"):
         assert client.get(path).status_code == 404
@@ -134,8 +135,8 @@ def test_wrong_addresses_get_errors_and_not_the_page(client):
 
 
 @pytest.mark.parametrize("body", ["", "[]", '{"query": {"vo": 5}, "start": 0, "end": 1, "via": []}'])
-def test_a_garbled_question_for_a_share_is_a_400(client, body):
-    assert client.post("/api/v1/transfers/share", data=body).status_code == 400
+def test_a_garbled_request_for_a_partial_is_a_400(client, body):
+    assert client.post("/api/v1/transfers/partial", data=body).status_code == 400
 
 
 def test_an_unreadable_store_is_a_503(client, load, store):
@@ -169,7 +170,7 @@ def test_the_description_is_valid_and_every_answer_fits_it(client, load):
     load([message(), message(error="Timeout"), "not a message"])
     document = client.get("/api/v1/openapi.json").json
     validate(document)
-    assert set(document["paths"]) == {f"/api/v1/{name}" for name in RESOURCES}
+    assert set(document["paths"]) == {f"/api/v1/{name}" for name in LISTED}
     for path, item in document["paths"].items():
         operation = item["get"]
         assert {p["name"] for p in operation["parameters"]} == {

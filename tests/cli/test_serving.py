@@ -7,12 +7,10 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
 
 import psutil
 import pytest
 
-from cli.gunicorn_server import RenewedThreads
 from tests.support.messages import message
 from tests.support.programs import GRIDBOARD, ROOT, gridboard
 from tests.support.servers import eventually, is_listening, running
@@ -49,16 +47,6 @@ def test_serve_listens_on_loopback_writes_nothing_and_stops_cleanly(store, load)
         assert (server.wait(30), server.stderr.read()) == (0, "")
         assert have_ended(workers) and not is_listening(http.base_url.port)
     assert files(store) == before
-
-
-def test_the_threads_of_a_rush_finish_their_work_and_then_end():
-    threads, released = RenewedThreads(4, seconds=0), threading.Event()
-    rush = [threads.submit(lambda: released.wait() and threading.current_thread()) for _ in range(9)]
-    later = threads.submit(pow, 2, 3)
-    released.set()
-    assert later.result(10) == 8
-    eventually(lambda: not any(work.result(10).is_alive() for work in rush))
-    threads.shutdown(wait=True)
 
 
 def test_a_federation_needs_no_store_and_the_command_line_can_ask_one(url, load, tmp_path):

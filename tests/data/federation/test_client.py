@@ -47,7 +47,7 @@ def dripping():
 def test_a_bad_reply_is_an_error_that_names_the_server_and_the_cause(serve, reply, reason):
     address = serve(Request.application(lambda request: reply()))
     with pytest.raises(RemoteError, match=f"{address}: .*{reason}"):
-        Client(address, timeout=1 if "within" in reason else 60, most_bytes=1000).get("health")
+        Client(address, timeout=1 if "within" in reason else 60, max_bytes=1000).get("health")
 
 
 @pytest.mark.parametrize("typed", ["", "/", "/api/v1", "/api/v1/", "/?last=4h", " "])

@@ -10,9 +10,10 @@ from werkzeug import Response
 
 from app import create_app
 from data.core.errors import CountedTwiceError, NoMemberError, QueryError
-from data.federation import metadata, wire
+from data.federation import wire
 from data.federation.client import Client
 from data.federation.federation import Federation
+from data.query.result import merge_metadata
 from data.transfers.health import Health
 from data.transfers.read.transfers import Transfers
 from tests.support.members import (
@@ -98,12 +99,22 @@ def test_a_garbled_member_is_missing_until_it_is_well_again(pair, fault):
 
 def test_a_member_with_other_columns_is_missing(pair):
     def older(reply):
-        found = wire.read_share(reply.data, None)
+        found = wire.decode_partial(reply.data, None)
         rows = found.result.rows.drop_columns(set(found.result.rows.column_names) & {"failed"})
-        return Response(wire.write_share(replace(found, result=replace(found.result, rows=rows))))
+        return Response(wire.encode_partial(replace(found, result=replace(found.result, rows=rows))))
 
     pair[1].fault = older
     assert succeeded(federation(fts=pair[0], eos=pair[1])) == (1, ("eos",))
+
+
+def test_a_member_of_another_version_is_missing_and_health_says_why(pair):
+    """Version 0.1 has no route for partials, and says so in these words."""
+    pair[1].fault = lambda reply: Response('{"error": "No such resource. /api/v1/ has transfers."}', 404)
+    source = federation(fts=pair[0], eos=pair[1])
+    assert succeeded(source) == (1, ("eos",))
+    assert "another version" in source.query(Health()).metadata["members"][1]["problem"]
+    with pytest.raises(NoMemberError, match="eos: it runs another version"):
+        federation(eos=pair[1]).query(TOTALS)
 
 
 def test_the_api_names_a_dead_member_in_every_format(pair):
@@ -205,8 +216,8 @@ def test_a_session_sends_its_queries_side_by_side_and_each_once(pair):
         ("counts", [{"a": 1}, {"a": 2, "b": 1}], {"a": 3, "b": 1}),
     ],
 )
-def test_facts_merge_by_their_kind(name, values, merged):
-    assert metadata.merged([{}, *({name: value} for value in values)]) == {name: merged}
+def test_metadata_merges_by_its_type(name, values, merged):
+    assert merge_metadata([{}, *({name: value} for value in values)]) == {name: merged}
 
 
 def test_the_banner_appears_and_clears_by_itself(pair, serve, page):
