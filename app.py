@@ -17,7 +17,7 @@ ROOT = Path(__file__).parent
 
 
 def create_app(source: "Source", settings: "Settings | None" = None) -> "Dash":
-    """With no settings it answers only this machine."""
+    """Builds the pages and the API for a source. With no settings they answer only this machine."""
     # Arrow imports pandas where there is one, and Plotly's encoder would meet it half imported by another thread.
     with suppress(ImportError):
         import_module("pandas")
@@ -31,7 +31,7 @@ def create_app(source: "Source", settings: "Settings | None" = None) -> "Dash":
     settings = settings or Settings.model_construct()
     new_session = partial(source.session, settings, redact=settings.public and not settings.show_private)
     server = Flask(__name__, static_folder=None, template_folder="api/templates")
-    access.register(server, settings)
+    access.register(server, settings, new_session().notes_path.with_name("signed-out"))
     routes.register(server, new_session)
     shift.register(server, new_session)
     operating.register(server, new_session)
@@ -72,7 +72,7 @@ def _configured() -> "Flask":
 
 
 def __getattr__(name: str) -> Any:
-    """Built on first use, so that commands which serve nothing do not pay for importing Dash."""
+    """Builds `server` on first use, so that commands which serve nothing do not pay for importing Dash."""
     if name == "server":
         return _configured()
     raise AttributeError(name)

@@ -1,27 +1,29 @@
-"""Who may ask. These checks run before every route, Dash's own included."""
+"""Access control. These checks run before every route, Dash's own included."""
 
 import socket
 from ipaddress import IPv4Address, IPv6Address, ip_address
+from pathlib import Path
 from typing import NoReturn
 from urllib.parse import urlsplit
 
 from flask import Flask, abort, g, request
-from werkzeug import Response
 
 from api.problems import problem
-from api.signing_in import SignIn
+from api.sign_in import SignIn
 from data.core.settings import Settings
 from data.core.viewer import CURRENT, NOBODY, Viewer
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
-_MAX_REQUEST_BYTES = 2 * 10**6
+_MAX_REQUEST_BYTES = 2 * 10**6  # the largest real one is a federation's request that lists runs or collections
 
 
-def register(server: Flask, settings: Settings) -> None:
-    """Call it before anything else adds a hook to the server."""
+def register(server: Flask, settings: Settings, signed_out: Path) -> None:
+    """Adds the checks. Call it before anything else adds a hook. `signed_out` is a folder for `SignIn`."""
     server.config["MAX_CONTENT_LENGTH"] = _MAX_REQUEST_BYTES
     hosts = _own_names(settings)
-    sign_in = SignIn(settings.token.get_secret_value()) if settings.token else None
+    sign_in = SignIn(settings.token.get_secret_value(), signed_out) if settings.token else None
+    if sign_in:
+        sign_in.register(server)
 
     @server.before_request
     def admit() -> None:
@@ -29,11 +31,7 @@ def register(server: Flask, settings: Settings) -> None:
         _check_origin()
         if request.content_encoding:  # Dash would unpack it, whatever its size
             _refuse("A request's body must not be compressed.", 415)
-        g.viewer_before = CURRENT.set(_viewer(settings, sign_in))
-
-    @server.after_request
-    def stay_signed_in(response: Response) -> Response:
-        return sign_in.renewed(response) if sign_in else response
+        g.viewer_before = CURRENT.set(_authenticate(settings, sign_in))
 
     @server.teardown_request
     def forget(_error: BaseException | None) -> None:
@@ -41,7 +39,7 @@ def register(server: Flask, settings: Settings) -> None:
             CURRENT.reset(g.pop("viewer_before"))
 
 
-def _viewer(settings: Settings, sign_in: SignIn | None) -> Viewer:
+def _authenticate(settings: Settings, sign_in: SignIn | None) -> Viewer:
     if settings.public:
         return NOBODY
     if not settings.authenticates:
@@ -52,7 +50,7 @@ def _viewer(settings: Settings, sign_in: SignIn | None) -> Viewer:
         return Viewer(name, may_write=True)
     if not sign_in:
         _refuse("Come through the single-sign-on proxy.", 401)
-    return sign_in.viewer()
+    return sign_in.authenticate()
 
 
 def _identity(settings: Settings) -> str | None:
@@ -93,9 +91,9 @@ def _host_name(text: str) -> str:
 
 
 def _check_host(hosts: set[str]) -> None:
-    """Another site could point its own name at this address, and its scripts would then read our answers.
+    """Refuses a foreign `Host`, against DNS rebinding: a site that points its name here could read our answers.
 
-    That takes a name, so a bare address is always accepted.
+    That attack needs a name, so a bare IP address is always accepted.
     """
     name = _host_name(request.headers.get("Host", ""))
     domains = tuple(host for host in hosts if host.startswith("."))
@@ -104,7 +102,7 @@ def _check_host(hosts: set[str]) -> None:
 
 
 def _check_origin() -> None:
-    """Browsers say where a request comes from. Scripts do not, and carry no cookie that could be abused."""
+    """Refuses a POST from another site's page. Scripts name no origin, and carry no cookie that could be abused."""
     if request.method in _SAFE_METHODS:
         return
     if site := request.headers.get("Sec-Fetch-Site"):  # sent only over HTTPS and to loopback

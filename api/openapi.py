@@ -18,6 +18,7 @@ class Envelope(BaseModel):
     missing: list[str] = Field(description="Members of a federation that did not answer.")
     truncated: bool = Field(description="Whether a list was cut at `limit`.")
     next: str | None = Field(description="If so, the query string that gives the rest.")
+    notes: list[str] = Field([], description="Remarks on the figures, such as what was left out as a repeat.")
 
 
 class Problem(BaseModel):

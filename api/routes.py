@@ -9,12 +9,13 @@ from api.openapi import build_document, create_spec, describe
 from api.problems import from_error, problem
 from data.core.errors import GridboardError
 from data.federation import wire
-from data.query.formats import FORMATS, CHUNK_ROWS, split_format
+from data.query.formats import CHUNK_ROWS, FORMATS, split_format
 from data.query.query import Query, listed
 from data.query.session import Session, SessionFactory
 from data.registry import RESOURCES
 
 PREFIX = "/api/v1"
+_MAX_HEADER = 1500  # characters: nginx refuses a response whose headers together pass 4 kB
 
 
 def register(server: Flask, new_session: SessionFactory) -> None:
@@ -57,6 +58,8 @@ def _get_result(kind: type[Query], session: Session) -> Response:
     response.headers["Gridboard-Window"] = result.window.iso()
     if result.missing:
         response.headers["Gridboard-Missing"] = ", ".join(quote(name) for name in result.missing)
+    if notes := result.metadata.get("notes"):
+        response.headers["Gridboard-Notes"] = quote(" ".join(notes), safe=" ,:;()'/")[:_MAX_HEADER]
     if result.next:
         response.headers["Link"] = f'<?{result.next}&format={name}>; rel="next"'
     if name == "csv":

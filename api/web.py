@@ -10,6 +10,7 @@ from flask_compress import Compress
 from werkzeug import Response as BaseResponse
 
 from api.problems import problem
+from api.sign_in import has_login
 from data.core.errors import GridboardError, NoMemberError
 from data.query.formats import FORMATS
 from data.query.session import SessionFactory
@@ -28,14 +29,15 @@ def register(server: Flask, new_session: SessionFactory, root: Path) -> None:
     @server.get("/poll")
     def poll() -> Response:
         """Names the current version, so that an open page asks for its panels only when that has changed."""
+        always = {"build": build, "signed_in": has_login()}
         try:
             session = new_session()
             state = freshness(session)
             state.version = session.version or f"{state.version} {session.local_version()}"
         except GridboardError as error:
             label = "No member answers" if isinstance(error, NoMemberError) else "Data unreadable"
-            return jsonify(build=build, version=str(error), label=label, stale=True, feeds=[])
-        return jsonify(build=build, label=state.label(), **state.model_dump(mode="json"))
+            return jsonify(**always, version=str(error), label=label, stale=True, feeds=[])
+        return jsonify(**always, label=state.label(), **state.model_dump(mode="json"))
 
 
 def _serve_bootstrap(server: Flask) -> None:

@@ -1,5 +1,5 @@
-// Refreshing and the watchdog. It stays outside Dash's callbacks, which stall without a word when the
-// server does.
+// Polls the server's version, asks for the panels when it changes, and warns when the server is lost or slow.
+// It stays outside Dash's callbacks, which stall silently when the server does.
 (() => {
   const gridboard = (window.gridboard ??= {});
   const POLL_SECONDS = 5;
@@ -27,6 +27,7 @@
     element("age").className = reply.stale ? "stale" : reply.newest ? "fresh" : "";
     element("stale").textContent = reply.stale ? reply.label : "";
     element("simulated").hidden = !reply.simulated;
+    element("sign-out").hidden = !reply.signed_in;
     for (const link of document.querySelectorAll("nav a")) {
       const feeds = link.dataset.feeds;
       link.hidden = Boolean(feeds) && !feeds.split(" ").some((feed) => reply.feeds.includes(feed));
@@ -39,9 +40,8 @@
     heardAt = Date.now();
     show(reply);
     document.dispatchEvent(new Event("gridboard:heard"));
-    // A window that ends now moves even when the data does not, and a wall may be taking turns.
-    const isRestless = element("members").textContent || new URLSearchParams(location.search).has("rotate");
-    const state = `${reply.version} ${isRestless ? heardAt : Math.floor(heardAt / 60000)}`;
+    // A member can be missing from a panel and still answer the poll, so an incomplete page keeps asking.
+    const state = element("members").textContent ? heardAt : reply.version;
     const isEmpty = document.querySelector(".notice") !== null;
     const isDue = refreshSeconds() > 0 && (isEmpty || heardAt - drawnAt >= refreshSeconds() * 1000 - 500);
     // While one reply is awaited, asking again would only make Dash discard it.

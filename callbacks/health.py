@@ -53,5 +53,8 @@ def _answer(session: Session, query: Query) -> Result | str | None:
 
 
 PAGE = Page(
-    "/health", "Health", layout, (Panel("health", ["health-tiles.children", "health-panels.children"], render),)
+    "/health",
+    "Health",
+    layout,
+    (Panel("health", ["health-tiles.children", "health-panels.children"], render, cached=False),),
 )

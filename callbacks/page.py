@@ -49,7 +49,7 @@ class Page:
 
 
 class _Encoded(dict[str, bytes]):
-    """A rendered panel with each property as JSON, which Dash's own encoder would take several times longer to write."""
+    """A rendered panel with each property as JSON, which Dash's own encoder takes several times longer to write."""
 
     @property
     def nbytes(self) -> int:
@@ -79,7 +79,7 @@ def _render(panel: Panel, session: Session, view: View, cache: Results) -> _Enco
     """Renders a panel, or takes it from the cache. An error is shown as a notice, and is never cached."""
 
     def render() -> _Encoded:
-        version = {"page.data-version": session.version} if panel.frame else {}
+        version = {"failure.data-version": session.version} if panel.frame else {}
         return _encode(panel, panel.render(session, view) | version, session.missing)
 
     try:
@@ -106,7 +106,9 @@ def _encode(panel: Panel, rendered: Rendered, missing_members: Sequence[str]) ->
         }
     elif trouble is not None:  # its first output shows the notice, so that old figures do not stay
         rendered = {panel.outputs[0]: trouble}
-    return _Encoded({name: orjson.dumps(value, _to_json, orjson.OPT_SERIALIZE_NUMPY) for name, value in rendered.items()})
+    return _Encoded(
+        {name: orjson.dumps(value, _to_json, orjson.OPT_SERIALIZE_NUMPY) for name, value in rendered.items()}
+    )
 
 
 def _to_json(value: Any) -> Any:

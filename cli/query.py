@@ -55,6 +55,7 @@ def query(
     if result.next:
         rest = shlex.join(f"{name}={value}" for name, value in parse_qsl(result.next))
         tell(f"The list is cut. For the rest: {rest}")
+    tell(*result.metadata.get("notes", ()))
     if result.missing:
         tell(f"No answer from {', '.join(result.missing)}. These figures are incomplete.")
 

@@ -1,6 +1,7 @@
-"""What surrounds every page."""
+"""The header, banners and stores that surround every page."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from dash import dcc, html
 
@@ -12,8 +13,12 @@ _REFRESH = {"10": "Every 10 s", "2": "Every 2 s", "60": "Every minute", "300": "
 
 
 def navigation_link(path: str, title: str, feeds: Sequence[str]) -> html.A:
-    """With `feeds`, `assets/poll.js` shows it only once one of them has data."""
+    """Returns a page's link. With `feeds`, `assets/poll.js` shows it only once one of them has data."""
     return html.A(title, href=href(path), hidden=bool(feeds), **data(feeds=" ".join(feeds)))
+
+
+def _icon_button(name: str, label: str, **attributes: Any) -> html.Button:
+    return html.Button(icon(name), className="button quiet", title=label, **aria(label=label), **attributes)
 
 
 def layout(links: Sequence[html.A], views: Mapping[str, ViewSettings]) -> html.Div:
@@ -26,20 +31,15 @@ def layout(links: Sequence[html.A], views: Mapping[str, ViewSettings]) -> html.D
             html.Nav(links, **data(keep=shared_parameters())),
             html.Span("Simulated data", id="simulated", hidden=True),
             html.Span(id="age"),
-            html.Button(
-                icon("arrow-repeat"),
-                id="refresh-now",
-                className="button quiet",
-                title="Refresh now",
-                **aria(label="Refresh now"),
-            ),
+            _icon_button("arrow-repeat", "Refresh now", id="refresh-now"),
             select("refresh", "Refresh", _REFRESH),
-            html.Button(
-                icon("circle-half"),
-                id="theme",
-                className="button quiet",
-                title="Light or dark",
-                **aria(label="Light or dark"),
+            _icon_button("circle-half", "Light or dark", id="theme"),
+            html.Form(
+                _icon_button("box-arrow-right", "Sign out"),
+                id="sign-out",
+                action="./sign-out",
+                method="post",
+                hidden=True,
             ),
         ],
         id="header",

@@ -109,8 +109,7 @@ class Tab:
             while time.time() < until:
                 reply, now = await self._request("poll", "/poll", seconds=POLL_TIMEOUT), time.time()
                 if reply and self._callbacks:
-                    is_restless = "rotate=" in self._stores["view"]["search"]
-                    state = orjson.loads(reply)["version"], now if is_restless else now // 60
+                    state = orjson.loads(reply)["version"]
                     is_due = now - self._drawn_at >= REFRESH_SECONDS - 0.5
                     if state != self._drawn and is_due and not self._busy.locked():
                         self._drawn, self._drawn_at = state, now

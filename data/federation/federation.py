@@ -3,7 +3,7 @@
 import hashlib
 import socket
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from http import HTTPStatus
 from pathlib import Path
@@ -47,66 +47,35 @@ class Federation(Source):
         self._id = _digest([socket.gethostname(), *sorted(names)])[:16]
 
     def pin(self) -> Pinned:
-        return _PinnedMembers(self._members, self._id)
+        return _PinnedMembers(self._members, (self._id,))
 
 
-class _PinnedMembers(Pinned):
-    """Sends each query to the members once, and keeps their replies for the session."""
+class _Fanout:
+    """One query, which is sent to every member when this is created. Threads may wait for it at the same time."""
 
-    def __init__(self, members: Sequence[Member], own_id: str) -> None:
-        self._members, self._id = members, own_id
-        self._fanouts: dict[tuple[Query, Window], Fanout] = {}
-        self._missing: set[str] = set()
-        self._lock = threading.Lock()
-
-    def read(self, query: Query, window: Window) -> Result:
-        result = query.read_members(self, window)
-        with self._lock:
-            return replace(result, missing=tuple(sorted(self._missing)))
-
-    def read_partial(self, query: Query, window: Window, via: tuple[str, ...] = ()) -> Partial:
-        if self._id in via:
-            raise CountedTwiceError(
-                "This federation is among its own members. Remove the upstream that makes the loop."
-            )
-        return Fanout(self._members, query, window, (*via, self._id)).partial()
-
-    def fetch(self, query: Query, window: Window) -> Result:
-        return self.fetch_many([(query, window)])[0]
-
-    def fetch_many(self, reads: Iterable[tuple[Query, Window]]) -> list[Result]:
-        fanouts = [self._send(query, window) for query, window in reads]
-        results = [fanout.partial().result for fanout in fanouts]
-        with self._lock:
-            self._missing.update(name for result in results for name in result.missing)
-        return results
-
-    def _send(self, query: Query, window: Window) -> Fanout:
-        with self._lock:
-            if (query, window) not in self._fanouts:
-                self._fanouts[query, window] = Fanout(self._members, query, window, (self._id,))
-            return self._fanouts[query, window]
-
-
-class Fanout:
-    """One query, which is sent to every member when this is created."""
-
-    def __init__(self, members: Sequence[Member], query: Query, window: Window, via: tuple[str, ...]) -> None:
+    def __init__(
+        self,
+        members: Sequence[Member],
+        query: Query,
+        window: Window,
+        via: tuple[str, ...],
+        variants: Mapping[str, Query],
+    ) -> None:
         self._query, self._window = query, window
-        request = wire.encode_request(query, window, via)
-        self._waits = {member: member.send(query.resource, request, window) for member in members}
+        self._waits = {
+            member: member.send(
+                query.resource, wire.encode_request(variants.get(member.name, query), window, via), window
+            )
+            for member in members
+        }
         self._lock = threading.Lock()
-        self._partial: Partial | None = None
+        self._replies: list[MemberReply] = []
 
-    def partial(self) -> Partial:
-        """Waits for the members, and returns their partials merged. Threads may call it at the same time."""
+    def replies(self) -> list[MemberReply]:
+        """Waits for every member. Raises an error if none answers."""
         with self._lock:
-            if self._partial is None:
-                replies = self._wait()
-                stores = _distinct_stores(replies)
-                missing = tuple(name for reply in replies for name in reply.missing)
-                self._partial = Partial(replace(self._query.merge_members(replies), missing=missing), stores)
-            return self._partial
+            self._replies = self._replies or self._wait()
+            return self._replies
 
     def _wait(self) -> list[MemberReply]:
         expected = self._query.read(_EMPTY_STORE, self._window).rows.schema
@@ -124,6 +93,61 @@ class Fanout:
         if len(failures) == len(replies):
             raise _common_error(failures)
         return replies
+
+
+class _PinnedMembers(Pinned):
+    """Sends each query to the members once, and keeps their replies for the session."""
+
+    def __init__(self, members: Sequence[Member], via: tuple[str, ...]) -> None:
+        self._members, self._via = members, via  # the ids of the federations on the way, ending with this one's
+        self._fanouts: dict[Hashable, _Fanout] = {}
+        self._missing: set[str] = set()
+        self._stores: set[str] = set()
+        self._lock = threading.Lock()
+
+    def read(self, query: Query, window: Window) -> Result:
+        return self._with_missing(query.read_members(self, window))
+
+    def read_partial(self, query: Query, window: Window, via: tuple[str, ...] = ()) -> Partial:
+        if self._via[-1] in via:
+            raise CountedTwiceError(
+                "This federation is among its own members. Remove the upstream that makes the loop."
+            )
+        members = _PinnedMembers(self._members, (*via, *self._via))
+        result = members._with_missing(query.relay(members, window))
+        return Partial(result, tuple(sorted(members._stores)))
+
+    def fetch(self, query: Query, window: Window) -> Result:
+        return self.fetch_varied(query, window, {})
+
+    def fetch_many(self, reads: Iterable[tuple[Query, Window]]) -> list[Result]:
+        sent = [(query, self._send(query, window, {})) for query, window in reads]
+        return [self._with_missing(query.merge_members(self._receive(fanout))) for query, fanout in sent]
+
+    def fetch_varied(self, query: Query, window: Window, variants: Mapping[str, Query]) -> Result:
+        return self._with_missing(query.merge_members(self._receive(self._send(query, window, variants))))
+
+    def fetch_each(self, query: Query, window: Window) -> dict[str, Result]:
+        replies = self._receive(self._send(query, window, {}))
+        return {reply.name: reply.partial.result for reply in replies if reply.partial}
+
+    def _send(self, query: Query, window: Window, variants: Mapping[str, Query]) -> _Fanout:
+        key = query, window, frozenset(variants.items())
+        with self._lock:
+            if key not in self._fanouts:
+                self._fanouts[key] = _Fanout(self._members, query, window, self._via, variants)
+            return self._fanouts[key]
+
+    def _receive(self, fanout: _Fanout) -> list[MemberReply]:
+        replies = fanout.replies()
+        with self._lock:
+            self._stores.update(_distinct_stores(replies))
+            self._missing.update(name for reply in replies for name in reply.missing)
+        return replies
+
+    def _with_missing(self, result: Result) -> Result:
+        with self._lock:
+            return replace(result, missing=tuple(sorted(self._missing)))
 
 
 def _has_columns(schema: pa.Schema, expected: pa.Schema) -> bool:

@@ -51,9 +51,15 @@ class Members(Protocol):
     def fetch_many(self, reads: Iterable[tuple["Query", Window]]) -> list[Result]:
         """Like `fetch`, in parallel."""
 
+    def fetch_varied(self, query: "Query", window: Window, variants: Mapping[str, "Query"]) -> Result:
+        """Like `fetch`, but a member that `variants` names is sent that query of the same resource instead."""
+
+    def fetch_each(self, query: "Query", window: Window) -> dict[str, Result]:
+        """Returns `query.read` of each member that answers, by the member's name."""
+
 
 class Query(BaseModel):
-    """Its fields are its parameters. `execute` picks the window, calls `read` on each store, `merge`s and `finish`es."""
+    """A resource, whose fields are its parameters. Each store is `read`, and then come `merge` and `finish`."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, validate_by_name=True)
 
@@ -90,6 +96,14 @@ class Query(BaseModel):
     def read_members(self, members: Members, window: Window) -> Result:
         """Takes the place of `read` in a federation. Override it where members may hold the same things."""
         return members.fetch(self, window)
+
+    def relay(self, members: Members, window: Window) -> Result:
+        """Takes the place of `read` in a federation that answers another one, as its member."""
+        return members.fetch(self, window)
+
+    def for_public(self) -> Self:
+        """Returns the query that a public server runs instead. Override it to hide some values of a public column."""
+        return self
 
     def finish(self, result: Result) -> Result:
         """Derives what must wait until all partials are merged: ratios, rates and cuts."""

@@ -90,7 +90,7 @@ class Session:
     def query(self, query: Query) -> Result:
         if self._unredacted:
             with redaction.guard(query):
-                return redaction.redact(query, self._unredacted.query(query))
+                return redaction.redact(query, self._unredacted.query(query.for_public()))
         # A result that is derived from others lacks whichever members they lack.
         return replace(query.execute(self), missing=self.missing)
 
@@ -106,7 +106,7 @@ class Session:
         """Returns `query.read` of each store behind the source, merged, before `query.finish`."""
         if self._unredacted:
             with redaction.guard(query):
-                return redaction.redact(query, self._unredacted.read(query, window))
+                return redaction.redact(query, self._unredacted.read(query.for_public(), window))
         if (query, window) not in self._results:
             self._results[query, window] = self._pinned.read(query, window)
         return self._results[query, window]
@@ -115,7 +115,7 @@ class Session:
         """Answers a federation of which this server is a member."""
         if self._unredacted:
             with redaction.guard(query):
-                partial = self._unredacted.read_partial(query, window, via)
+                partial = self._unredacted.read_partial(query.for_public(), window, via)
             return replace(partial, result=redaction.redact(query, partial.result))
         return self._pinned.read_partial(query, window, via)
 

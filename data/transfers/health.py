@@ -1,7 +1,7 @@
 """The `health` resource: what each feed has delivered, and whether the newest data is too old."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from ..core import clock, units
 from ..core.clock import INSTANT, Window
 from ..query.query import Query
-from ..query.result import Result
+from ..query.result import MemberReply, Result
 from ..query.session import Session
 from ..store import db
 from ..store.reader import Reader
@@ -77,6 +77,7 @@ class Health(Query):
 
     resource = "health"
     Row = FeedHealth
+    PUBLIC = ("feed",)
 
     def read(self, reader: Reader, window: Window) -> Result:
         snapshot = reader.snapshot
@@ -96,12 +97,34 @@ class Health(Query):
             FROM partials GROUP BY feed ORDER BY feed"""
         return replace(partials, rows=db.table(sql, partials=partials.rows).cast(_SCHEMA))
 
+    def merge_members(self, replies: Sequence[MemberReply]) -> Result:
+        """Also describe each member, and give a version that changes with any member's data or absence."""
+        merged = super().merge_members(replies)
+        versions = (reply.partial.result.metadata["version"] if reply.partial else "missing" for reply in replies)
+        members = [member for reply in replies for member in _describe_member(reply)]
+        return replace(merged, metadata=merged.metadata | {"version": "+".join(versions), "members": members})
+
     def finish(self, result: Result) -> Result:
         now, feeds = clock.now(), result.records()
         ages = [round(max((now - time).total_seconds(), 0), 3) if time else None for time in map(newest, feeds)]
         stale = [(age or 0) > (feed["stale_after"] or math.inf) for age, feed in zip(ages, feeds, strict=True)]
         rows = result.rows.append_column("age", pa.array(ages, pa.float64()))
         return replace(result, rows=rows.append_column("stale", pa.array(stale, pa.bool_())))
+
+
+def _describe_member(reply: MemberReply) -> list[dict[str, Any]]:
+    """Return the state of a member and, if it is a federation, those of its own members."""
+    state = {"name": reply.name, "answered": False, "problem": reply.problem, "seconds": None, "last_event": None}
+    if reply.partial is None:
+        return [state]
+    health = reply.partial.result
+    last_event = max((feed["last_event"] for feed in health.records() if feed["last_event"]), default=None)
+    state |= {
+        "answered": True,
+        "seconds": round(reply.seconds or 0, 3),
+        "last_event": last_event and clock.iso(last_event),
+    }
+    return [state, *(inner | {"name": f"{reply.name}/{inner['name']}"} for inner in health.metadata.get("members", []))]
 
 
 def _row(reader: Reader, feed: str, tally: Mapping[str, Any]) -> dict[str, Any]:

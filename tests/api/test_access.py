@@ -79,13 +79,42 @@ def test_a_cookie_outlives_a_restart_but_not_a_new_token_or_an_edit(server):
     assert status(TOKEN, cookie.replace("=", "=A", 1)) == 401
 
 
-def test_polling_keeps_a_wall_signed_in(server, monkeypatch):
-    client = server(token=TOKEN).test_client()
+@pytest.mark.parametrize(
+    ("request_", "is_wall"),
+    [
+        ({"path": f"/?token={TOKEN}"}, False),
+        ({"path": f"/wall?token={TOKEN}"}, True),
+        ({"path": "/wall", "method": "POST", "data": {"token": TOKEN}}, False),
+        ({"path": "/links", "method": "POST", "data": {"token": TOKEN, "wall": "on"}}, True),
+    ],
+)
+def test_a_session_ends_after_30_days_unless_it_is_a_walls(server, monkeypatch, request_, is_wall):
+    client, began, statuses = server(token=TOKEN).test_client(), clock.now(), []
+    client.open(**request_)
+    for days in (29, 31, 300, 600, 1001):
+        monkeypatch.setattr(clock, "now", lambda days=days: began + timedelta(days=days))
+        statuses.append(client.get("/poll").status_code)
+    assert statuses == ([200, 200, 200, 200, 401] if is_wall else [200, 401, 401, 401, 401])
+
+
+@pytest.mark.parametrize("path", ["/", "/wall"])
+def test_signing_out_ends_that_session_in_every_worker_and_no_other(server, path):
+    leaving, staying = (server(token=TOKEN).test_client() for _ in range(2))
+    copy = {"Cookie": leaving.get(f"{path}?token={TOKEN}").headers["Set-Cookie"].partition(";")[0]}
+    staying.get(f"{path}?token={TOKEN}")
+    other_worker = server(token=TOKEN).test_client(use_cookies=False)
+    assert other_worker.get("/poll", headers=copy).json["signed_in"]
+    assert leaving.post("/sign-out").status_code == 303
+    assert leaving.get("/poll").status_code == other_worker.get("/poll", headers=copy).status_code == 401
+    assert staying.get("/poll").status_code == 200
+
+
+def test_a_sign_out_that_cannot_be_recorded_says_so(server, tmp_path):
+    (tmp_path / "file").touch()
+    client = server(token=TOKEN, notes=tmp_path / "file/notes.sqlite").test_client()
     client.get(f"/?token={TOKEN}")
-    assert "Set-Cookie" not in client.get("/poll").headers
-    later = clock.now() + timedelta(days=2)
-    monkeypatch.setattr(clock, "now", lambda: later)
-    assert "Set-Cookie" in client.get("/poll").headers
+    reply = client.post("/sign-out")
+    assert reply.status_code == 503 and "still signed in" in reply.json["error"]
 
 
 def test_an_identity_is_believed_only_from_a_trusted_proxy(server):
@@ -212,5 +241,8 @@ def test_signing_in_and_drilling_down_under_a_prefix_behind_nginx(server, serve,
     page.goto(f"{address}/links/?vo=atlas")
     expect(page.locator(".ag-row").first).to_contain_text("b.example")
     assert [cookie["path"] for cookie in page.context.cookies()] == ["/gridboard"]
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_label("Token")).to_be_visible()
+    assert not page.context.cookies()
     assert not blocked
     assert not [url for url in requested if url.startswith("http") and not url.startswith(address)]
