@@ -54,3 +54,27 @@ def extract_sql(text: str, pattern: str) -> str:
 def quote(text: str) -> str:
     """Returns a constant as an SQL literal."""
     return "'" + text.replace("'", "''") + "'"
+
+
+def matches_sql(text: str, pattern: str) -> str:
+    """Returns SQL that is true where a regular expression matches any part of the text."""
+    return f"regexp_matches({text}, {quote(pattern)})"
+
+
+def let_sql(name: str, value: str, body: str) -> str:
+    """Returns SQL for `body`, in which `name` stands for `value`. The value is written and computed only once."""
+    return f"[{body} FOR {name} IN [{value}]][1]"
+
+
+def mask_sql(text: str, before: str, target: str, mask: str, *, unless: str = "", unless_after: str = "") -> str:
+    """Returns SQL that replaces each `target` that follows a `before`. Neither pattern may have a group.
+
+    A target stays if `unless` matches all of it, or if it directly follows a match of `unless_after`. RE2 cannot look
+    ahead or behind, so all targets are first put between two control characters, and those that stay are freed.
+    """
+    marked = replace_sql(text, f"({before})({target})", "\\1\x01\\2\x02")
+    exceptions = [rf"()\x01({unless})\x02"] if unless else []
+    if unless_after:
+        exceptions.append(rf"({unless_after})\x01([^\x01\x02]*)\x02")
+    freed = replace_sql(marked, "|".join(exceptions), r"\1\2\3\4" if len(exceptions) == 2 else r"\1\2")
+    return replace_sql(freed, r"\x01[^\x01\x02]*\x02", mask)

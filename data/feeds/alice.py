@@ -5,11 +5,12 @@ from . import labels, record
 from .closes import milliseconds
 from .feed import LOAD, SKIP, MessageFeed
 
+TECHNOLOGY = "alice"
 CLUSTER = "XrdServers_Aggregate"
-INTERVAL_SECONDS = 120
+INTERVAL_SECONDS = 120  # as MonALISA reports
 MIB = 2**20
-_LONGEST_INTERVAL = 3600
-_MAX_CLOSES = 10**9
+_MAX_INTERVAL_SECONDS = 3600
+_MAX_CLOSES = 10**9  # A record counts them in 32 bits.
 
 _FIELDS = {
     **dict.fromkeys(("farm", "cluster", "node", "time", "interval", "simulated"), "VARCHAR"),
@@ -19,12 +20,13 @@ _RECORD = record.columns(
     identity="lower(concat_ws('|', 'alice', farm, peer, inwards, end_ms))",
     start_ms="start_ms",
     end_ms="end_ms",
-    technology="alice",
+    technology=TECHNOLOGY,
     src="src",
     dst="dst",
     instance=labels.label(labels.instance("$instance"), "'MonALISA'"),
     vo="'alice'",
     activity="if(inwards, 'write', 'read')",
+    protocol="'root'",  # The rates are those of XRootD servers.
     unrated="closes",
     bytes="bytes",
     simulated="simulated IS NOT DISTINCT FROM 'true'",
@@ -41,8 +43,8 @@ _SQL = f"""
                 WHEN node != 'site' THEN '{SKIP}'  -- the other nodes repeat the same traffic
                 WHEN coalesce(trim(farm), '') = '' THEN 'farm does not name the site whose storage is reported'
                 WHEN NOT {records.plausible_time("time_ms")} THEN 'time is not between the year 2000 and tomorrow'
-                WHEN NOT coalesce(seconds BETWEEN 1 AND {_LONGEST_INTERVAL}, false)
-                    THEN 'interval is not a number of seconds from 1 to {_LONGEST_INTERVAL:,}'
+                WHEN NOT coalesce(seconds BETWEEN 1 AND {_MAX_INTERVAL_SECONDS}, false)
+                    THEN 'interval is not a number of seconds from 1 to {_MAX_INTERVAL_SECONDS:,}'
                 WHEN rates IS NULL THEN 'rates is not an object that has each name once'
                 ELSE '{LOAD}'
             END AS verdict
@@ -82,4 +84,4 @@ _SQL = f"""
     )
     SELECT n, verdict, {_RECORD} FROM records"""
 
-FEED = MessageFeed("alice", records.TARGET, _FIELDS, _SQL, signs=(CLUSTER,))
+FEED = MessageFeed(TECHNOLOGY, records.TARGET, _FIELDS, _SQL, signs=(CLUSTER,))

@@ -8,27 +8,30 @@ from . import closes, labels
 from .closes import counter, first
 from .feed import LOAD, REPORT_OPENING, SKIP, MessageFeed
 
+TECHNOLOGY = "eos"
+
 _KEYS = (
     *("log", "path", "td", "host", "lid", "fsid", "ots", "otms", "cts", "ctms", "rb", "rvb_sum", "wb"),
-    *("ior_err", "iow_err", "delete_on_close", "sec.name", "sec.host", "sec.vorg", "sec.app", "tpc.src", "tpc.dst"),
+    *("ior_err", "iow_err", "delete_on_close", "csize"),
+    *("sec.prot", "sec.info", "sec.host", "sec.vorg", "sec.app", "tpc.src", "tpc.dst"),
 )
-_REPLICA_LAYOUT = 1
+_REPLICA_LAYOUT = 1  # EOS keeps the type of layout in bits 4 to 7 of `lid`.
 
 
 def _spellings(key: str) -> list[str]:
-    """A key's names in MONIT's records, which have changed over the years."""
+    """Returns the names that a key has had in MONIT's records over the years."""
     flat = f"eos_{key}" if key in ("host", "path") else key.replace(".", "_")
     return list(dict.fromkeys([flat, f"eos.{key}", key]))
 
 
 def _value(key: str) -> str:
-    """Values are not URL-encoded, and may hold any character but `&`."""
+    """Selects a key's value. Values are not URL-encoded, and may hold any character but `&`."""
     fields = ", ".join(f'"{name}"' for name in _spellings(key))
     found = f"substr(pairs[list_position(keys, '{key}')], {len(key) + 2})"
     return f"nullif(if(keys IS NULL, coalesce({fields}), {found}), '') AS {key.replace('.', '_')}"
 
 
-def _moment(seconds: str, part: str) -> str:
+def _milliseconds(seconds: str, part: str) -> str:
     return f"try_cast(try_cast({seconds} AS DOUBLE) * 1000 + try_cast(coalesce({part}, '0') AS DOUBLE) AS BIGINT)"
 
 
@@ -66,8 +69,8 @@ _SQL = rf"""
         FROM keyed
     ), numbers AS (
         SELECT *,
-            {_moment("ots", "otms")} AS start_ms,
-            {_moment("cts", "ctms")} AS end_ms,
+            {_milliseconds("ots", "otms")} AS start_ms,
+            {_milliseconds("cts", "ctms")} AS end_ms,
             {counter("rb")} + {counter("rvb_sum")} AS bytes_read,
             {counter("wb")} AS bytes_written,
             CASE
@@ -113,8 +116,17 @@ _SQL = rf"""
         host AS server,
         -- In a third-party copy, sec.host is whoever ordered it.
         CASE WHEN is_third_party THEN tpc_src ELSE sec_host END AS client,
+        NULL::VARCHAR AS client_domain,
         replace(path, '#AND#', '&') AS path,
-        sec_name AS account,
+        -- A write that failed leaves a size that is not the file's.
+        CASE WHEN error_scope IS NULL OR NOT is_write THEN try_cast(csize AS BIGINT) END AS size,
+        CASE
+            WHEN contains(sec_app, 'gridftp') THEN 'gsiftp'
+            WHEN starts_with(sec_app, 'http') AND sec_prot IS DISTINCT FROM 'http' THEN 'https'
+            ELSE {closes.protocol("sec_prot")}
+        END AS protocol,
+        false AS is_ipv6,
+        coalesce({labels.auth("sec_prot")}, {closes.auth_of_subject("sec_info")}) AS auth,
         bytes_read, bytes_written, is_write, is_third_party,
         CASE
             WHEN error_scope IS NOT NULL THEN 'failed'
@@ -141,4 +153,4 @@ _FIELDS = {
     "metadata": {"producer": "VARCHAR", "path": "VARCHAR"},
 }
 
-FEED = MessageFeed("eos", records.TARGET, _FIELDS, closes.records("eos", _SQL), ("&fsid=", 'fsid"'), _settings)
+FEED = MessageFeed(TECHNOLOGY, records.TARGET, _FIELDS, closes.records(TECHNOLOGY, _SQL), ("&fsid=", 'fsid"'), _settings)

@@ -1,4 +1,4 @@
-"""The record that every feed of transfers ends in."""
+"""The select list with which every feed of transfers ends."""
 
 from ..transfers.schema import RECORD
 from ..transfers.write import records
@@ -6,10 +6,10 @@ from . import labels
 
 
 def columns(identity: str, start_ms: str, end_ms: str, technology: str, src: str, dst: str, **given: str) -> str:
-    """Returns a select list for `records.TARGET`, from SQL for each value but `technology`.
+    """Returns a select list for `records.TARGET`. Each argument but `technology` is SQL.
 
-    `identity` is text that names the record, and `src` and `dst` are its hosts. `given` may have any field of the
-    schema; the others get their defaults. Texts must be scrubbed already.
+    `identity` is text that identifies the record, and `src` and `dst` are its hosts. `given` may have any field of the
+    schema. A field that is left out or NULL gets its default. Texts must have been cleaned by `privacy` or `labels`.
     """
     defaults = {field.name: field.default_sql for field in RECORD} | {
         "technology": f"'{technology}'",
@@ -21,5 +21,5 @@ def columns(identity: str, start_ms: str, end_ms: str, technology: str, src: str
     if unknown := given.keys() - defaults.keys():
         raise TypeError(f"A record has no {min(unknown)}. It has {', '.join(defaults)}.")
     values = defaults | given
-    typed = (f'({values[field.name]})::{field.type} AS "{field.name}"' for field in RECORD)
+    typed = (f'coalesce(({values[f.name]})::{f.type}, {f.default_sql}) AS "{f.name}"' for f in RECORD)
     return f"md5_number_lower({identity}) AS id, {records.span_columns(start_ms, end_ms)}, {', '.join(typed)}"

@@ -18,6 +18,8 @@ VO_NAMES = {vo: f"{vo}_name" for vo in ("atlas", "cms", "lhcb", "alice")}  # the
 DETAILS = ("tier", "country", "resource", *VO_NAMES.values())
 # Any site may use these for its own machines, so they do not say where a machine is.
 PRIVATE_DOMAINS = ("cluster", "home", "internal", "lan", "local", "localdomain", "novalocal", "private")
+# A pattern of the domains under which many sites have theirs.
+SHARED_DOMAINS = r"(?:ac|co|com|edu|gov|net|org|re|res)\.[a-z]{2}|infn\.it|in2p3\.fr"
 # The size of the network that stands for a machine with no name, by IP version.
 NETWORK_BITS = {4: 24, 6: 64}
 
