@@ -153,4 +153,6 @@ _FIELDS = {
     "metadata": {"producer": "VARCHAR", "path": "VARCHAR"},
 }
 
-FEED = MessageFeed(TECHNOLOGY, records.TARGET, _FIELDS, closes.records(TECHNOLOGY, _SQL), ("&fsid=", 'fsid"'), _settings)
+FEED = MessageFeed(
+    TECHNOLOGY, records.TARGET, _FIELDS, closes.records(TECHNOLOGY, _SQL), ("&fsid=", 'fsid"'), _settings
+)

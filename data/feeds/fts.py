@@ -6,6 +6,7 @@ from .feed import LOAD, SKIP, MessageFeed
 from .privacy import clean_url, scrub
 
 TECHNOLOGY = "fts"
+_MAX_ERROR_LENGTH = 4096  # FTS itself cuts its messages at 1,024 characters.
 
 _TEXTS = (
     *("tr_id", "job_id", "endpnt", "vo", "activity", "src_url", "dst_url", "src_hostname", "dst_hostname"),
@@ -89,6 +90,7 @@ _SQL = f"""
             {clean_url("src_url")} AS src_link,
             {clean_url("dst_url")} AS dst_link,
             CASE t_final_transfer_state WHEN 'Ok' THEN 'ok' ELSE lower(trim(t_final_transfer_state)) END AS state,
+            CASE WHEN state != 'ok' THEN left(t__error_message, {_MAX_ERROR_LENGTH}) END AS message,
             tr_timestamp_start AS start_ms,
             tr_timestamp_complete AS end_ms,
             coalesce(nullif(file_size, ''), nullif(f_size, '')) AS size_text,
@@ -115,7 +117,7 @@ _SQL = f"""
             -- A time is 0 where the attempt did not get that far.
             CASE WHEN least(timestamp_tr_st, timestamp_tr_comp) > 0 THEN timestamp_tr_comp - timestamp_tr_st
                  WHEN transfer_time > 0 THEN transfer_time END AS copy_time,
-            CASE WHEN state != 'ok' THEN trim({scrub("t__error_message")}) END AS error_text
+            trim({scrub("message")}) AS error_text
         FROM located
     )
     SELECT n,

@@ -45,7 +45,9 @@ def vo(text: str) -> str:
     name = f"split_part({bare}, '/', 1)"
     # For a certificate without a VO, FTS makes one up from its DN: JaneDoe@example.org.
     masked = f"if({matches_sql('vo_name', '[@=%]|.{65}')}, '{PERSON}', vo_name)"
-    return f"CASE WHEN regexp_full_match({text}, '[a-z]{{0,20}}') THEN {text} ELSE {let_sql('vo_name', name, masked)} END"
+    return (
+        f"CASE WHEN regexp_full_match({text}, '[a-z]{{0,20}}') THEN {text} ELSE {let_sql('vo_name', name, masked)} END"
+    )
 
 
 def instance(text: str) -> str:
@@ -132,7 +134,9 @@ def _canonical_ipv6(address: str) -> str:
     unpadded = replace_sql(f"split_part({address}, '%', 1)", "(^|:)0+([0-9a-f])", r"\1\2")
     high, low = (f"('0x' || split_part(whole, ':', {place}))::INTEGER" for place in (8, 9))
     longest_zeros = "coalesce(list_max(regexp_extract_all(whole, ':(?:0:){2,}')), '::')"
-    shortest = replace_sql(f"regexp_replace(whole, {longest_zeros}, '::')", "^:([^:].*[^:]):$|^:([^:])|([^:]):$", r"\1\2\3")
+    shortest = replace_sql(
+        f"regexp_replace(whole, {longest_zeros}, '::')", "^:([^:].*[^:]):$|^:([^:])|([^:]):$", r"\1\2\3"
+    )
     canonical = f"""CASE
         WHEN regexp_full_match(whole, '[0:]*(ffff:)?{IPV4}:') THEN regexp_extract(whole, '{IPV4}')
         WHEN regexp_full_match(whole, '(:0){{5}}:ffff(:[0-9a-f]{{1,4}}){{2}}:')

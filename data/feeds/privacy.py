@@ -68,7 +68,7 @@ _VALUE = r"""[^\s"'&,;<>)\]}\\]"""
 _LOCATION = r"(?:[a-z][a-z0-9+]*:)?/[^\x02]*|[a-z][a-z0-9+]*:"
 _NUMBER = r"-?\d[\d.]{0,18}[a-zA-Z]{0,3}"
 _CONSTANT = r"\[?[A-Z]{2,15}(?:_[A-Z]{2,15})+"
-_WORDS = r"[A-Z]?[a-z]{2,15}(?:[_/-][a-z]{2,15})*"
+_WORDS = r"(?:\d{3}-)?[A-Z]?[a-z]{2,15}(?:[_/-][a-z]{2,15})*"  # GridFTP starts each line with its code.
 # The keys and XML elements whose values explain an error.
 _HARMLESS_KEYS = (
     "cause|code|detail|errno|error|error_description|exception|host|log|message|method|mode|msg|op|phase|port|protocol"
@@ -150,6 +150,11 @@ def scrub_record(text: str, fields: Mapping[str, Any] | None = None) -> str:
     return replace_sql(_scrub(cleaned, quote=r'\\"'), _REPORT_SEPARATOR, "&")
 
 
+def with_anonymous_text(rows: str, fields: Mapping[str, Any] | None = None) -> str:
+    """Returns a query of the rows, with `scrub_record` applied to their `text`."""
+    return f"SELECT * REPLACE ({scrub_record('text', fields)} AS text) FROM {rows}"
+
+
 def _keep_fields(text: str, fields: Mapping[str, Any]) -> str:
     kinds = dict(_leaf_fields(fields))
     names = "|".join(map(re.escape, kinds))
@@ -207,8 +212,8 @@ def _without_emails(text: str) -> str:
 
 
 def _without_credentials(text: str) -> str:
-    text = replace_sql(replace_sql(text, _PRIVATE_KEY, HIDDEN), _PASSWORD, rf"\1{HIDDEN}")
-    return replace_sql(text, _ENCODED_TOKEN, rf"\1\2{HIDDEN}")
+    text = replace_sql(replace_sql(text, _PRIVATE_KEY, HIDDEN), _ENCODED_TOKEN, rf"\1\2{HIDDEN}")
+    return replace_sql(text, _PASSWORD, rf"\1{HIDDEN}")
 
 
 def _without_long_words(text: str) -> str:

@@ -36,8 +36,8 @@ def _full_name(host: str, domain: str) -> str:
     The Python collector also gives a name of one label as its own domain.
     """
     return f"""CASE
-        WHEN contains({host}, '.') OR contains({host}, ':') OR {first(domain)} IS NULL OR lower({host}) = lower({domain})
-        THEN {host}
+        WHEN contains({host}, '.') OR contains({host}, ':') OR {first(domain)} IS NULL THEN {host}
+        WHEN lower({host}) = lower({domain}) THEN {host}
         ELSE coalesce({host}, '{UNKNOWN}') || '.' || {domain}
     END"""
 

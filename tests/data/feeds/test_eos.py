@@ -42,6 +42,20 @@ def test_values_are_not_url_encoded():
     check([(report(path="/eos/cms/a+b%20c=d#AND#e"), {"src_url": url})])
 
 
+def test_a_report_keeps_its_protocol_ip_version_authentication_and_size():
+    check(
+        [
+            (report(sec_prot="gsi"), {"protocol": "root", "auth": "certificate", "size": 999_999}),
+            (report(sec_prot="ztn"), {"protocol": "root", "auth": "token", "ip_version": "unknown"}),
+            (report(sec_prot="krb5", sec_info=""), {"protocol": "root", "auth": "unknown"}),
+            (report(sec_prot="https", sec_host="[2001:db8::9]"), {"protocol": "https", "ip_version": "6"}),
+            (report(sec_prot="sss", sec_app="eos/gridftp"), {"protocol": "gsiftp"}),
+            (report(**WRITE, delete_on_close=1), {"size": None, "failure_phase": "TRANSFER"}),
+            (report(ior_err=1), {"size": 999_999, "bytes": 0}),
+        ]
+    )
+
+
 def test_eos_own_traffic_is_skipped():
     apps = ("drain", "balance", "balancing", "eos/converter", "eos/fsck", "eos/fsck_scan", "eos/groupbalancer")
     check(

@@ -57,12 +57,15 @@ def test_traps():
             (message(error="no", tr_timestamp_start=0, timestamp_tr_comp=0), failure | {"start": None, "end": end}),
             (message(state="Abort", t_final_transfer_state_flag=-1), {"aborted": 1, "failed": 0, "bytes": 0}),
             (message(tr_bt_transfered=0, throughput=-1, retry=2), {"succeeded": 1, "bytes": 1000}),
-            (message(size=-1), {"succeeded": 1, "bytes": 0}),
+            (message(size=-1), "file_size"),
+            (message(size=0), {"succeeded": 1, "bytes": 0}),
+            (message(size=0, f_size=0, tr_bt_transfered=5000), {"bytes": 5000, "size": 5000}),  # a strict copy
             (message(error="no", size=None), failure),
             (message(start="2026-06-15 13:00"), {"start": None}),
             (message(start="2026-06-13 12:04:59"), {"start": None}),
             (message(file_metadata={"activity": "Staging", "src_rse": "FIRST"}), {"activity": "Staging"}),
-            (message(activity="Own", file_metadata={"activity": "Rucio"}), {"activity": "Own"}),
+            (message(activity="default", file_metadata={"activity": "Data Challenge"}), {"activity": "Data Challenge"}),
+            (message(activity="express", file_metadata={"activity": " "}), {"activity": "express"}),
             (message(src_url="srm://SE.a.example:8443/srm/v2?SFN=/x"), {"src_endpoint": "se.a.example"}),
             (message(src_url="root://user@[2001:db8::1]:1094//x"), {"src_endpoint": "2001:db8::1"}),
             (message(src_url="", src_hostname="c.example", src_site_name=""), {"src_endpoint": "c.example"}),
@@ -81,6 +84,60 @@ def test_traps():
             (message(size=10**30), "file_size"),
         ]
     )
+
+
+RUCIO = {
+    "request_id": "0f" * 16, "scope": "mc23", "name": "AOD.1.root", "dataset": "mc23:AOD", "filesize": 7.0e3,
+    "src_rse": "ALDER_DATATAPE", "src_type": "TAPE", "dst_rse": "BIRCH_DATADISK", "dst_type": "DISK",
+}
+
+
+def test_the_record_keeps_what_operators_ask_about():
+    labelled = {
+        "request_id": "0f" * 16, "name": "mc23:AOD.1.root", "dataset": "mc23:AOD", "size": 1000,
+        "src_rse": "ALDER_DATATAPE", "src_media": "tape", "dst_rse": "BIRCH_DATADISK", "dst_media": "disk",
+    }
+    unknown = dict.fromkeys(("ip_version", "auth", "src_rse", "dst_rse", "src_media", "dst_media"), "unknown")
+    absent = dict.fromkeys(("request_id", "name", "dataset", "copy_ms", "failure_phase", "hop"))
+    check(
+        [
+            (message(), unknown | absent | {"protocol": "davs"}),
+            (message(file_metadata=RUCIO), labelled),
+            (message(file_metadata=RUCIO, job_m_replica=True), {"src_rse": "unknown", "dst_rse": "BIRCH_DATADISK"}),
+            (message(file_metadata={"dst_rse": DN, "dst_type": "?"}), unknown),
+            (message(dst_url="SRM://b.example/srm?SFN=/x"), {"protocol": "srm"}),
+            (message(dst_url="xroot://b.example//x"), {"protocol": "root"}),
+            (message(dst_url=None, dst_hostname="b.example"), {"protocol": "unknown"}),
+            (message(ipver="ipv4", auth_method="oauth2"), {"ip_version": "4", "auth": "token"}),
+            (message(ipver="ipv6", auth_method="certificate"), {"ip_version": "6", "auth": "certificate"}),
+            (message(ipv6="true"), {"ip_version": "6"}),
+            (message(ipver="unknown", ipv6=False, auth_method=""), unknown),
+            (message(timestamp_tr_st=END - 900, timestamp_tr_comp=f"{END - 100}.000000"), {"copy_ms": 800}),
+            (message(timestamp_tr_st=END - 900, timestamp_tr_comp=0, transfer_time=900 - END), {"copy_ms": None}),
+            (message(transfer_time=700), {"copy_ms": 700}),
+            (message(error="no", t_failure_phase="TRANSFER_PREPARATION"), {"failure_phase": "TRANSFER_PREPARATION"}),
+            (message(error="no", tr_bt_transfered=5), {"size": 1000, "bytes": 0}),
+            (message(error="no", size=0, file_metadata=RUCIO), {"size": 7000, "bytes": 0}),
+            *((message(error="no", size=size, tr_bt_transfered=5), {"size": None}) for size in (0, -1, "large")),
+            (message(job_multihop=True, transfer_lasthop=False), {"hop": "intermediate"}),
+            (message(job_multihop=True, transfer_lasthop=True), {"hop": "last"}),
+            (message(job_multihop=False, transfer_lasthop=True), {"hop": None}),
+            (message(error="no " * 10**5), {"error": ("no " * 1366)[:4096]}),
+        ]
+    )
+
+
+def test_an_attempt_counts_once_in_any_letter_case_of_its_instance(load):
+    attempt = message()
+    report = load([attempt | {"endpnt": alias} for alias in ("FTS-ALDER", "fts-alder", "FTS-BIRCH")])
+    assert (report.total("loaded"), report.total("repeated")) == (2, 1)
+
+
+def test_attempts_without_ids_are_told_apart_by_their_files(load):
+    attempt = without(message(), "tr_id", "job_id", "file_id")
+    changes = [{}, {}, {"src_url": "davs://c.example/x"}, {"dst_url": "davs://b.example/y"}]
+    report = load([attempt | change for change in changes])
+    assert (report.total("loaded"), report.total("repeated")) == (3, 1)
 
 
 def test_options_fill_in_only_what_a_record_lacks():

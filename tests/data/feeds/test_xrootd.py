@@ -161,31 +161,50 @@ def test_a_close_counts_once_however_it_arrives(load, query_rows):
     assert query_rows("transfers", DAY)[0]["bytes"] == 3000
 
 
-def test_paths_lose_peoples_names():
+def test_a_path_stays_whole_but_for_addresses_and_queries():
     paths = {
-        "/store/user/someone/x.root": "/store/user/<user>/x.root",
-        "/store/user/rucio/someone/x.root": "/store/user/rucio/<user>/x.root",
-        "/eos/user/s/someone/x.root": "/eos/user/s/<user>/x.root",
-        "/eos/home-s/someone/x.root": "/eos/home-s/<user>/x.root",
-        "/rucio/user/someone/user.someone.1.root": "/rucio/user/<user>/user.<user>.1.root",
+        "/store/user/someone/x.root": "/store/user/someone/x.root",
+        "/eos/a b/.sys.v#.x/aMC@NLO.root": "/eos/a b/.sys.v#.x/aMC@NLO.root",
         "/data/some.one@mail.example/x.root": "/data/<user>/x.root",
-        "/logs/mark_task/benchmark.root": "/logs/<user>_task/benchmark.root",
         "/store/data/x.root?authz=abc": "/store/data/x.root",
     }
-    urls = {path: f"root://xrootd1.a.example/{clean}" for path, clean in paths.items()}
-    check([(wlcg(file_lfn=path, user="mark"), {"src_url": url}) for path, url in urls.items()])
-    check([(osg(user="atlas"), {"src_url": "root://xrootd1.a.example//atlas/rucio/file.root"})])
+    check([(wlcg(file_lfn=path), {"src_url": f"root://xrootd1.a.example/{kept}"}) for path, kept in paths.items()])
+
+
+def test_a_close_keeps_its_protocol_ip_version_authentication_and_size():
+    check(
+        [
+            (wlcg(), {"protocol": "unknown", "ip_version": "unknown", "auth": "certificate", "size": 999_999}),
+            (wlcg(user_protocol="xroot", user_dn=""), {"protocol": "root", "auth": "unknown"}),
+            (gled(user_protocol="gsi", user_dn="", ipv6=True), {"protocol": "root", "auth": "certificate"}),
+            (osg(protocol="https", token_subject="someone"), {"protocol": "https", "auth": "token", "size": 999_999}),
+            (osg(filesize="-1"), {"size": None, "bytes": 1000}),
+            (wlcg(ipv6=True), {"ip_version": "6"}),
+            (wlcg(client_host="[2001:db8::9]"), {"ip_version": "6"}),
+            (wlcg(client_host="[::ffff:192.0.2.7]", ipv6=True), {"ip_version": "4"}),
+        ]
+    )
+
+
+def test_a_clients_domain_is_used_only_where_it_names_a_site():
+    endpoints = {
+        ("node1", "node1"): "unknown",
+        ("[::ffff:192.0.2.7]", "B.example"): "b.example",
+        ("2001:db8::9", "b.example"): "b.example",
+        **{("192.0.2.7", domain): "192.0.2.0/24" for domain in ("2.7", "ac.uk", "infn.it", "unknown", "")},
+    }
+    check([(wlcg(client_host=host, client_domain=of), {"dst_endpoint": to}) for (host, of), to in endpoints.items()])
 
 
 def test_no_name_is_stored_even_of_what_is_set_aside(ingest, store):
-    person = {"user": "secretname", "CRAB_Workflow": "260615:secretname_crab", "file_lfn": "/out/secretname_1/x"}
+    person = {"user": "secretname", "CRAB_Workflow": "260615:secretname_crab"}
     packet = {"remote": "192.0.2.1:9993", "version": "1", "data": "c2VjcmV0bmFtZSBzZWNyZXRuYW1l"}
     billing = {
         "msgType": "transfer",
         "subject": ["UserNamePrincipal[x]", "EmailAddressPrincipal[secretname@x.example]"],
     }
     records = [wlcg(**person), wlcg(**person, end_time=0), packet, billing]
-    lines = [*map(json.dumps, records), json.dumps(wlcg(**person))[:-3], report(path="/a/secretname/x"), report(cts=1)]
+    lines = [*map(json.dumps, records), json.dumps(wlcg(**person))[:-3], report(), report(cts=1)]
     result = ingest("\n".join(lines))
     assert (result.total("loaded"), result.total("set_aside")) == (2, 5)
     assert "secret" not in stored_text(store).lower()
