@@ -1,153 +1,292 @@
-"""How well, and how fast, incidents are found. `python -m benchmarks.incidents [--store DIR]`
+"""How well and how fast incidents are found, through a store and its `incidents` resource.
 
-Each seed is another simulated grid, looked at for four hours at another time; every fifth has no faults.
+python -m benchmarks.incidents faults [--shapes quiet busy] [--seeds 1 2] [--explain] [--folder DIR]
+python -m benchmarks.incidents calm   [--shapes ...] [--seeds ...]   false incidents in a week with no fault
+python -m benchmarks.incidents live   [--shapes grid]                time from onset, and the cost of detection
+python -m benchmarks.incidents labelled CASES.csv LABELS.json        F1 on faults that were labelled elsewhere
+
+With --folder, the stores are kept there, and a later run only detects their incidents again.
 """
 
 import argparse
-from collections import Counter
-from collections.abc import Iterator
+import json
+import statistics
+import tempfile
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import pyarrow as pa
+import duckdb
+import pyarrow.parquet as pq
 
 from benchmarks import harness
 from data import simulation
-from data.core.clock import TEN_MINUTES, Window
-from data.incidents import faults
+from data.core.clock import DAY, HOUR, Window, iso
+from data.incidents.incident import Incident
+from data.ingest.derived import update_derived
+from data.ingest.load import Options, load_files, loading
+from data.query.source import LocalSource
+from data.registry import FEEDS, RESOURCES
 from data.simulation import Fault, Grid
-from data.store import db
-from data.transfers.error_classes import USER, with_causes
-from data.transfers.error_patterns import with_patterns
+from data.simulation.network import site_names
+from data.simulation.scenarios import SCENARIOS, touched, typical_flows
+from data.store import Store
 
-Verdict = tuple[str | None, ...]
-_MIN_AGE = timedelta(minutes=30)
-_JUST_OVER = timedelta(minutes=10)
-
-
-def link_sums(grid: Grid, window: Window) -> pa.Table:
-    """What the resource would give, without the minutes that loading each grid would take."""
-    attempts = simulation.attempts(grid, window.start, window.end)
-    time = TEN_MINUTES.floor_sql('"end"::TIMESTAMP')
-    failures = with_causes(with_patterns("SELECT *, '' AS error_scope FROM attempts WHERE state = 'Error'"))
-    return db.table(
-        f"""SELECT {time} AS time, src, dst, instance, pattern, side, count(*) AS count FROM ({failures}) GROUP BY ALL
-            UNION ALL
-            SELECT {time}, src, dst, instance, NULL, NULL, count(*) FROM attempts WHERE state = 'Ok' GROUP BY ALL""",
-        attempts=attempts,
-    )
+SHAPES = {
+    "quiet": Grid(50_000, sites=30, background=0.03),
+    "sparse": Grid(40_000, sites=60, hub=5, leaves=0.4, intermittent=0.25, chronic=0.05, background=0.06),
+    "busy": Grid(300_000, sites=100),
+    # Tune on those above only, so that the score on these means something.
+    "small": Grid(20_000, sites=16, background=0.015),
+    "failing": Grid(120_000, sites=45, hub=2.5, leaves=0.2, chronic=0.08, background=0.12),
+    "wide": Grid(600_000, sites=170, leaves=0.15, intermittent=0.2),
+    "grid": Grid(),
+}
+HISTORY = timedelta(days=2)  # with no fault, before any is planted
+FAULTY, WEEK = timedelta(days=3), timedelta(days=7)
+NO_FAULT = "(no fault)"
+MINUTE = timedelta(minutes=1)
 
 
-def verdict(fault: object) -> Verdict:
-    kind, site, role, src, dst, instance = (
-        getattr(fault, name) for name in ["kind", "site", "role", "src", "dst", "instance"]
-    )
-    return {"site": (kind, site, role), "link": (kind, src, dst), "instance": (kind, instance)}[kind]
+def start_of(grid: Grid) -> datetime:
+    """Give each seed another weekday and hour."""
+    return datetime(2026, 1, 5, tzinfo=UTC) + grid.seed % 200 * timedelta(hours=31)
 
 
-def gridboard(sums: pa.Table, window: Window) -> set[Verdict]:
-    return {verdict(one.incident) for one in faults.find(sums, list(TEN_MINUTES.cut(window))) if one.incident.ongoing}
+def load_sites(store: Store, grid: Grid) -> None:
+    with store.scratch() as scratch:
+        pq.write_table(simulation.topology_rows(grid), scratch / "sites.parquet")
+        load_files(store, [scratch / "sites.parquet"], Options(FEEDS))
 
 
-def _last_hour(sums: pa.Table, window: Window, condition: str) -> list[tuple[str, str, int, int]]:
-    sql = f"""
-        SELECT src, dst, coalesce(sum(count) FILTER (pattern IS NULL), 0), sum(count)
-        FROM sums WHERE time >= $start AND {condition} GROUP BY ALL"""
-    return db.rows(sql, sums=sums, start=window.end - timedelta(hours=1))
+def load_messages(store: Store, grid: Grid, window: Window) -> None:
+    with loading(store, Options(FEEDS)) as load:
+        load.messages("simulation", simulation.messages(grid, window.start, window.end))
 
 
-def _sites(failing: set[tuple[str, str]]) -> set[Verdict]:
-    roles = Counter(site for site, _ in failing)
-    return {("site", site, "both" if roles[site] == 2 else role) for site, role in failing}
+def detect_again(store: Store, changed: Sequence[Window] | None = None) -> float:
+    """Do what follows a commit that changed those times, or all time. Returns the seconds taken."""
+    with store.transaction() as transaction:
+        began = time.perf_counter()
+        update_derived(transaction, store.snapshot(), changed)
+        return time.perf_counter() - began
 
 
-def threshold(sums: pa.Table, window: Window) -> set[Verdict]:
-    """Each row and column of the last hour's matrix below 65 %, then each other such cell with 10 attempts."""
-    links, totals = _last_hour(sums, window, "true"), Counter[tuple[str, str]]()
-    for src, dst, succeeded, attempts in links:
-        totals.update(dict.fromkeys([(src, "source"), (dst, "destination")], succeeded - 0.65 * attempts))
-    failing = {end for end, margin in totals.items() if margin < 0}
-    return _sites(failing) | {
-        ("link", src, dst)
-        for src, dst, succeeded, attempts in links
-        if attempts >= 10 and succeeded < 0.65 * attempts and not {(src, "source"), (dst, "destination")} & failing
-    }
+def list_incidents(store: Store, window: Window) -> list[Incident]:
+    query = RESOURCES["incidents"].parse([("from", iso(window.start)), ("to", iso(window.end)), ("limit", "10000")])
+    return [Incident(**row) for row in LocalSource(store).query(query).records()]
 
 
-def cms(sums: pa.Table, window: Window) -> set[Verdict]:
-    """After CMS's link and endpoint rule, on the last hour, by files alone."""
-    links = _last_hour(sums, window, f"src != dst AND side IS DISTINCT FROM '{USER}'")
-    bad = {(src, dst) for src, dst, succeeded, n in links if (succeeded + 1) / n < 0.5 and succeeded / n < 0.25}
-    unsure = {(src, dst) for src, dst, succeeded, n in links if succeeded < n and (succeeded - 1) / n <= 0.5} - bad
-    failing = set()
-    for place, role in enumerate(("source", "destination")):
-        every = Counter(link[place] for link in links)
-        wrong, doubtful = (Counter(link[place] for link in group) for group in (bad, unsure))
-        pooled = {site: count - doubtful[site] + bool(doubtful[site]) for site, count in every.items()}
-        failing |= {(site, role) for site, count in pooled.items() if (wrong[site] - 1) / count > 0.75}
-    return _sites(failing) | {
-        ("link", *link) for link in bad if not {(link[0], "source"), (link[1], "destination")} & failing
-    }
+def find_incidents(folder: Path, grid: Grid, window: Window) -> list[Incident]:
+    """Fill a store with the window and the history before it, unless an earlier run has, and list all incidents."""
+    whole = Window(window.start - HISTORY, window.end)
+    if folder.exists():
+        detect_again(Store(folder))
+    else:
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            draft = Store(Path(scratch, "store"))
+            load_sites(draft, grid)
+            load_messages(draft, grid, whole)
+            draft.root.rename(folder)
+    return list_incidents(Store(folder), whole)
 
 
-def cases(grid: Grid, seeds: range) -> Iterator[tuple[pa.Table, Window, list[Fault]]]:
-    for seed in seeds:
-        end = datetime(2026, 3, 1, tzinfo=UTC) + seed % 5000 * timedelta(minutes=430)
-        window = Window(end - timedelta(hours=4), end)
-        case = replace(grid, seed=seed, faults_per_day=(0, 10, 10, 25, 40)[seed % 5])
-        yield link_sums(case, window), window, simulation.faults(case, end - _JUST_OVER, end)
+def overlaps(fault: Fault, incident: Incident) -> bool:
+    return incident.since < fault.end and fault.start < (incident.until or fault.end)
 
 
-def scores(grid: Grid, seeds: range, explain: bool = False) -> dict[str, Counter[str]]:
-    """A verdict is right if its kind, place and role are. Faults too young or only just over count neither way."""
-    tallies = {rule.__name__: Counter[str]() for rule in (gridboard, threshold, cms)}
-    for sums, window, known in cases(grid, seeds):
-        due = [fault for fault in known if fault.start <= window.end - _MIN_AGE and fault.end >= window.end]
-        truth, allowed = _together(due), _together(known) | set(map(verdict, known))
-        for rule in (gridboard, threshold, cms):
-            said = rule(sums, window)
-            right = {v for v in truth if v in said or (v[0] == "site" and ("site", v[1], "both") in said & allowed)}
-            tallies[rule.__name__].update(right=len(right), missed=len(truth - right), wrong=len(said - allowed))
-            if explain and rule is gridboard and (truth - right or said - allowed):
-                print(f"{window.end:%F %R}: missed {truth - right}, wrongly {said - allowed}")
-    return tallies
+def is_right(grid: Grid, fault: Fault, incident: Incident) -> bool:
+    """Compare the kind, place, role, named host and conditions.
+
+    Other conditions than the planted ones are right only if they are no more, and select the very same traffic,
+    as a VO and the FTS server that only it uses do.
+    """
+    if not overlaps(fault, incident) or incident.technology:
+        return False
+    if fault.patchy and incident.kind == "link":  # A hub may be reported as its failing links.
+        return incident.src == fault.site and not incident.only
+    fields = ["kind", "site", "src", "dst", "named_host"]
+    if fault.site and fault.kind != "files":
+        fields.append("role")
+    if fault.kind == "instance":
+        fields.append("instance")
+    if any(getattr(fault, name) != getattr(incident, name) for name in fields):
+        return False
+    said, flows = replace(fault, only=tuple(incident.conditions.items())), typical_flows(grid)
+    return len(said.only) == len(fault.only) and (touched(grid, said, flows) == touched(grid, fault, flows)).all()
 
 
-def _together(known: list[Fault]) -> set[Verdict]:
-    """Two faults of one site are one incident, and a link's fault cannot be seen behind its end's."""
-    ends = {(f.site or "", role) for f in known for role in ("source", "destination") if f.role in (role, "both")}
-    return _sites(ends) | {
-        verdict(f) for f in known if f.kind != "site" and not {(f.src, "source"), (f.dst, "destination")} & ends
-    }
+def _blame(faults: Sequence[Fault], incident: Incident) -> str:
+    """Name the scenario that a wrong incident most likely comes from."""
+    places = {incident.site, incident.src, incident.dst} - {None}
+    during = [fault for fault in faults if overlaps(fault, incident)]
+    near = [fault for fault in during if places & {fault.site, fault.src, fault.dst}]
+    wide = [fault for fault in during if not (fault.site or fault.src)]
+    return next((fault.scenario for fault in near + wide), NO_FAULT)
+
+
+def _describe(one: Fault | Incident) -> str:
+    place = one.site or one.instance or (one.src and f"{one.src} > {one.dst}")
+    if isinstance(one, Fault):
+        only, span, more = dict(one.only), (one.start, one.end), f"rate {one.rate:.2f} {' '.join(one.errors)}"
+    else:
+        only, span = one.conditions, (one.since, one.until or one.last_seen)
+        more = f"{one.failed} of {one.failed + one.succeeded} {one.cause}"
+    words = [one.kind, place, one.role, only, one.named_host, f"{span[0]:%m-%d %R} to {span[1]:%m-%d %R}", more]
+    return " ".join(str(word) for word in words if word)
+
+
+def score(grid: Grid, incidents: Sequence[Incident]) -> tuple[dict[str, Counter[str]], list[str]]:
+    """Count right, missed and wrong verdicts by scenario, and describe the mistakes.
+
+    A second incident for one fault is wrong, so flickering costs precision.
+    """
+    tallies: dict[str, Counter[str]] = defaultdict(Counter)
+    mistakes, unexplained = [], list(incidents)
+    for fault in grid.planted:
+        right = [incident for incident in unexplained if is_right(grid, fault, incident)]
+        # Each of a hub's links may be reported once.
+        for incident in {(one.src, one.dst): one for one in reversed(right)}.values():
+            unexplained.remove(incident)
+        tallies[fault.scenario]["right" if right else "missed"] += 1
+        if not right:
+            mistakes.append(f"{fault.scenario}: missed {_describe(fault)}")
+    for incident in unexplained:
+        scenario = _blame(grid.planted, incident)
+        tallies[scenario]["wrong"] += 1
+        mistakes.append(f"{scenario}: wrongly {_describe(incident)}")
+    return tallies, sorted(mistakes)
+
+
+def _grids(given: argparse.Namespace) -> Iterator[tuple[str, Grid]]:
+    for shape in given.shapes:
+        for seed in given.seeds:
+            yield f"{shape}-{seed}", replace(SHAPES[shape], seed=seed, faults_per_day=0)
+
+
+def score_faults(given: argparse.Namespace, folder: Path) -> None:
+    totals: dict[str, Counter[str]] = {name: Counter() for name in [*SCENARIOS, NO_FAULT]}
+    # The rarest go first, since they touch the most traffic and are the hardest to fit in.
+    scenarios = sorted(SCENARIOS, key=lambda name: SCENARIOS[name].weight)
+    for name, calm in _grids(given):
+        window = Window(start_of(calm), start_of(calm) + FAULTY)
+        grid = simulation.plant(calm, scenarios + scenarios[4:], window.start, window.end - HOUR.width)
+        tallies, mistakes = score(grid, find_incidents(folder / f"faults-{name}", grid, window))
+        for scenario, tally in tallies.items():
+            totals[scenario] += tally
+        print(_row(name, sum(tallies.values(), Counter())), *(mistakes if given.explain else []), sep="\n    ")
+    print(flush=True)
+    for scenario, tally in {**totals, "all": sum(totals.values(), Counter())}.items():
+        print(_row(scenario, tally))
+
+
+def _row(name: str, tally: Counter[str]) -> str:
+    right, missed, wrong = tally["right"], tally["missed"], tally["wrong"]
+    precision, recall = (f"{right / total:.3f}" if total else "    -" for total in (right + wrong, right + missed))
+    return f"{name:<20} precision {precision}  recall {recall}  right {right:3}  missed {missed:3}  wrong {wrong:3}"
+
+
+def count_false_incidents(given: argparse.Namespace, folder: Path) -> None:
+    counts = []
+    for name, grid in _grids(given):
+        found = find_incidents(folder / f"calm-{name}", grid, Window(start_of(grid), start_of(grid) + WEEK))
+        counts.append(len(found))
+        print(f"{name}: {len(found)}", *(map(_describe, found) if given.explain else []), sep="\n    ", flush=True)
+    harness.report("False incidents in a week", statistics.mean(counts) * (WEEK / (WEEK + HISTORY)), "", at_most=1)
+
+
+def time_live(given: argparse.Namespace, folder: Path) -> None:
+    """Load a day, then take three sites down one after another, and commit a minute at a time."""
+    for name, calm in _grids(given):
+        start, sites = start_of(calm), site_names(calm)
+        onsets = [start + n * 23 * MINUTE for n in range(3)]  # at different minutes of a bin
+        outages = [
+            Fault("outage", onset, start + DAY.width, "site", sites[rank], "destination", errors=("full",))
+            for onset, rank in zip(onsets, (3, 7, 11), strict=True)
+        ]
+        grid, day = replace(calm, planted=tuple(outages)), Window(start - DAY.width, start)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            store = Store(Path(scratch, "store"))
+            load_sites(store, grid)
+            began = time.perf_counter()
+            load_messages(store, grid, day)
+            loaded, detected = time.perf_counter() - began, detect_again(store)
+            note = f"{detected:.1f} s of {loaded:.1f}, which includes simulating"
+            harness.report(f"{name}: added to a bulk load", 100 * detected / (loaded - detected), "%", 20, note=note)
+            delays: dict[Fault, float] = {}
+            costs, now = [], start
+            while len(delays) < len(outages) and now < onsets[-1] + HOUR.width:
+                minute, now = Window(now, now + MINUTE), now + MINUTE
+                load_messages(store, grid, minute)
+                costs.append(1000 * detect_again(store, [minute]))
+                found = list_incidents(store, Window(now - HOUR.width, now))
+                for fault in outages:
+                    if any(is_right(grid, fault, incident) for incident in found):
+                        delays.setdefault(fault, (now - fault.start) / MINUTE)
+            for fault in outages:
+                harness.report(f"{name}: from onset at {fault.site}", delays.get(fault, float("inf")), "min", 10)
+            harness.report_timing(f"{name}: added to a live commit", harness.Timing(costs), median=200)
+            timing = harness.time_calls(lambda: list_incidents(store, Window(day.start, now)))  # noqa: B023
+            harness.report_timing(f"{name}: incidents of a day", timing, median=50)
+
+
+def _as_slice(incident: Incident) -> dict[str, str]:
+    """Return the columns and values of the table's rows that an incident is about."""
+    filters = {name.removesuffix("_endpoint"): values[0] for name, values in incident.filters().items()}
+    return {name: value.lower() for name, value in filters.items()}
+
+
+def score_labelled(given: argparse.Namespace, folder: Path) -> None:
+    """Score the worst incident of each case's last bin.
+
+    The cases are aggregated transfers with a column `case`. The labels give each case's causes, each as the columns
+    and values of the failing rows: `{"7": [{"dst": "A", "auth": "token"}]}`.
+    """
+    tally = Counter[str]()
+    with duckdb.connect() as connection, tempfile.TemporaryDirectory(dir=folder) as scratch:
+        connection.execute("CREATE TABLE cases AS FROM read_csv(?, all_varchar = true)", [str(given.cases)])
+        for number, (case, causes) in enumerate(json.loads(given.labels.read_text()).items()):
+            store, path = Store(Path(scratch, str(number))), Path(scratch, f"{number}.csv")
+            rows = connection.sql('SELECT * EXCLUDE ("case") FROM cases WHERE "case" = ?', params=[case])
+            rows.write_csv(str(path))
+            [last] = rows.aggregate('max(start::TIMESTAMP), max("end"::TIMESTAMP)').fetchall()
+            load_files(store, [path], Options(FEEDS))
+            found = list_incidents(store, Window(*(moment.replace(tzinfo=UTC) for moment in last)))
+            said = [_as_slice(incident) for incident in found[:1]]
+            truth = [{name: value.lower() for name, value in cause.items()} for cause in causes]
+            right = sum(one in truth for one in said)
+            tally.update(right=right, missed=len(truth) - right, wrong=len(said) - right)
+            if given.explain and not right:
+                print(f"{case}: {truth}, but said {said}", flush=True)
+    print(_row("labelled", tally))
+    f1 = 2 * tally["right"] / (2 * tally["right"] + tally["missed"] + tally["wrong"])
+    print(f"F1 {f1:.3f}, against a target of 0.70")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--store", type=Path, help="time the API on this store instead")
-    parser.add_argument("--to", help="with --store: the end of the window")
-    parser.add_argument("--first-seed", type=int, default=10_000)
-    parser.add_argument("--seeds", type=int, default=100)
-    parser.add_argument("--per-day", type=int, default=3_000_000)
-    parser.add_argument("--background", type=float, default=0.04)
-    parser.add_argument("--explain", action="store_true")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    commands = parser.add_subparsers(required=True)
+    runs = {"faults": score_faults, "calm": count_false_incidents, "live": time_live, "labelled": score_labelled}
+    for name, run in runs.items():
+        command = commands.add_parser(name)
+        command.set_defaults(run=run)
+        command.add_argument("--folder", type=Path, help="where stores are kept")
+        command.add_argument("--explain", action="store_true", help="list each mistake")
+        if name == "labelled":
+            command.add_argument("cases", type=Path)
+            command.add_argument("labels", type=Path)
+        else:
+            shapes = ["grid"] if name == "live" else ["quiet", "sparse", "busy"]
+            command.add_argument("--shapes", nargs="+", choices=SHAPES, default=shapes)
+            command.add_argument("--seeds", nargs="+", type=int, default=[1])
     given = parser.parse_args()
-    if given.store:
-        with harness.serving(given.store) as url:
-            for resource, last, target in (
-                ("incidents", "4h", 300),
-                ("incidents", "24h", None),
-                ("incidents", "30d", None),
-                ("errors", "4h", 150),
-                ("errors", "30d", 150),
-            ):
-                timing = harness.time_get(f"{url}/api/v1/{resource}?last={last}&to={given.to or ''}", repeats=10)
-                harness.report_timing(f"{resource}, {last}", timing, median=target)
-        return
-    seeds = range(given.first_seed, given.first_seed + given.seeds)
-    for name, tally in scores(Grid(per_day=given.per_day, background=given.background), seeds, given.explain).items():
-        precision, recall = (tally["right"] / max(tally["right"] + tally[other], 1) for other in ("wrong", "missed"))
-        print(f"{name:10} precision {precision:.3f}  recall {recall:.3f}  {dict(tally)}")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = given.folder or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        given.run(given, folder)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,12 @@
-"""A simulated grid, for the demo and for benchmarks.
+"""A simulated grid with known faults, for the demo, tests and benchmarks.
 
 Everything is a pure function of the grid and the time, so a range gives the same attempts however it is cut.
 """
 
-from .daily import daily_rows
-from .grid import DEMO, Grid
+from .files import daily_rows
+from .fts import attempts, messages
+from .grid import DEMO, Fault, Grid
 from .network import topology_rows
-from .outages import Fault, faults
-from .records import attempts
-from .render import messages
+from .scenarios import faults, plant
 
-__all__ = ["DEMO", "Fault", "Grid", "attempts", "daily_rows", "faults", "messages", "topology_rows"]
+__all__ = ["DEMO", "Fault", "Grid", "attempts", "daily_rows", "faults", "messages", "plant", "topology_rows"]

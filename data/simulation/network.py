@@ -1,4 +1,4 @@
-"""What stays the same in a simulated grid: sites, hosts, and each VO's links."""
+"""What stays the same in a simulated grid: its sites, their hosts and storage areas, and each VO's links."""
 
 import csv
 from functools import lru_cache
@@ -7,14 +7,20 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from .grid import Grid
+from .grid import Grid, hash_uniform
 
 VOS = ["atlas", "cms", "lhcb", "alice"]
 INSTANCES = [
     "fts3-atlas.cern.ch", "fts3-cms.cern.ch", "fts3-lhcb.cern.ch", "fts3-public.cern.ch",
     "fts.usatlas.bnl.gov", "cmsfts3.fnal.gov", "lcgfts3.gridpp.rl.ac.uk",
 ]  # fmt: skip
-HOSTS_PER_SITE = 3
+# The first label of each host that a site can have. A host's number is its site's times their count, plus its own.
+HOSTS = ["webdav", "se01", "xfer", "door1", "door2", "door3", "door4", "xrootd", "tape"]
+FIRST_DOOR, DOORS = HOSTS.index("door1"), 4
+AREAS = ["data", "scratch", "tape"]  # each VO's storage areas at a site
+RUCIO_VOS = 2  # the first two use Rucio, so only their messages name an RSE and its media
+_RSE_SUFFIXES = [["DATADISK", "SCRATCHDISK", "DATATAPE"], ["Disk", "Temp", "Tape"]]
+_BIG_SITES = 12  # these always have many peers and steady traffic
 _VO_SHARES = [0.50, 0.32, 0.12, 0.06]
 _MEMBERSHIP = [0.62, 0.38, 0.2, 0.17]  # a site's chance of serving each VO, where it is not named below
 _EVERY_VO = "CERN-PROD FZK-LCG2 IN2P3-CC INFN-T1 RAL-LCG2 GRIF"
@@ -39,7 +45,7 @@ _REGIONAL_INSTANCE = {
 
 @lru_cache(maxsize=8)
 def sites(grid: Grid) -> list[dict[str, str]]:
-    """The grid's sites, busiest first: real names while the shipped list lasts."""
+    """List the grid's sites, busiest first: real names while the shipped list lasts."""
     lines = (Path(__file__).parents[1] / "topology/sites.csv").read_text(encoding="utf-8").splitlines()
     real = list(csv.DictReader(line for line in lines if not line.startswith("#")))[: grid.sites]
     countries = [site["country"] for site in real]
@@ -50,21 +56,60 @@ def sites(grid: Grid) -> list[dict[str, str]]:
     ]  # fmt: skip
 
 
+@lru_cache(maxsize=8)
 def site_names(grid: Grid) -> list[str]:
     return [site["site"] for site in sites(grid)]
 
 
+@lru_cache(maxsize=8)
+def site_domains(grid: Grid) -> list[str]:
+    return [site["hosts"].split()[0] for site in sites(grid)]
+
+
+@lru_cache(maxsize=8)
 def host_names(grid: Grid) -> list[str]:
-    """`HOSTS_PER_SITE` names for each site in turn; smaller sites repeat theirs."""
-    names = []
-    for rank, site in enumerate(sites(grid)):
-        doors = ["webdav", "se01", "xfer"][: 3 if site["tier"] != "2" else 1 + rank % 2]
-        names += [f"{doors[n % len(doors)]}.{site['hosts'].split()[0]}" for n in range(HOSTS_PER_SITE)]
-    return names
+    return [f"{host}.{domain}" for domain in site_domains(grid) for host in HOSTS]
+
+
+@lru_cache(maxsize=8)
+def rse_names(grid: Grid) -> list[str]:
+    """List a name for each site, each VO that uses Rucio and each area, in that order."""
+    return [f"{site}_{suffix}" for site in site_names(grid) for suffixes in _RSE_SUFFIXES for suffix in suffixes]
 
 
 def topology_rows(grid: Grid) -> pa.Table:
     return pa.Table.from_pylist([site | {"tier": int(site["tier"])} for site in sites(grid)])
+
+
+@lru_cache(maxsize=8)
+def site_traits(grid: Grid) -> np.ndarray:
+    """Return a record for each site of what sets it apart from the others."""
+    random, count = grid.random("sites"), grid.sites
+    rank = np.arange(count)
+    has_tape = np.array([site["tier"] != "2" for site in sites(grid)])
+    is_small = rank >= _BIG_SITES
+    hubs = np.flatnonzero(np.isin(site_names(grid), _EVERY_VO.split()))
+    return _records(
+        has_tape=has_tape,
+        aliases=np.where(has_tape, 3, 1 + rank % 2),  # a VO keeps to one of them
+        has_doors=rank % 5 == 4,  # files are spread over its doors, in place of aliases
+        has_root_host=rank % 2 == 0,
+        ipv6=np.where(is_small & (random.random(count) < 0.15), 0, random.uniform(0.65, 0.95, count)),
+        takes_tokens=~is_small | (random.random(count) < 0.7),
+        failure=random.lognormal(0, 0.4, count),
+        speed=random.lognormal(0, 0.35, count),
+        only_peer=np.where(is_small & (random.random(count) < grid.leaves), random.choice(hubs, count), -1),
+        is_intermittent=is_small & (random.random(count) < grid.intermittent),
+    )
+
+
+@lru_cache(maxsize=8)
+def links(grid: Grid) -> np.ndarray:
+    """Return a record for each VO and each ordered pair of its sites that exchange files."""
+    table = np.concatenate([_vo_links(grid, vo) for vo in range(len(VOS))])
+    table["failure"] *= grid.background / np.average(table["failure"], weights=table["weight"])
+    table["failure"] = table["failure"].clip(max=max(0.35, min(3 * grid.background, 1)))
+    return table
 
 
 def _members(grid: Grid, vo: int) -> np.ndarray:
@@ -77,29 +122,29 @@ def _members(grid: Grid, vo: int) -> np.ndarray:
 
 
 def _vo_links(grid: Grid, vo: int) -> np.ndarray:
-    members = _members(grid, vo)
+    members, traits, random = _members(grid, vo), site_traits(grid), grid.random("links", vo)
     src, dst = (members[end] for end in np.nonzero(~np.eye(len(members), dtype=bool)))
-    random = grid.random("links", vo)
+    peer = traits["only_peer"]
+    is_used = ((peer[src] < 0) | (peer[src] == dst)) & ((peer[dst] < 0) | (peer[dst] == src))
+    src, dst = src[is_used], dst[is_used]
     size = (np.arange(grid.sites) + 4.0) ** -1.15
     size[0] *= grid.hub
+    size[peer >= 0] *= size[members].sum() / size[peer[peer >= 0]]  # its one link carries what all of them would
     weight = size[src] * size[dst] * random.lognormal(0, 0.5, len(src))
+    is_chronic = hash_uniform(src * grid.sites + dst, grid.seed) < grid.chronic
+    failure = traits["failure"][src] * traits["failure"][dst] * random.lognormal(0, 0.4, len(src))
     instance = np.array([_REGIONAL_INSTANCE.get((VOS[vo], site["country"]), vo) for site in sites(grid)])
-    columns = {
-        "src": src,
-        "dst": dst,
-        "vo": np.full(len(src), vo),
-        "instance": instance[dst],
-        "weight": weight / weight.sum() * _VO_SHARES[vo],
-        "speed": random.lognormal(np.log(35e6), 0.7, len(src)),  # bytes a second, for one file
-        "failure": random.lognormal(0, 0.6, len(src)).clip(max=4),
-    }
-    return np.rec.fromarrays(list(columns.values()), dtype=[(k, v.dtype) for k, v in columns.items()])
+    return _records(
+        src=src,
+        dst=dst,
+        vo=np.full(len(src), vo),
+        instance=instance[dst],
+        weight=weight / weight.sum() * _VO_SHARES[vo],
+        # Bytes a second, for one file.
+        speed=35e6 * traits["speed"][src] * traits["speed"][dst] * random.lognormal(0, 0.5, len(src)),
+        failure=np.where(is_chronic, random.uniform(4, 10, len(src)), failure.clip(max=4)),
+    )
 
 
-@lru_cache(maxsize=8)
-def links(grid: Grid) -> np.ndarray:
-    """One record for each VO and each ordered pair of its sites."""
-    table = np.concatenate([_vo_links(grid, vo) for vo in range(len(VOS))])
-    table["failure"] *= grid.background / np.average(table["failure"], weights=table["weight"])
-    table["failure"] = table["failure"].clip(max=1)
-    return table
+def _records(**columns: np.ndarray) -> np.ndarray:
+    return np.asarray(np.rec.fromarrays(list(columns.values()), dtype=[(k, v.dtype) for k, v in columns.items()]))

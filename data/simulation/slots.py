@@ -1,107 +1,191 @@
-"""The simulated attempts that end in each ten minutes, as numbers."""
+"""The simulated attempts that end in each slot of ten minutes, as numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import lru_cache
 
 import numpy as np
 
 from . import demand
-from .failures import FAILURES
-from .grid import DAY, HOUR, SLOT, Grid, choose, milliseconds, moment
-from .network import links
-from .outages import faults, touched
+from .failures import FAILURES, INDEX, TIMED_OUT
+from .grid import HOUR, SLOT, Fault, Grid, choose, hash_uniform, to_datetime, to_milliseconds
+from .scenarios import BROKEN_POOL, POOLS, SOURCE, faults, strength, touched, typical_flows
 
-_FLOW_FIELDS = ["link", "activity", "src_host", "dst_host"]
-_ATTEMPT = np.dtype(
-    [(name, "i8") for name in [*_FLOW_FIELDS, "job", "file", "size", "start", "end", "retry", "failure"]]
+# `file` is FTS's number for one file of one job. `name` and `dataset` stay the same when the file is sent again.
+ATTEMPT = np.dtype(
+    demand.FLOW.descr
+    + [(name, "i8") for name in ("job", "file", "name", "dataset", "size", "start", "end")]
+    + [(name, "i1") for name in ("retry", "failure", "pool")]
 )
 RETRY_MAX = 2
-_BACKGROUND = np.cumsum([failure.weight for failure in FAILURES])
-_RETRIABLE = np.array([failure.cause not in ("", "user") for failure in FAILURES])
-_TIMES_OUT = np.array([failure.code == 110 for failure in FAILURES])
-# Whether the copy began, and whether it ran to its end, by outcome.
+# By outcome: whether the copy began, and whether it ran to its end.
 BEGAN = np.array([failure.phase in ("", "TRANSFER", "TRANSFER_FINALIZATION") for failure in FAILURES])
 COPIED = np.array([failure.phase in ("", "TRANSFER_FINALIZATION") for failure in FAILURES])
+_IS_RETRIED = np.array([failure.is_retried for failure in FAILURES])
+_TIMES_OUT = np.array([failure.code == TIMED_OUT for failure in FAILURES])
+_BACKGROUND = np.cumsum([failure.weight for failure in FAILURES])
+_MAX_JOB_FILES = 200  # Rucio's usual limit
+_FAILS_AGAIN = 0.3  # the chance that a retry meets the same error, whatever else goes on
+_LOST_FILE_TRIES = 1.5  # in a slot
+_FILES_PER_SLOT = 1_000_000  # the range of FTS's file numbers that each slot has
+_IP_UNKNOWN = 2
 
 
 def batches(grid: Grid, start: datetime, end: datetime, rows: int = 12_000) -> Iterator[np.ndarray]:
-    """The attempts that ended in `[start, end)`, in that order, `rows` at a time."""
-    first, last = milliseconds(start), milliseconds(end)
-    waiting = no_attempts()
+    """Yield the attempts that ended in `[start, end)`, in that order, `rows` at a time."""
+    first, last = to_milliseconds(start), to_milliseconds(end)
+    waiting, count = [], 0
     for slot in range(first // SLOT, (last - 1) // SLOT + 1):
         ended = _ended_in(grid, slot)
         low, high = np.searchsorted(ended["end"], [first, last])
-        waiting = np.concatenate([waiting, ended[low:high]])
-        while len(waiting) >= rows:
-            yield waiting[:rows]
-            waiting = waiting[rows:]
-    if len(waiting):
-        yield waiting
+        waiting.append(ended[low:high])
+        count += len(waiting[-1])
+        if count >= rows:
+            *full, rest = np.split(_concatenate(waiting), range(rows, count + 1, rows))
+            yield from full
+            waiting, count = [rest], len(rest)
+    if count:
+        yield _concatenate(waiting)
 
 
-def no_attempts() -> np.ndarray:
-    return np.empty(0, _ATTEMPT)
+def _concatenate(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Join arrays of attempts as plain bytes, which NumPy copies many times faster than field by field."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(ATTEMPT)
+
+
+def _faults_in(grid: Grid, slot: int) -> list[Fault]:
+    return faults(grid, to_datetime(slot * SLOT), to_datetime((slot + 1) * SLOT))
 
 
 @lru_cache(maxsize=2)
 def _ended_in(grid: Grid, slot: int) -> np.ndarray:
-    ended = np.concatenate([_tries(grid, slot, retry) for retry in range(RETRY_MAX + 1)])
-    return ended[np.argsort(ended["end"], kind="stable")]
+    parts = [_tries(grid, slot, step) for step in range(RETRY_MAX + 1)]
+    lost = [_lost_files(grid, fault, slot) for fault in _faults_in(grid, slot) if fault.lost_files]
+    ended, count = _concatenate(lost + parts), sum(map(len, lost))
+    ended["file"][:count] = (slot + 1) * _FILES_PER_SLOT - 1 - np.arange(count)
+    ended["ip_version"][~BEGAN[ended["failure"]]] = _IP_UNKNOWN  # FTS learns it from the copy's connection
+    return ended.take(np.argsort(ended["end"], kind="stable"))
 
 
 @lru_cache(maxsize=16)
-def _tries(grid: Grid, slot: int, retry: int) -> np.ndarray:
-    """A slot's first attempts, or its retries of what failed in the slot before."""
-    random = grid.random("tries", slot, retry)
-    if retry:
-        before = _tries(grid, slot - 1, retry - 1)
-        tries = before[_RETRIABLE[before["failure"]] & (random.random(len(before)) < demand.RETRIED)]
+def _tries(grid: Grid, slot: int, step: int) -> np.ndarray:
+    """Draw a slot's first attempts (step 0), or the retries and last hops that follow the previous slot's."""
+    random, ongoing = grid.random("tries", slot, step), _faults_in(grid, slot)
+    if step:
+        tries = _follow_ups(grid, random, _tries(grid, slot - 1, step - 1))
         earliest = tries["end"] + 10_000
         tries["end"] = slot * SLOT + (tries["end"] + random.integers(60_000, 300_000, len(tries))) % SLOT
     else:
         tries = _new_files(grid, random, slot)
         earliest = tries["end"] - 6 * HOUR
-    tries["retry"] = retry
-    tries["failure"] = _outcomes(grid, random, slot, tries)
-    tries["start"] = np.maximum(tries["end"] - _durations(grid, random, tries), earliest)
-    return tries
+    if not len(tries):
+        return tries
+    _fail_in_background(grid, random, slot, tries)
+    is_sent, speed = np.ones(len(tries), bool), tries["speed"].copy()
+    for fault in ongoing:
+        if fault.lost_files:
+            continue
+        hit = _luck(random, tries)[0] < strength(grid, fault, tries, tries["end"])
+        if fault.kind == "silence":
+            is_sent &= ~hit
+        elif fault.kind == "slow":
+            speed[hit] /= fault.slowdown
+        else:
+            start, end = to_milliseconds(fault.start), to_milliseconds(fault.end)
+            turn = (tries["end"][hit] - start) * len(fault.errors) // (end - start)
+            tries["failure"][hit] = np.array([INDEX[name] for name in fault.errors])[turn]
+            tries["pool"][hit] = BROKEN_POOL
+    tries["start"] = np.maximum(tries["end"] - _durations(random, tries, speed), earliest)
+    return tries.compress(is_sent)
 
 
 def _new_files(grid: Grid, random: np.random.Generator, slot: int) -> np.ndarray:
-    time, per_job = slot * SLOT, demand.files_per_job(grid)
-    count = random.poisson(demand.files_per_hour(grid, time) * SLOT / HOUR / per_job)
+    time = slot * SLOT
+    count = random.poisson(demand.jobs_per_hour(grid) * demand.busyness(grid, time) * SLOT / HOUR)
     if grid.bursts:
         flows = demand.flows(grid, time // HOUR)
-        jobs = flows[choose(random, np.cumsum(flows["share"]), count)]
+        drawn = flows.take(choose(random, np.cumsum(flows["share"], dtype=float), count))
     else:
-        jobs = demand.draw_flows(grid, random, time // DAY, count)
-    job = np.repeat(np.arange(count), random.geometric(1 / per_job, count))
-    files = np.zeros(len(job), _ATTEMPT)
-    for name in _FLOW_FIELDS:
-        files[name] = jobs[name][job]
-    files["job"] = random.integers(2**63, size=count)[job]
-    files["file"] = slot * 1_000_000 + np.arange(len(job))
-    # A job's files are alike in size. Both factors have a mean of 1.
-    spread = random.lognormal(-0.5, 1, count)[job] * random.lognormal(-0.08, 0.4, len(job))
-    files["size"] = (demand.MEAN_SIZES[files["activity"]] * spread).clip(1_000, 100e9)
-    files["end"] = time + random.integers(SLOT, size=len(job))
+        drawn = demand.draw_flows(grid, random, time, count)
+    jobs = _as_attempts(drawn)
+    jobs["job"] = random.integers(2**63, size=count)
+    jobs["dataset"] = jobs["job"] % 9_999_991
+    # Each lognormal factor here has a mean of 1. Most jobs are short, a few are very long, and their files are alike.
+    jobs["size"] = demand.MEAN_SIZES[jobs["activity"]] * random.lognormal(-0.5, 1, count)
+    lengths = 1 + random.poisson((demand.files_per_job(grid) - 1) * random.lognormal(-0.72, 1.2, count))
+    files = jobs.repeat(lengths.clip(max=_MAX_JOB_FILES))
+    files["file"] = files["name"] = slot * _FILES_PER_SLOT + np.arange(len(files))
+    files["size"] = (files["size"] * random.lognormal(-0.08, 0.4, len(files))).clip(1_000, 100e9)
+    files["end"] = time + random.integers(SLOT, size=len(files))
+    demand.assign_hosts(grid, random, files)
     return files
 
 
-def _outcomes(grid: Grid, random: np.random.Generator, slot: int, tries: np.ndarray) -> np.ndarray:
-    count = len(tries)
-    failed = random.random(count) < links(grid)["failure"][tries["link"]]
-    failure = np.where(failed, choose(random, _BACKGROUND, count), 0)
-    for fault in faults(grid, moment(slot * SLOT), moment((slot + 1) * SLOT)):
-        during = (tries["end"] >= milliseconds(fault.start)) & (tries["end"] < milliseconds(fault.end))
-        failure[during & touched(grid, fault)[tries["link"]] & (random.random(count) < fault.rate)] = fault.failure
-    return failure
+def _as_attempts(flows: np.ndarray) -> np.ndarray:
+    attempts = np.zeros(len(flows), ATTEMPT)
+    attempts[list(demand.FLOW.names or ())] = flows
+    return attempts
 
 
-def _durations(grid: Grid, random: np.random.Generator, tries: np.ndarray) -> np.ndarray:
+def _follow_ups(grid: Grid, random: np.random.Generator, before: np.ndarray) -> np.ndarray:
+    """Return the retries of some failures, and the last hop of each first hop that succeeded at once."""
+    is_retried = _IS_RETRIED[before["failure"]] & (random.random(len(before)) < demand.RETRIED)
+    moves_on = (before["hop"] == demand.FIRST_HOP) & (before["failure"] == 0)
+    tries = before.compress(is_retried | moves_on)
+    is_hop = tries["failure"] == 0
+    tries["retry"] += 1
+    if is_hop.any():
+        hops = tries.compress(is_hop)
+        hops["src"], hops["src_area"], hops["dst_area"] = hops["dst"], hops["dst_area"], demand.TAPE
+        hops["hop"], hops["retry"], hops["failure_rate"] = demand.LAST_HOP, 0, grid.background / 4
+        hops["file"] += _FILES_PER_SLOT // 2
+        demand.assign_hosts(grid, random, hops)
+        tries[is_hop] = hops
+    return tries
+
+
+def _luck(random: np.random.Generator, tries: np.ndarray, draws: int = 1) -> list[np.ndarray]:
+    """Draw numbers in `[0, 1)` for each attempt. In every second job, all files get the same."""
+    shared = np.where(tries["job"] % 2 == 0, tries["job"], tries["file"])
+    return [hash_uniform(shared, int(salt)) for salt in random.integers(2**62, size=draws)]
+
+
+def _fail_in_background(grid: Grid, random: np.random.Generator, slot: int, tries: np.ndarray) -> None:
+    """Set the outcomes that no fault is behind. More fail when the grid is busy."""
+    fails, which, again = _luck(random, tries, 3)
+    # Retries that fail again add to the failures, and the first attempts make room for them.
+    load = demand.busyness(grid, slot * SLOT) ** 0.5 * (1 - demand.RETRIED * _FAILS_AGAIN * (1 - grid.background))
+    fresh = np.searchsorted(_BACKGROUND, which * _BACKGROUND[-1], "right") * (fails < tries["failure_rate"] * load)
+    tries["failure"] = np.where((tries["failure"] > 0) & (again < _FAILS_AGAIN), tries["failure"], fresh)
+    tries["pool"] = 1 + tries["name"] % POOLS
+
+
+def _durations(random: np.random.Generator, tries: np.ndarray, speed: np.ndarray) -> np.ndarray:
+    """Draw milliseconds. The fixed part makes small files slow in bytes a second, as real ones are."""
     count, failure = len(tries), tries["failure"]
-    copy = tries["size"] / (links(grid)["speed"][tries["link"]] * random.lognormal(0, 0.7, count))
+    copy = tries["size"] / (speed * random.lognormal(0, 0.6, count))
     done = np.where(COPIED[failure], 1, BEGAN[failure] * random.random(count) ** 3)
     seconds = 1 + random.exponential(2, count) + copy * done + 300 * _TIMES_OUT[failure]
     return (seconds * 1000).astype(np.int64)
+
+
+@lru_cache(maxsize=16)
+def _lost_replicas(grid: Grid, fault: Fault) -> np.ndarray:
+    """Choose the files that a site has lost, each with the destination that keeps asking for it."""
+    random, flows = grid.random("lost", to_milliseconds(fault.start)), typical_flows(grid)
+    reads = Fault(fault.scenario, fault.start, fault.end, fault.kind, fault.site, SOURCE)
+    files = _as_attempts(random.choice(flows[touched(grid, reads, flows)], fault.lost_files))
+    files["name"], files["dataset"] = random.integers(2**40, size=len(files)), random.integers(9_999_991)
+    files["size"], files["failure"] = random.integers(10**8, 4 * 10**9, len(files)), INDEX[fault.errors[0]]
+    return files
+
+
+def _lost_files(grid: Grid, fault: Fault, slot: int) -> np.ndarray:
+    """Draw a slot's attempts at lost files. Rucio submits each as a new job."""
+    start, end = to_milliseconds(fault.start), to_milliseconds(fault.end)
+    random, files = grid.random("lost tries", slot, start), _lost_replicas(grid, fault)
+    tries = files.repeat(random.poisson(_LOST_FILE_TRIES, len(files)))
+    tries["job"] = random.integers(2**63, size=len(tries))
+    tries["end"] = slot * SLOT + random.integers(SLOT, size=len(tries))
+    tries["start"] = tries["end"] - _durations(random, tries, tries["speed"])
+    return tries.compress((tries["end"] >= start) & (tries["end"] < end))

@@ -14,8 +14,8 @@ import pyarrow as pa
 from ..core.clock import Window
 from ..feeds import alice
 from . import demand
-from .grid import HOUR, Grid, choose, milliseconds
-from .network import VOS, links, sites
+from .grid import HOUR, Grid, choose, to_milliseconds
+from .network import VOS, links, site_domains, sites
 from .text import fill, hexadecimal, pick
 
 _ROOTS = ["/rucio/data25_13p6TeV", "/store/data/Run2025C", "/LHCb/Collision25"]  # by VO
@@ -78,17 +78,13 @@ def _hours(
     grid: Grid, purpose: str, traffic: Traffic, window: Window
 ) -> Iterator[tuple[np.random.Generator, np.ndarray, np.ndarray]]:
     """For each hour: its source of chance, the times of its closes, and which of those are in the window."""
-    first, last = milliseconds(window.start), milliseconds(window.end)
+    first, last = to_milliseconds(window.start), to_milliseconds(window.end)
     for hour in range(first // HOUR, (last - 1) // HOUR + 1):
         random = grid.random(purpose, hour)
-        count = random.poisson(traffic.per_day * _busyness(grid, hour * HOUR) / 24)
+        count = random.poisson(traffic.per_day * demand.busyness(grid, hour * HOUR) / 24)
         end = hour * HOUR + np.sort(random.integers(HOUR, size=count))
         if (kept := (end >= first) & (end < last)).any():
             yield random, end, kept
-
-
-def _busyness(grid: Grid, time: int) -> float:
-    return demand.files_per_hour(grid, time) * 24 / grid.per_day
 
 
 def _closes(
@@ -100,7 +96,7 @@ def _closes(
     server_site: np.ndarray,
     client_site: np.ndarray,
 ) -> dict[str, Any]:
-    count, domains = len(end), [site["hosts"].split()[0] for site in sites(grid)]
+    count, domains = len(end), site_domains(grid)
     is_write = (random.random(count) < 0.12) & (server_site == client_site)
     # Output is written once, and a few inputs are read over and over.
     file = np.where(is_write, random.integers(10**9, 10**10, count), np.exp(random.uniform(2, 20, count))).astype(int)
@@ -143,9 +139,11 @@ def alice_rates(grid: Grid, mib_a_second: float, window: Window) -> Iterator[byt
     names = [site["alice_name"] for site in sites(grid) if site.get("alice_name")][:_ALICE_SITES]
     shares = 1 / np.arange(1, len(names) + 1)
     step = alice.INTERVAL_SECONDS * 1000
-    for time in range(milliseconds(window.start) // step * step + step, milliseconds(window.end) + 1, step):
+    for time in range(to_milliseconds(window.start) // step * step + step, to_milliseconds(window.end) + 1, step):
         random = grid.random("alice", time // step)
-        totals = mib_a_second * _busyness(grid, time) * shares / shares.sum() * random.lognormal(0, 0.25, len(names))
+        totals = (
+            mib_a_second * demand.busyness(grid, time) * shares / shares.sum() * random.lognormal(0, 0.25, len(names))
+        )
         for place, (name, total) in enumerate(zip(names, totals.tolist(), strict=True)):
             peer = names[(place + random.integers(1, len(names))) % len(names)]
             rates = {f"{name}_OUT": 0.8 * total, f"{name}_IN": 0.1 * total, f"{peer}_OUT": 0.1 * total}
