@@ -60,14 +60,14 @@ _MESSAGE = """
 "is_archiving":{archiving},"ipver":"{ipver}","transfer_type":"3rd pull","auth_method":"{auth_method}",
 "user_dn":"/DC=org/DC=example/CN=Simulated {vo} robot",{metadata},"simulated":true}}}}
 """.replace("\n", "")
-# Each ends inside `job_metadata`. Rucio sends no dataset, and other submitters send nothing of the file.
+# Each ends inside `job_metadata`. Metadata is whatever the submitter chooses, and Rucio's has no dataset.
 _RUCIO_METADATA = """
 "file_metadata":{{"request_id":"{request_id}","scope":"{scope}","name":"{name}","activity":"{activity}",
 "request_type":"transfer","src_rse":"{src_rse}","dst_rse":"{dst_rse}","src_type":"{src_type}",
 "dst_type":"{dst_type}","filesize":{size},"adler32":"{checksum}"}},
 "job_metadata":{{"issuer":"rucio","multi_sources":false
 """.replace("\n", "")
-_OTHER_METADATA = '"file_metadata":null,"job_metadata":{"issuer":"other"'
+_OTHER_METADATA = '"file_metadata":{{"dataset":"{scope}:{dataset}"}},"job_metadata":{{"issuer":"other"'
 
 
 def attempts(grid: Grid, start: datetime, end: datetime) -> pa.Table:
@@ -165,7 +165,8 @@ def _outcomes(batch: np.ndarray) -> dict[str, Any]:
 def _means(batch: np.ndarray, columns: dict[str, pa.Array]) -> dict[str, Any]:
     """Spell out how each file was sent, and for whom, in FTS's and Rucio's words."""
     uses_rucio = pa.array(batch["vo"] < RUCIO_VOS)
-    rucio = columns | {
+    metadata = columns | {
+        "dataset": 30_000_000 + batch["dataset"],
         "request_id": hexadecimal(batch["file"] ^ batch["job"], "x" * 32),
         "scope": pick(_SCOPES, batch["vo"]),
         "src_type": pc.ascii_upper(columns["src_media"]),
@@ -175,7 +176,7 @@ def _means(batch: np.ndarray, columns: dict[str, pa.Array]) -> dict[str, Any]:
     job_state = np.where(batch["hop"] == 0, 0, np.where((batch["hop"] == LAST_HOP) & has_succeeded, 2, 1))
     return {
         "share": pc.if_else(uses_rucio, pick(_SHARES, batch["activity"]), columns["activity"]),
-        "metadata": pc.if_else(uses_rucio, fill(_RUCIO_METADATA, rucio), _OTHER_METADATA),
+        "metadata": pc.if_else(uses_rucio, fill(_RUCIO_METADATA, metadata), fill(_OTHER_METADATA, metadata)),
         "ipver": pick(["ipv4", "ipv6", "unknown"], batch["ip_version"]),
         "auth_method": pick(["certificate", "oauth2"], batch["auth"]),
         "job_state": pick(["UNKNOWN", "ACTIVE", "FINISHED"], job_state),

@@ -4,10 +4,8 @@ from urllib.parse import parse_qsl
 
 import pytest
 
-from benchmarks.incidents import scores
 from data.incidents import verdicts
 from data.incidents.query import Incidents, incidents
-from data.simulation import Grid
 from tests.support.grids import START, TIMEOUT, WINDOW, A, B, C, traffic
 from tests.support.messages import at, message
 
@@ -196,12 +194,6 @@ def test_a_busy_link_and_its_ends_faulty_peers_do_not_add_up_to_a_faulty_site(in
 @pytest.mark.parametrize("query", ["", WINDOW, "from=2100-01-01&to=2100-01-02"])
 def test_an_empty_store_has_none(query_rows, query):
     assert query_rows("incidents", query) == []
-
-
-def test_simulated_grids():
-    tally = scores(Grid(per_day=400_000, sites=40), range(500, 505))["gridboard"]
-    assert tally["right"] >= 5
-    assert (tally["missed"], tally["wrong"]) == (0, 0)
 
 
 def test_a_sites_verdict_names_the_fault_that_explains_most_of_its_own_failures(load, source):

@@ -113,7 +113,7 @@ def test_messages_are_the_attempts_in_fts_form(day):
         assert (message["job_multihop"], message["transfer_lasthop"]) == (bool(row["hop"]), row["hop"] == "last")
         assert message["t__error_message"] == row["error"]
         assert bool(row["error"]) == (row["state"] != "Ok")
-        if rucio := message["file_metadata"]:
+        if "request_id" in (rucio := message["file_metadata"]):
             assert message["dst_url"].endswith(rucio["name"])
             assert (rucio["activity"], rucio["dst_rse"]) == (row["activity"], row["dst_rse"])
             assert rucio["dst_type"] == row["dst_media"].upper()
@@ -206,8 +206,10 @@ def test_the_demo_nearly_always_has_a_few_faults():
     assert sum(ongoing[count] for count in range(3, 7)) > 0.95 * len(times)
 
 
-def test_daily_rows_agree_with_the_attempts(day):
-    rows = daily_rows(DEMO, START.date()).to_pylist()
+def test_daily_rows_agree_with_the_attempts():
+    grid = plant(DEMO, ["outage", "vo_quota", "link", "silent_vo"], START, START + DAY)
+    day = attempts(grid, START, START + DAY).select(["state", "size"]).to_pylist()
+    rows = daily_rows(grid, START.date()).to_pylist()
     states = Counter(row["state"] for row in day)
     moved = sum(row["size"] for row in day if row["state"] == "Ok")
     assert {(row["start"], row["end"]) for row in rows} == {(START, START + DAY)}
