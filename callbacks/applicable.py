@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from components.page import View
+from data.query.choices import ChoiceQuery
 from data.query.query import Query
 from data.query.session import Session
 from data.registry import RESOURCES
-from data.transfers.read.choices import Choices
 from data.transfers.read.filter import FILTERS
 
 
@@ -21,7 +21,7 @@ def all_choices(session: Session, names: str = "") -> list[dict[str, Any]]:
     return [
         row
         for kind in RESOURCES.values()
-        if issubclass(kind, Choices)
+        if issubclass(kind, ChoiceQuery)
         for row in session.query(kind(names=names)).records()
     ]
 

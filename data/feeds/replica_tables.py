@@ -9,9 +9,10 @@ from ..replicas.catalogue import (
     REPLICAS,
     SELECTED,
     STATUSES,
-    Catalogue,
     CatalogueUpdate,
     KeyedTable,
+    read_rows,
+    site_spellings,
     updating,
 )
 from ..replicas.filter import SITE_FAULTS, SQUEEZED_STATUSES, SUFFIX
@@ -25,7 +26,7 @@ STAGED = db.parquet("staged")  # its rows have `source` and `place`, which say w
 
 
 def verdict(*faults: str, has_site: bool = True) -> str:
-    """SQL for a row's verdict. `faults` are further `WHEN ... THEN ...` clauses, which come first."""
+    """Returns SQL for a row's verdict. `faults` are further `WHEN ... THEN ...` clauses, which come first."""
     sites = (f"WHEN regexp_matches(site, '{pattern}') THEN 'site {fault}'" for pattern, fault in SITE_FAULTS.items())
     return rf"""
         CASE {" ".join(faults)}
@@ -39,7 +40,7 @@ def verdict(*faults: str, has_site: bool = True) -> str:
 
 
 def blanks(table: KeyedTable, *given: str) -> str:
-    """SQL for the columns of which an input says nothing."""
+    """Returns SQL for the columns of which an input says nothing."""
     return ", ".join(f"NULL AS {name}" for name in table.values if name not in (*given, "own"))
 
 
@@ -72,10 +73,11 @@ def load(
 
 
 def _spellings(update: CatalogueUpdate, sql: str, staged: Staged, renamed: Mapping[str, str]) -> dict[str, str]:
-    """`ral` is the site that the catalogue already knows as `RAL`."""
-    known = Catalogue(update.transaction).spellings()
+    """Returns the catalogue's name for each staged site: `ral` is the site that it already knows as `RAL`."""
+    known = site_spellings(update.transaction)
     first_seen = f"SELECT site FROM ({sql}) GROUP BY site ORDER BY min((source::HUGEINT << 64) + place)"
-    names = {site: renamed.get(site.lower(), site) for (site,) in update.rows(first_seen, staged=staged["all"])}
+    sites = read_rows(update.transaction, first_seen, staged=staged["all"])
+    names = {site: renamed.get(site.lower(), site) for (site,) in sites}
     return {written: known.setdefault(name.lower(), name) for written, name in names.items()}
 
 

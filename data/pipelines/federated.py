@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any, ClassVar
 
 import cachetools
 import pyarrow as pa
@@ -18,7 +18,6 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ..core.clock import DAY, Window
 from ..query.query import Query
-from ..query.redaction import PRIVATE
 from ..query.result import Result, noting
 from ..query.source import LocalSource
 from ..store import Snapshot, Store, db
@@ -26,9 +25,9 @@ from ..store.reader import Reader
 from . import merging, partitions
 from .partitions import update_latest
 from .runs import KeyList, RunFilter, format_key, is_among
-from .schema import FRAGMENTS, LATEST, OPEN, RUN_COLUMNS, RUNS, UNPLACED, scan
+from .schema import FRAGMENTS, LABELS, LATEST, OPEN, RUN_COLUMNS, RUNS, UNPLACED, scan
 
-MAX_RUNS = 20_000
+MAX_RUNS = 20_000  # their keys, at 17 characters each, must fit a `KeyList`
 TOO_MANY = (
     f"Runs may count twice: members share over {MAX_RUNS:,} of them, which is too many to match. "
     "Ask for a shorter window, or have each pipeline's logs go to one member."
@@ -50,11 +49,14 @@ _JOINED = f"""
         FROM pieces GROUP BY id HAVING count(*) > 1
     ) USING (id) ORDER BY id"""
 
-Ask = Callable[[Query, Window], Result]
+Fetch = Callable[[Query, Window], Result]
 
 
 class _Unmerged(Query):
-    """Its rows are wanted store by store."""
+    """A step of a federation's query, which needs each store's rows as they are."""
+
+    is_internal = True
+    PUBLIC = (*LABELS, "store", "keys", "run_id", "own_instance", "given_instance", "cluster", "cluster_group")
 
     def merge(self, partials: Result) -> Result:
         return partials
@@ -77,14 +79,14 @@ class RunHolders(_Unmerged):
 
     def read(self, reader: Reader, window: Window) -> Result:
         snapshot, span = reader.snapshot, reader.snapshot.span(RUNS)
-        paths = {"latest": snapshot.paths(LATEST), "unfinished": _unfinished(snapshot)}
-        sql = f"""
+        tables = {"latest": scan(LATEST, snapshot.paths(LATEST)), "unfinished": scan(RUNS, _unfinished(snapshot))}
+        sql = """
             SELECT $store AS store, *, $start::TIMESTAMP AS start, $end::TIMESTAMP AS "end" FROM (
-                SELECT project, instance, pipeline FROM {scan(LATEST, "latest", paths["latest"])}
-                UNION SELECT project, instance, pipeline FROM {scan(RUNS, "unfinished", paths["unfinished"])}
+                SELECT project, instance, pipeline FROM $latest
+                UNION SELECT project, instance, pipeline FROM $unfinished
             )"""
         times = {"start": span and span.start, "end": span and span.end}
-        return Result(window, reader.table(sql, store=snapshot.id, **paths, **times))
+        return Result(window, reader.table(sql, store=snapshot.id, **tables, **times))
 
 
 class RunKey(BaseModel):
@@ -102,22 +104,22 @@ class RunKeys(_Unmerged):
 
     def read(self, reader: Reader, window: Window) -> Result:
         paths = sorted({*reader.snapshot.paths(RUNS, window), *_unfinished(reader.snapshot)})
-        sql = f"""
-            SELECT id, until IS NULL AS unfinished FROM {scan(RUNS, "paths", paths)}
+        sql = """
+            SELECT id, until IS NULL AS unfinished FROM $runs
             WHERE pipeline IN (SELECT unnest($pipelines::VARCHAR[]))
               AND (until IS NULL OR (start < $end AND until >= $start))"""
-        return Result(
-            window, reader.table(sql, paths=paths, pipelines=self.pipeline, start=window.start, end=window.end)
-        )
+        values = {"pipelines": self.pipeline, "start": window.start, "end": window.end}
+        return Result(window, reader.table(sql, runs=scan(RUNS, paths), **values))
 
 
 class RunPiece(BaseModel):
-    """Also has the other columns that a store keeps."""
+    """A stored run, with all its columns."""
 
     model_config = ConfigDict(extra="allow")
+    PUBLIC: ClassVar = ("region", "status")
 
     id: int
-    why: Annotated[dict[str, Any] | None, PRIVATE] = Field(description="The cause, and how much it counts.")
+    why: dict[str, Any] | None = Field(description="The cause, and how much it counts.")
 
 
 class RunPieces(_Unmerged):
@@ -130,47 +132,48 @@ class RunPieces(_Unmerged):
 
     def read(self, reader: Reader, window: Window) -> Result:
         paths = reader.snapshot.paths(RUNS) + reader.snapshot.paths(FRAGMENTS) if self.keys else []
-        sql = f"SELECT {RUN_COLUMNS} FROM {scan(RUNS, 'paths', paths)} WHERE {is_among('id', 'keys')}"
-        return Result(window, reader.table(sql, paths=paths, keys=self.keys))
+        sql = f"SELECT {RUN_COLUMNS} FROM $runs WHERE $wanted"
+        return Result(window, reader.table(sql, runs=scan(RUNS, paths), wanted=is_among("id", self.keys)))
 
 
 def _unfinished(snapshot: Snapshot) -> list[str]:
     return snapshot.partition_paths(RUNS, OPEN) + snapshot.paths(FRAGMENTS)
 
 
-def read(query: RunFilter, window: Window, ask: Ask) -> Result:
-    keys = _find_split_runs(window, ask)
+def read(query: RunFilter, window: Window, fetch: Fetch) -> Result:
+    """Reads a query from all members, with each run counted once."""
+    keys = _find_split_runs(window, fetch)
     if len(keys) > MAX_RUNS:
-        return noting(ask(query, window), [TOO_MANY])
-    runs = keys and db.table(_JOINED, pieces=ask(RunPieces(keys=",".join(keys)), window).rows)
+        return noting(fetch(query, window), [TOO_MANY])
+    runs = keys and db.table(_JOINED, pieces=fetch(RunPieces(keys=",".join(keys)), window).rows)
     if not runs:
-        return ask(query, window)
+        return fetch(query, window)
     joined = _store_of(runs)
-    rest = ask(query.model_copy(update={"without_runs": joined.keys}), window)
+    rest = fetch(query.model_copy(update={"without_runs": joined.keys}), window)
     rows = pa.concat_tables([rest.rows, joined.source.read(query, window).rows], promote_options="permissive")
     return query.merge(replace(rest, rows=rows))
 
 
-def _find_split_runs(window: Window, ask: Ask) -> list[str]:
-    """The keys of the runs that may be in pieces. Usually members share no pipeline, and one question shows that."""
-    [(pipelines, start, end)] = db.rows(_SHARED, holders=ask(RunHolders(), window).rows)
+def _find_split_runs(window: Window, fetch: Fetch) -> list[str]:
+    """Returns the keys of runs that may be in pieces. Usually the first query shows that no pipeline is shared."""
+    [(pipelines, start, end)] = db.rows(_SHARED, holders=fetch(RunHolders(), window).rows)
     if not pipelines:
         return []
     # The pieces of a finished run need not agree on its times.
     near = window.clip(Window(start, end)) if start else window
     start = DAY.floor(near.start) - DAY.width
-    keys = ask(RunKeys(pipeline=tuple(pipelines)), Window(start, max(start, DAY.ceil(near.end) + DAY.width)))
+    keys = fetch(RunKeys(pipeline=tuple(pipelines)), Window(start, max(start, DAY.ceil(near.end) + DAY.width)))
     return [key for (key,) in db.rows(_MAYBE_SPLIT, keys=keys.rows)]
 
 
 class _MergedRuns:
-    """A store of these runs, which is deleted when the object goes."""
+    """A temporary store of merged runs, which is deleted with this object."""
 
     def __init__(self, runs: pa.Table) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="gridboard-runs-")
         store, nothing = Store(Path(self._folder.name)), runs.slice(0, 0)
-        with store.transaction() as transaction, store.scratch() as scratch:
-            partitions.replace_runs(transaction, nothing, runs, scratch)
+        with store.transaction() as transaction:
+            partitions.replace_runs(transaction, nothing, runs)
             update_latest(transaction, nothing, runs)
         self.source = LocalSource(store)
         self.keys = ",".join(f"{id:016x}" for id in runs["id"].to_pylist())

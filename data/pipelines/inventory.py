@@ -1,9 +1,8 @@
 """The registry of pipelines, which gives an instance to the runs whose reports name none."""
 
-from pathlib import Path
-
 import pyarrow as pa
 
+from ..core.sql import Sql
 from ..store import Snapshot, Transaction, db
 from ..store.staged import Outcome, Staged, Target
 from ..topology.sites import UNKNOWN
@@ -16,8 +15,7 @@ _BEGINNING = "TIMESTAMP '1970-01-01'"
 
 
 def read_registry(snapshot: Snapshot) -> pa.Table:
-    paths = snapshot.paths(REGISTRY)
-    return db.table(f"FROM {scan(REGISTRY, 'paths', paths)}", paths=paths)
+    return db.table("FROM $entries", entries=scan(REGISTRY, snapshot.paths(REGISTRY)))
 
 
 def entry_matches(entry: str, run: str) -> str:
@@ -29,10 +27,10 @@ def entry_matches(entry: str, run: str) -> str:
     return " AND ".join([f"{entry}.pipeline = {run}.pipeline", *labels])
 
 
-def with_instance(runs: str) -> str:
-    """Returns SQL that adds `instance` to runs. Bind the table `registry` to run it."""
-    return f"""
-        WITH unplaced AS ({runs}), in_force AS (
+def add_instance(runs: Sql, registry: pa.Table) -> Sql:
+    """Returns the runs with `instance`: their own, else the registry's, else the one given at loading."""
+    sql = f"""
+        WITH unplaced AS ($runs), in_force AS (
             SELECT run.id, entry.instance,
                    (entry.project != '{UNKNOWN}')::INTEGER + (entry.namespace != '{UNKNOWN}')::INTEGER AS detail
             FROM unplaced AS run JOIN registry AS entry ON {entry_matches("entry", "run")} AND entry.since <= run.start
@@ -47,6 +45,7 @@ def with_instance(runs: str) -> str:
             CASE WHEN registered.id IS NULL THEN '{UNKNOWN}' ELSE '{AMBIGUOUS}' END
         ) AS instance
         FROM unplaced LEFT JOIN registered USING (id)"""
+    return Sql(sql, runs=runs, registry=registry)
 
 
 def _commit(transaction: Transaction, staged: Staged) -> Outcome:
@@ -68,7 +67,7 @@ def _commit(transaction: Transaction, staged: Staged) -> Outcome:
         )
         UNION ALL FROM news"""
     transaction.replace(REGISTRY, "all", sql, old=old, news=news)
-    _relabel(transaction, news, staged["all"][0].parent)
+    _relabel(transaction, news)
     return Outcome(news.num_rows, _notes(news))
 
 
@@ -91,11 +90,11 @@ def _changed_entries(snapshot: Snapshot, old: pa.Table, given: pa.Table) -> pa.T
         old=old,
         given=given,
     )
-    runs = snapshot.paths(RUNS) if differences["is_move"].combine_chunks().true_count else []
+    runs = scan(RUNS, snapshot.paths(RUNS) if differences["is_move"].combine_chunks().true_count else [])
     return db.table(
         f"""
         SELECT project, unnest(instances) AS instance, namespace, pipeline, greatest(since, (
-                   SELECT max(start) + INTERVAL 1 MILLISECOND FROM {scan(RUNS, "runs", runs)} AS run
+                   SELECT max(start) + INTERVAL 1 MILLISECOND FROM $runs AS run
                    WHERE is_move AND run.own_instance IS NULL AND {entry_matches("entry", "run")}
                )) AS since, dated
         FROM differences AS entry""",
@@ -104,19 +103,19 @@ def _changed_entries(snapshot: Snapshot, old: pa.Table, given: pa.Table) -> pa.T
     )
 
 
-def _relabel(transaction: Transaction, news: pa.Table, scratch: Path) -> None:
+def _relabel(transaction: Transaction, news: pa.Table) -> None:
     """Rewrites the stored runs whose instance the changed entries alter."""
-    registry, stored = read_registry(transaction), db.parquet("paths")
-    named = f"""
-        SELECT * EXCLUDE (instance), instance AS was FROM {stored}
+    registry = read_registry(transaction)
+    named = """
+        SELECT * EXCLUDE (instance), instance AS was FROM $stored
         WHERE own_instance IS NULL AND pipeline IN (SELECT pipeline FROM news)"""
-    for partition, files in list(transaction.tables.get(RUNS, {}).items()):
-        paths = [transaction.path(file) for file in files]
-        sql = f"SELECT {RUN_COLUMNS} FROM ({with_instance(named)}) WHERE instance != was"
-        moved = db.table(sql, paths=paths, news=news, registry=registry)
+    for partition in list(transaction.tables.get(RUNS, ())):
+        stored = scan(RUNS, transaction.partition_paths(RUNS, partition))
+        placed = add_instance(Sql(named, stored=stored, news=news), registry)
+        moved = db.table(f"SELECT {RUN_COLUMNS} FROM ($placed) WHERE instance != was", placed=placed)
         if moved.num_rows:
-            rows = f"FROM {stored} ANTI JOIN moved USING (id) UNION ALL FROM moved"
-            partitions.write_partition(transaction, RUNS, partition, rows, scratch, paths=paths, moved=moved)
+            rows = Sql("FROM $stored ANTI JOIN moved USING (id) UNION ALL FROM moved", stored=stored, moved=moved)
+            partitions.write_partition(transaction, RUNS, partition, rows)
     rebuild_latest(transaction)
 
 

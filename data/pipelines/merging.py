@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..core.clock import INSTANT, Window
+from ..core.sql import Sql
 from ..store import Transaction, db
 from ..store.staged import Outcome, Staged, Target
 from ..topology.sites import UNKNOWN
 from . import partitions
-from .inventory import read_registry, with_instance
+from .inventory import add_instance, read_registry
 from .partitions import update_latest
 from .schema import FRAGMENTS, RUN_COLUMNS, RUNS, SINGLE_RUN, STATE_END, STATE_STATUS, UUID, is_final, scan
 
@@ -60,11 +61,11 @@ def _commit(transaction: Transaction, staged: Staged) -> Outcome:
     outcome = Outcome()
     for paths in _cut_steps(staged):
         known = _read_stored(transaction, paths)
-        runs = f"SELECT {RUN_COLUMNS} FROM ({with_instance(merge_sql('known', db.parquet('paths')))})"
-        changed = db.table(f"{runs} EXCEPT FROM known", known=known, paths=paths, registry=read_registry(transaction))
+        runs = add_instance(Sql(merge_sql("known", db.parquet("paths")), paths=paths), read_registry(transaction))
+        changed = db.table(f"SELECT {RUN_COLUMNS} FROM ($runs) EXCEPT FROM known", known=known, runs=runs)
         if changed.num_rows:
             replaced = db.table("FROM known SEMI JOIN changed USING (id)", known=known, changed=changed)
-            partitions.replace_runs(transaction, replaced, changed, paths[0].parent)
+            partitions.replace_runs(transaction, replaced, changed)
             update_latest(transaction, replaced, changed)
             _count(outcome, paths, replaced, changed)
     return outcome
@@ -88,9 +89,9 @@ def _read_stored(transaction: Transaction, paths: list[Path]) -> pa.Table:
     [(all_minted, first, last)] = db.rows(
         f"SELECT count(minted) = count(*), min(minted), max(minted) FROM {db.parquet('paths')}", paths=paths
     )
-    stored = transaction.paths(RUNS) + transaction.paths(FRAGMENTS)
+    stored = scan(RUNS, transaction.paths(RUNS) + transaction.paths(FRAGMENTS))
     sql = f"""
-        SELECT {RUN_COLUMNS} FROM {scan(RUNS, "stored", stored)}
+        SELECT {RUN_COLUMNS} FROM $stored
         WHERE {"minted BETWEEN $first AND $last AND" * all_minted} id IN (SELECT id FROM {db.parquet("paths")})"""
     return db.table(sql, stored=stored, paths=paths, first=first, last=last)
 

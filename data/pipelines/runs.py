@@ -9,8 +9,8 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from ..core import clock
 from ..core.clock import BINS, DAY, INSTANT, BinName, Window
+from ..core.sql import Sql
 from ..query.query import CommaList, ListQuery, Members, Query, recent
-from ..query.redaction import PRIVATE
 from ..query.result import Result
 from ..query.session import Session
 from ..store import Snapshot, db
@@ -31,9 +31,9 @@ def format_key(id: str) -> str:
     return f"printf('%016x', {id})"
 
 
-def is_among(id: str, parameter: str) -> str:
-    """SQL: whether a run is one of the `Keys` that are bound to the parameter."""
-    return f"{id} IN (SELECT ('0x' || unnest(regexp_extract_all(${parameter}, '[^,]+')))::UBIGINT)"
+def is_among(id: str, keys: str) -> Sql:
+    """Returns the condition that a run's id is in a `KeyList`."""
+    return Sql(f"{id} IN (SELECT ('0x' || unnest(regexp_extract_all($keys, '[^,]+')))::UBIGINT)", keys=keys)
 
 
 class RunSpan(BaseModel):
@@ -66,6 +66,7 @@ class RunFilter(Query):
         "status": "Status",
         "cluster": "Cluster",
     }
+    PUBLIC = (*FILTERS, "without_runs")
 
     instance: tuple[str, ...] = ()
     project: tuple[str, ...] = ()
@@ -82,65 +83,67 @@ class RunFilter(Query):
         return federated.read(self, window, members.fetch)
 
     def default_window(self, session: Session) -> Window:
-        """The last 30 days, or the last 30 of a store that holds only older runs."""
+        """Returns the last 30 days, or the last 30 of a store that holds only older runs."""
         window, [span] = recent(DEFAULT_LENGTH), session.query(RunExtent()).records()
         if span["end"] is None or span["end"] > window.start:
             return window
         return Window(DAY.ceil(span["end"]) - DEFAULT_LENGTH, DAY.ceil(span["end"]))
 
-    def where(self, values: dict[str, Any], names: tuple[str, ...] = tuple(FILTERS)) -> str:
-        """SQL for the filters among `names`. Their values are added to `values`."""
+    def where(self, names: tuple[str, ...] = tuple(FILTERS)) -> Sql:
+        """Returns the condition of the filters among `names`."""
         columns = {"instance": "lower(instance)", "cluster": "cluster_group"}
         filters = self.model_copy(update={"instance": tuple(map(str.lower, self.instance))}).filters()
-        tests = (one_of(columns.get(name, name), name, filters[name], values) for name in names if name in filters)
-        return " AND ".join(tests) or "true"
+        tests = (_one_of(columns.get(name, name), filters[name]) for name in names if name in filters)
+        return Sql.join("AND", ["true", *tests])
 
-    def open_runs(self, snapshot: Snapshot, values: dict[str, Any]) -> str:
-        """SQL for the open runs of the chosen pipelines, whatever the window, with `usual` and `stuck`."""
-        # To the minute, so that an answer can be kept for that long.
-        values["now"] = clock.now().replace(second=0, microsecond=0)
-        values["open"] = snapshot.partition_paths(RUNS, OPEN)
-        values["latest"] = snapshot.paths(LATEST)
-        values["without"] = self.without_runs
-        return f"""
+    def open_runs(self, snapshot: Snapshot) -> Sql:
+        """Selects the open runs of the chosen pipelines, whatever the window, with `usual` and `stuck`."""
+        return Sql(
+            f"""
             SELECT *, NOT streaming AND status != 'SUSPENDED' AND epoch($now - last_seen) > {_STUCK_SECONDS} AS stuck
-            FROM {scan(RUNS, "open", values["open"])}
-            LEFT JOIN (SELECT {KEY}, usual FROM {scan(LATEST, "latest", values["latest"])}) USING ({KEY})
-            WHERE {self.where(values, LABELS)} AND {self._is_kept}"""
-
-    @property
-    def _is_kept(self) -> str:
-        return f"NOT {is_among('id', 'without')}" if self.without_runs else "true"
-
-    def runs(self, snapshot: Snapshot, window: Window, days: list[str], values: dict[str, Any]) -> tuple[str, str]:
-        """SQL for the chosen runs that overlap the window: the open ones, and those that ended on these days."""
-        paths = snapshot.partition_paths(RUNS, *days)
-        values |= {"finished": paths, "start": window.start, "end": window.end}
-        chosen = f"{self.where(values)} AND {self._is_kept} AND {'until' if self.ended else 'start'} < $end"
-        return (
-            f"FROM ({self.open_runs(snapshot, values)}) WHERE {chosen}",
-            f"SELECT *, false AS stuck FROM {scan(RUNS, 'finished', paths)} WHERE {chosen} AND until >= $start",
+            FROM $runs LEFT JOIN (SELECT {KEY}, usual FROM $latest) USING ({KEY}) WHERE $labels AND $wanted""",
+            now=this_minute(),
+            runs=scan(RUNS, snapshot.partition_paths(RUNS, OPEN)),
+            latest=scan(LATEST, snapshot.paths(LATEST)),
+            labels=self.where(LABELS),
+            wanted=self._is_wanted(),
         )
 
-    def sums(self, snapshot: Snapshot, window: Window, values: dict[str, Any], by_day: bool = True) -> str:
-        """SQL for rows that add up to the chosen runs. Whole days come from their sums, if `by_day` is enough."""
+    def _is_wanted(self) -> Sql:
+        return Sql("NOT $listed", listed=is_among("id", self.without_runs)) if self.without_runs else Sql("true")
+
+    def runs(self, snapshot: Snapshot, window: Window, days: list[str]) -> tuple[Sql, Sql]:
+        """Selects the chosen runs that overlap the window: the open ones, and those that ended on these days."""
+        chosen = f"$filters AND $wanted AND {'until' if self.ended else 'start'} < $end"
+        values = {"filters": self.where(), "wanted": self._is_wanted(), "start": window.start, "end": window.end}
+        ended = scan(RUNS, snapshot.partition_paths(RUNS, *days))
+        return (
+            Sql(f"FROM ($going) WHERE {chosen}", going=self.open_runs(snapshot), **values),
+            Sql(f"SELECT *, false AS stuck FROM $ended WHERE {chosen} AND until >= $start", ended=ended, **values),
+        )
+
+    def sums(self, snapshot: Snapshot, window: Window, by_day: bool = True) -> Sql:
+        """Selects rows that add up to the chosen runs. Whole days come from their sums, if `by_day` is enough."""
         days = overlapping_days(snapshot, window)
         whole = [day for day in days if by_day and not self.without_runs and _is_within(snapshot, day, window)]
-        columns = f"{KEY}, cluster_group, status, until"
-        parts = [
-            f"""SELECT {columns}, 1 AS runs, ({TIMED_DURATION} IS NOT NULL)::BIGINT AS timed,
-                       round({TIMED_DURATION} * 1000)::BIGINT AS milliseconds, {TIMED_DURATION} AS longest, stuck
-                FROM ({runs})"""
-            for runs in self.runs(snapshot, window, [day for day in days if day not in whole], values)
-        ]
+        each = f"""
+            SELECT {KEY}, cluster_group, status, until, 1 AS runs, ({TIMED_DURATION} IS NOT NULL)::BIGINT AS timed,
+                   round({TIMED_DURATION} * 1000)::BIGINT AS milliseconds, {TIMED_DURATION} AS longest, stuck
+            FROM ($runs)"""
+        parts = [Sql(each, runs=runs) for runs in self.runs(snapshot, window, sorted({*days} - {*whole}))]
         if whole:
-            values["days"] = snapshot.partition_paths(DAYS, *whole)
-            parts.append(f"SELECT *, false FROM {db.parquet('days')} WHERE {self.where(values)}")
-        return " UNION ALL ".join(parts)
+            sums = scan(DAYS, snapshot.partition_paths(DAYS, *whole))
+            parts.append(Sql("SELECT *, false FROM $sums WHERE $filters", sums=sums, filters=self.where()))
+        return Sql.join("UNION ALL", parts)
+
+
+def this_minute() -> datetime:
+    """Returns the present without its seconds, so that a result that depends on it can be cached for a minute."""
+    return clock.now().replace(second=0, microsecond=0)
 
 
 def overlapping_days(snapshot: Snapshot, window: Window) -> list[str]:
-    """The partitions that may hold finished runs which overlap the window, newest first."""
+    """Returns the partitions that may hold finished runs which overlap the window, newest first."""
     days = sorted(snapshot.tables.get(RUNS, {}).items(), reverse=True)
     return [day for day, files in days if day != OPEN and any(f.span and f.span.overlaps(window) for f in files)]
 
@@ -150,14 +153,15 @@ def _is_within(snapshot: Snapshot, day: str, window: Window) -> bool:
     return datetime.fromisoformat(f"{day}T00:00Z") >= window.start and max(ends) <= window.end
 
 
-def one_of(column: str, name: str, wanted: tuple[Any, ...], values: dict[str, Any]) -> str:
-    """Each value is bound on its own, since DuckDB skips no row groups for a bound list."""
-    bound = {f"{name}_{place}": value for place, value in enumerate(wanted)}
-    values |= bound
-    return f"{column} IN ({', '.join(f'${parameter}' for parameter in bound)})"
+def _one_of(column: str, wanted: tuple[Any, ...]) -> Sql:
+    """Returns an IN test with each value bound on its own, since DuckDB skips no row groups for a bound list."""
+    bound = {f"v{place}": value for place, value in enumerate(wanted)}
+    return Sql(f"{column} IN ({', '.join(f'${name}' for name in bound)})", **bound)
 
 
 class RunRow(BaseModel):
+    PUBLIC: ClassVar = ("run_id", "region", "key")
+
     project: str
     instance: str = Field(description="`unknown` if nothing names it, `ambiguous` if the registry names several.")
     namespace: str
@@ -170,7 +174,7 @@ class RunRow(BaseModel):
     end: datetime | None
     duration: float | None = Field(description="`end - start`, in seconds.")
     stuck: bool = Field(description="Open, and silent for far longer than its pipeline usually runs.")
-    cause: Annotated[str | None, PRIVATE] = Field(description="Why it failed, where the log says.")
+    cause: str | None = Field(description="Why it failed, where the log says.")
     streaming: bool
     requested: datetime | None = Field(description="When it was asked for, before its cluster was made.")
     running: datetime | None
@@ -190,7 +194,7 @@ _SELECTED = ", ".join(
     f'{_COLUMNS.get(name, f"run.{name}")} AS "{name}"' for name in RunRow.model_fields if name != "elapsed"
 )
 _ORDERS = {"newest": ("start", "DESC"), "oldest": ("start", "ASC"), "longest": ("duration", "DESC")}
-SHORT_LIST = 2000
+SHORT_LIST = 2000  # up to this many rows, DuckDB's own top-N is as quick as finding a cut-off first
 
 
 class Runs(RunFilter, ListQuery):
@@ -207,35 +211,29 @@ class Runs(RunFilter, ListQuery):
     def read(self, reader: Reader, window: Window) -> Result:
         # DuckDB passes over the files that cannot beat the rows that it already has, so the best come first.
         days = [] if self.stuck else overlapping_days(reader.snapshot, window)[:: -1 if self.sort == "oldest" else 1]
-        values: dict[str, Any] = {"stuck": self.stuck, "id": self.key and int(self.key, 16)}
-        conditions = [
-            *["stuck = $stuck"] * (self.stuck is not None),
-            *["id = $id::UBIGINT"] * bool(self.key),
-            *[one_of("run_id", "run_id", self.run_id, values)] * bool(self.run_id),
-        ]
+        exact = {"stuck": self.stuck, "id": self.key and int(self.key, 16)}
+        tests = [Sql(f"{name} = $value", value=value) for name, value in exact.items() if value is not None]
+        chosen = Sql.join("AND", [*tests, _one_of("run_id", self.run_id) if self.run_id else "true"])
         going, finished = (
-            f"FROM ({runs}) WHERE {' AND '.join(conditions) or 'true'}"
-            for runs in self.runs(reader.snapshot, window, days, values)
+            Sql("FROM ($runs) WHERE $chosen", runs=runs, chosen=chosen)
+            for runs in self.runs(reader.snapshot, window, days)
         )
         if self.sort == "longest" or self.needed > SHORT_LIST:
-            finished += self._cut_off(reader, finished, values)
-        parts = (
-            f"(SELECT {_SELECTED} FROM ({runs} ORDER BY {self._order}, id LIMIT {self.needed}) AS run)"
-            for runs in (going, finished)
-        )
-        return Result(window, reader.table(self._first(" UNION ALL ".join(parts)), **values))
+            finished = self._cut_off(reader, finished)
+        page = f"SELECT {_SELECTED} FROM ($runs ORDER BY {self._order}, id LIMIT {self.needed}) AS run"
+        pages = Sql.join("UNION ALL", (Sql(page, runs=runs) for runs in (going, finished)))
+        return Result(window, reader.table(self._first("$pages"), pages=pages))
 
-    def _cut_off(self, reader: Reader, runs: str, values: dict[str, Any]) -> str:
-        """A condition that the wanted runs meet. Finding it reads one column, and spares most of the others."""
+    def _cut_off(self, reader: Reader, runs: Sql) -> Sql:
+        """Narrows the runs to those that can be on the page. It reads one column, and spares most of the others."""
         column, direction = _ORDERS[self.sort]
         sql = f"""
             SELECT {"min" if direction == "DESC" else "max"}({column}) AS last
-            FROM (SELECT {column} {runs} ORDER BY {self._order} LIMIT {self.needed})
+            FROM (SELECT {column} $runs ORDER BY {self._order} LIMIT {self.needed})
             HAVING count({column}) = {self.needed}"""
-        for row in db.records(reader.table(sql, **values)):
-            values["last"] = row["last"]
-            return f" AND {column} {'>=' if direction == 'DESC' else '<='} $last"
-        return ""
+        for row in db.records(reader.table(sql, runs=runs)):
+            return Sql(f"$runs AND {column} {'>=' if direction == 'DESC' else '<='} $last", runs=runs, **row)
+        return runs
 
     def merge(self, partials: Result) -> Result:
         return replace(partials, rows=db.table(self._first("FROM partials"), partials=partials.rows))
@@ -265,7 +263,7 @@ _COUNTS = {
 
 
 def sum_counts(*names: str) -> str:
-    """SQL for some of the counts, over `RunSelection.sums`."""
+    """Returns SQL for some of the counts, over the rows of `RunFilter.sums`."""
     return ", ".join(f"coalesce(sum(if({_COUNTS[name]}, runs, 0)), 0)::BIGINT AS {name}" for name in names)
 
 
@@ -297,15 +295,15 @@ class RunCounts(RunFilter):
     )
 
     def read(self, reader: Reader, window: Window) -> Result:
-        values: dict[str, Any] = {"last": window.end - INSTANT}
         groups = [f"{'cluster_group' if name == 'cluster' else name} AS {name}" for name in dict.fromkeys(self.by)]
         if self.bin:
             groups.insert(0, f"{BINS[self.bin].floor_sql('least(until, $last)')} AS time")
-        sums = self.sums(reader.snapshot, window, values, by_day=not self.bin or BINS[self.bin] >= DAY)
-        return Result(window, reader.table(self._grouped(groups, sum_counts(*_COUNTS), sums), **values))
+        sums = self.sums(reader.snapshot, window, by_day=not self.bin or BINS[self.bin] >= DAY)
+        sql = self._grouped(groups, sum_counts(*_COUNTS), "$sums")
+        return Result(window, reader.table(sql, sums=sums, last=window.end - INSTANT))
 
     def merge(self, partials: Result) -> Result:
-        groups = ["time"] * bool(self.bin) + list(dict.fromkeys(self.by))
+        groups = list(dict.fromkeys(("time", *self.by) if self.bin else self.by))
         counts = ", ".join(f"sum({name})::BIGINT AS {name}" for name in _COUNTS)
         return replace(partials, rows=db.table(self._grouped(groups, counts, "FROM partials"), partials=partials.rows))
 

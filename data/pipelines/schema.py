@@ -1,8 +1,9 @@
 """The tables that hold pipeline runs, and the encoding of a run's state."""
 
 from collections.abc import Sequence
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
+from ..core.sql import Sql
 from ..store import db
 from ..topology.sites import UNKNOWN
 
@@ -55,12 +56,12 @@ RUN_COLUMNS = ", ".join(f'"{name}"' for name in _RUN)
 CAUSE = "CASE WHEN status IN ('FAILED', 'REJECTED') THEN why.text END"
 
 
-def scan(table: str, parameter: str, paths: Sequence[str]) -> str:
-    """Returns SQL that reads the files bound to `parameter`. With no files, it still has the table's columns."""
+def scan(table: str, paths: Sequence[Any]) -> Sql:
+    """Returns a table's files as a relation to select from. With no files, it still has the table's columns."""
     if paths:
-        return db.parquet(parameter)
+        return Sql(db.parquet("paths"), paths=paths)
     columns = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in COLUMNS[table].items())
-    return f"(SELECT {columns} WHERE false)"
+    return Sql(f"(SELECT {columns} WHERE false)")
 
 
 Status = Literal["PENDING", "STARTED", "RUNNING", "SUSPENDED", "SUCCEEDED", "REJECTED", "KILLED", "FAILED"]

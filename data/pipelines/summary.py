@@ -2,34 +2,22 @@
 
 from dataclasses import replace
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import ClassVar, Literal
 
 import pyarrow.compute as pc
 from pydantic import BaseModel, Field
 
 from ..core.clock import Window
+from ..core.sql import Sql
+from ..query.choices import ChoiceQuery
 from ..query.query import ListQuery, recent
-from ..query.redaction import PRIVATE
 from ..query.result import Result
 from ..store import Snapshot, db
 from ..store.reader import Reader
-from ..transfers.read.choices import Choices
 from .inventory import entry_matches
 from .partitions import RECENT_RUNS, USUAL_DURATION
-from .runs import DEFAULT_LENGTH, RunFilter, format_key, is_among, sum_counts
-from .schema import (
-    DISCOVERED,
-    KEY,
-    LABELS,
-    LATEST,
-    OPEN,
-    REGISTRY,
-    RUNS,
-    STATUSES,
-    UNPLACED,
-    Status,
-    scan,
-)
+from .runs import DEFAULT_LENGTH, RunFilter, format_key, is_among, sum_counts, this_minute
+from .schema import DISCOVERED, KEY, LABELS, LATEST, OPEN, REGISTRY, RUNS, STATUSES, UNPLACED, Status, scan
 
 TROUBLES = ("failing", "stuck", "slow")
 _COUNTS = ("runs", "succeeded", "failed")
@@ -60,6 +48,8 @@ class RecentRun(BaseModel):
 
 
 class PipelineRow(BaseModel):
+    PUBLIC: ClassVar = ("stuck_key", "slow_key", "recent")
+
     project: str
     instance: str
     namespace: str
@@ -72,7 +62,7 @@ class PipelineRow(BaseModel):
     failing: bool = Field(description="Its latest finished run failed.")
     stuck: bool = Field(description="It has a stuck run.")
     slow: bool = Field(description="Its open or latest run took over twice `usual`, and five minutes more.")
-    cause: Annotated[str | None, PRIVATE] = Field(description="Why its latest finished run failed.")
+    cause: str | None = Field(description="Why its latest finished run failed.")
     usual: float | None = Field(description="The median seconds of the successes in `recent`, if there are five.")
     stuck_key: str | None = Field(description="The `key` of the stuck run that was heard of last.")
     silent_since: datetime | None
@@ -94,26 +84,22 @@ class Pipelines(RunFilter, ListQuery):
 
     def read(self, reader: Reader, window: Window) -> Result:
         snapshot = reader.snapshot
-        # A pipeline that last ran long ago has been retired, and is not failing for ever.
-        values: dict[str, Any] = {"horizon": min(window.start, recent(DEFAULT_LENGTH).start)}
-        sums, going = self.sums(snapshot, window, values), self.open_runs(snapshot, values)
         is_slow = f"NOT stuck AND NOT streaming AND status != 'SUSPENDED' AND {_is_slow('epoch($now - start)')}"
         sql = f"""
             WITH counts AS (
-                SELECT {KEY}, {sum_counts(*_COUNTS)} FROM ({sums}) GROUP BY ALL
+                SELECT {KEY}, {sum_counts(*_COUNTS)} FROM ($sums) GROUP BY ALL
             ), going AS (
                 SELECT {KEY}, count(*) AS executing, bool_or(streaming) AS streams,
                        max(last_seen) FILTER (stuck) AS silent_since,
                        arg_max({format_key("id")}, (last_seen, id)) FILTER (stuck) AS stuck_key,
                        max(epoch($now - start)) FILTER ({is_slow}) AS going_seconds,
                        arg_min({format_key("id")}, (start, id)) FILTER ({is_slow}) AS going_key
-                FROM ({going}) GROUP BY ALL
+                FROM ($going) GROUP BY ALL
             ), seen AS (
-                FROM ({self._latest(values)})
-                FULL JOIN going USING ({KEY})
+                FROM ($latest) FULL JOIN going USING ({KEY})
             ), known AS (
                 FROM seen UNION ALL BY NAME
-                FROM ({_known_pipelines(snapshot, values)}) AS entry WHERE {self.where(values, LABELS)} AND NOT EXISTS (
+                FROM ($entries) AS entry WHERE $labels AND NOT EXISTS (
                     FROM seen WHERE {entry_matches("entry", "seen")}
                         AND (seen.instance = entry.instance OR seen.instance IN {UNPLACED})
                 )
@@ -132,21 +118,34 @@ class Pipelines(RunFilter, ListQuery):
                 coalesce(going_seconds, CASE WHEN was_slow THEN newest.duration END) AS slow_seconds,
                 coalesce(recent, []) AS recent
             FROM judged WHERE {"runs > 0" if self.status or self.cluster else "true"}"""
-        return Result(window, reader.table(sql, **values))
+        rows = reader.table(
+            sql,
+            sums=self.sums(snapshot, window),
+            going=self.open_runs(snapshot),
+            latest=self._latest(snapshot),
+            entries=_known_pipelines(snapshot),
+            labels=self.where(LABELS),
+            now=this_minute(),
+            # A pipeline that last ran long ago has been retired, and is not failing for ever.
+            horizon=min(window.start, recent(DEFAULT_LENGTH).start),
+        )
+        return Result(window, rows)
 
-    def _latest(self, values: dict[str, Any]) -> str:
-        chosen = f"FROM {scan(LATEST, 'latest', values['latest'])} WHERE {self.where(values, LABELS)}"
+    def _latest(self, snapshot: Snapshot) -> Sql:
+        latest = scan(LATEST, snapshot.paths(LATEST))
+        chosen = Sql("FROM $latest WHERE $labels", latest=latest, labels=self.where(LABELS))
         if not self.without_runs:
             return chosen
         # A pipeline with no run left may be known to the others under better labels.
-        return f"""
+        sql = f"""
             SELECT {KEY}, streaming, list(run ORDER BY run DESC) AS recent, usual,
                    any_value(cause) FILTER (run.id = newest) AS cause
-            FROM (SELECT *, unnest(recent) AS run, recent[1].id AS newest {chosen})
-            WHERE NOT {is_among("run.id", "without")} GROUP BY {KEY}, streaming, usual"""
+            FROM (SELECT *, unnest(recent) AS run, recent[1].id AS newest $chosen)
+            WHERE NOT $left_out GROUP BY {KEY}, streaming, usual"""
+        return Sql(sql, chosen=chosen, left_out=is_among("run.id", self.without_runs))
 
     def merge(self, partials: Result) -> Result:
-        """Each member judges its own runs as stuck or slow. Only the latest of all finished runs still matters."""
+        """Joins the members' rows. Each judged its own runs, and of the finished ones only the latest matters."""
         sql = f"""
             WITH compared AS (
                 SELECT *, slow_key = {format_key("recent[1].id")}
@@ -176,12 +175,12 @@ class Pipelines(RunFilter, ListQuery):
         return replace(partials, rows=db.table(sql, partials=partials.rows))
 
     def finish(self, result: Result) -> Result:
-        page = super().finish(self.chosen(result))
+        page = super().finish(self._choose(result))
         sql = f"SELECT * REPLACE ([{_PRINTABLE_RUN} FOR run IN recent] AS recent) FROM page"
         return replace(page, rows=db.table(sql, page=page.rows))
 
-    def chosen(self, result: Result) -> Result:
-        """The pipelines in `state`, in order. The facts count all of them, and those in each kind of trouble."""
+    def _choose(self, result: Result) -> Result:
+        """Keeps the pipelines in `state`, in order. The metadata counts all, and those in each kind of trouble."""
         rows = result.rows
         metadata = {"pipelines": rows.num_rows} | {name: pc.sum(rows[name], min_count=0).as_py() for name in TROUBLES}
         if self.state:
@@ -191,35 +190,32 @@ class Pipelines(RunFilter, ListQuery):
         return replace(result, rows=rows, metadata=result.metadata | metadata)
 
 
-def _known_pipelines(snapshot: Snapshot, values: dict[str, Any]) -> str:
-    """SQL for the pipelines that exist, whether or not they have run."""
-    values |= {"registered": snapshot.paths(REGISTRY), "discovered": snapshot.paths(DISCOVERED)}
-    discovered = scan(DISCOVERED, "discovered", values["discovered"])
-    return f"""
-        SELECT {KEY} FROM {scan(REGISTRY, "registered", values["registered"])} AS entry
-        WHERE NOT EXISTS (FROM {discovered} AS found WHERE {entry_matches("entry", "found")})
+def _known_pipelines(snapshot: Snapshot) -> Sql:
+    """Selects the pipelines that are registered or discovered, whether or not they have run."""
+    sql = f"""
+        SELECT {KEY} FROM $registered AS entry
+        WHERE NOT EXISTS (FROM $found AS found WHERE {entry_matches("entry", "found")})
         QUALIFY since = max(since) OVER (PARTITION BY project, namespace, pipeline)
-        UNION SELECT {KEY} FROM {discovered}"""
+        UNION SELECT {KEY} FROM $found"""
+    registered, found = (scan(table, snapshot.paths(table)) for table in (REGISTRY, DISCOVERED))
+    return Sql(sql, registered=registered, found=found)
 
 
-class RunChoices(Choices):
+class RunChoices(ChoiceQuery):
     """Every instance, project, namespace, pipeline and status of runs, whatever its age. The window is ignored."""
 
     resource = "run_choices"
 
     def read(self, reader: Reader, window: Window) -> Result:
         snapshot = reader.snapshot
-        going = snapshot.partition_paths(RUNS, OPEN)
-        values: dict[str, Any] = {"latest": snapshot.paths(LATEST), "going": going}
+        latest, going = scan(LATEST, snapshot.paths(LATEST)), scan(RUNS, snapshot.partition_paths(RUNS, OPEN))
         sql = f"""
             WITH pipelines AS (
-                SELECT {KEY} FROM {scan(LATEST, "latest", values["latest"])}
-                UNION ALL SELECT {KEY} FROM {scan(RUNS, "going", going)}
-                UNION ALL ({_known_pipelines(snapshot, values)})
+                SELECT {KEY} FROM $latest UNION ALL SELECT {KEY} FROM $going UNION ALL ($entries)
             ), choices AS (
                 SELECT DISTINCT * FROM (UNPIVOT pipelines ON {KEY} INTO NAME dimension VALUE value)
                 UNION ALL SELECT 'status', unnest({list(STATUSES)}) WHERE EXISTS (FROM pipelines)
             )
             SELECT dimension, value, CASE WHEN dimension = 'instance' THEN 'pipelines' END AS kind
             FROM choices ORDER BY dimension, lower(value), value"""
-        return Result(window, reader.table(sql, **values))
+        return Result(window, reader.table(sql, latest=latest, going=going, entries=_known_pipelines(snapshot)))

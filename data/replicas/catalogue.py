@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core import clock
+from ..core.sql import Sql
 from ..store import Snapshot, Store, Transaction, db
 
 SELECTED, IMPORTED, BACKED_UP, DELETED = STATUSES = ("selected", "imported", "backed up", "deleted")
@@ -56,69 +57,66 @@ class KeyedTable:
     def keys(self) -> str:
         return ", ".join(self.key)
 
-    def files(self, snapshot: Snapshot) -> dict[str, Any]:
-        """Returns the values that the SQL of `rows` needs bound."""
-        return {
-            f"{self.name}_{part}": [snapshot.path(file) for file in snapshot.partition(self.name, part)]
-            for part in ("base", "recent")
-        }
-
     def no_rows(self) -> str:
         return f"SELECT {', '.join(f'NULL::{kind} AS {name}' for name, kind in self.types.items())} WHERE false"
 
-    def rows(self, snapshot: Snapshot) -> str:
-        """Returns SQL for the newest row of each key, tombstones included."""
+    def rows(self, snapshot: Snapshot) -> Sql:
+        """Selects the newest row of each key, tombstones included."""
         if not snapshot.partition(self.name, "base"):
-            return self.no_rows()
-        base, recent = (f"FROM {db.parquet(f'{self.name}_{part}')}" for part in ("base", "recent"))
-        return self._overlaid(base, recent) if snapshot.partition(self.name, "recent") else base
+            return Sql(self.no_rows())
+        base, recent = self._part(snapshot, "base"), self._part(snapshot, "recent")
+        return self._overlay(base, recent) if snapshot.partition(self.name, "recent") else base
 
-    def upsert(self, transaction: Transaction, sql: str, /, blank_keeps: bool = False, **values: Any) -> int:
+    def upsert(self, transaction: Transaction, rows: Sql, blank_keeps: bool = False) -> int:
         """Writes the rows that differ from the stored ones, and returns how many did.
 
-        `sql` gives each key once, with its values and `removed`. With `blank_keeps`, a NULL keeps the stored value.
+        `rows` has each key once, with its values and `removed`. With `blank_keeps`, a NULL keeps the stored value.
         """
         with Store(transaction.root).scratch() as scratch:
-            path = scratch / "changed.parquet"
-            count = db.write(self._differing(transaction, sql, blank_keeps), path, **values | self.files(transaction))
-            if count:
+            path, differing = scratch / "changed.parquet", self._differing(transaction, rows, blank_keeps)
+            transaction.verify_inputs(differing)
+            if count := db.write(differing, path):
                 self._add(transaction, path, count)
         return count
 
-    def _differing(self, snapshot: Snapshot, sql: str, blank_keeps: bool) -> str:
+    def _part(self, snapshot: Snapshot, part: str) -> Sql:
+        return Sql(f"FROM {db.parquet('paths')}", paths=snapshot.partition_paths(self.name, part))
+
+    def _differing(self, snapshot: Snapshot, rows: Sql, blank_keeps: bool) -> Sql:
         new = {name: f"new.{name}::{kind}" for name, kind in self.values.items()}
         if blank_keeps:
             new = {name: f"coalesce({value}, old.{name})" for name, value in new.items()}
         columns = (f"CASE WHEN NOT new.removed THEN {value} END AS {name}" for name, value in new.items())
         differs = " OR ".join(f"{value} IS DISTINCT FROM old.{name}" for name, value in new.items())
-        return f"""
-            WITH new AS ({sql}), old AS (FROM ({self.rows(snapshot)}) WHERE NOT removed)
+        sql = f"""
+            WITH new AS ($rows), old AS (FROM ($stored) WHERE NOT removed)
             SELECT {self.keys}, {", ".join(columns)}, new.removed
             FROM new LEFT JOIN old USING ({self.keys})
             WHERE CASE WHEN old.change IS NULL THEN NOT new.removed ELSE new.removed OR {differs} END
             ORDER BY {self.keys}"""
+        return Sql(sql, rows=rows, stored=self.rows(snapshot))
 
     def _add(self, transaction: Transaction, changed: Path, count: int) -> None:
         # Numbers start from the clock, so a store that is restored from a backup does not use any twice.
         before = max(last_change(transaction), int(clock.now().timestamp() * 1e6))
         edit_state(transaction)["change"] = before + count
-        rows = """
+        numbered = """
             SELECT * EXCLUDE (file_row_number), ($before + 1 + file_row_number)::BIGINT AS change
             FROM read_parquet($changed, hive_partitioning = false, file_row_number = true)"""
+        rows = Sql(numbered, before=before, changed=changed)
         base, recent = (transaction.partition(self.name, part) for part in ("base", "recent"))
         is_small = base and count + sum(file.rows for file in recent) <= min(_MAX_RECENT_ROWS, base[0].rows)
         if recent if is_small else base:
-            older = f"FROM {db.parquet(f'{self.name}_recent')}" if is_small else self.rows(transaction)
-            rows = f"FROM ({self._overlaid(older, rows)}) ORDER BY {self.keys}"
-        target, part = changed.with_name("table.parquet"), "recent" if is_small else "base"
-        db.write(rows, target, _WRITE_OPTIONS, before=before, changed=changed, **self.files(transaction))
+            older = self._part(transaction, "recent") if is_small else self.rows(transaction)
+            rows = Sql(f"FROM ($rows) ORDER BY {self.keys}", rows=self._overlay(older, rows))
+        part = "recent" if is_small else "base"
+        files = transaction.write(self.name, part, rows, None, _WRITE_OPTIONS)
         transaction.put(self.name, "recent", ())
-        transaction.put(self.name, part, [transaction.adopt(self.name, part, target)])
+        transaction.put(self.name, part, files)
 
-    def _overlaid(self, older: str, newer: str) -> str:
-        return f"""
-            SELECT older.* FROM ({older}) AS older ANTI JOIN ({newer}) AS newer USING ({self.keys})
-            UNION ALL FROM ({newer})"""
+    def _overlay(self, older: Sql, newer: Sql) -> Sql:
+        sql = f"SELECT older.* FROM ($older) AS older ANTI JOIN ($newer) USING ({self.keys}) UNION ALL FROM ($newer)"
+        return Sql(sql, older=older, newer=newer)
 
 
 # `own` is false for what a mirror brought.
@@ -156,44 +154,37 @@ def is_expired(site: dict[str, Any]) -> bool:
     return datetime.fromisoformat(site["expires"]) <= clock.now()
 
 
-class Catalogue:
-    """Gives a query `collections`, `replicas`, `locations` and `holdings` without their removed rows, and:
+def with_tables(snapshot: Snapshot, query: str | Sql, /, **values: Any) -> Sql:
+    """Lets a query name `collections`, `replicas`, `locations` and `holdings`, without their removed rows, and:
 
     - `copies`: the replicas, except that a site in the location index speaks for itself;
     - `held`: the holdings, without the sites that have gone silent, which are `$silent`.
     """
+    sites = indexed_sites(snapshot)
+    silent = sorted(name for name, site in sites.items() if is_expired(site))
+    tables = {table.name: f"FROM (${table.name}) WHERE NOT removed" for table in _TABLES}
+    tables["copies"] = "SELECT * EXCLUDE (own) FROM replicas"
+    if sites:
+        tables["copies"] += " WHERE site NOT IN $indexed UNION ALL BY NAME FROM locations"
+    tables["held"] = "FROM holdings"
+    if silent:
+        heard = "list_filter(string_split(sites, ','), lambda site: site NOT IN $silent::VARCHAR[])"
+        tables["held"] = f"SELECT * REPLACE (array_to_string({heard}, ',') AS sites) FROM holdings"
+    # Inlined wherever they are used, so that a filter on the name reaches the files' statistics.
+    named = ", ".join(f"{name} AS NOT MATERIALIZED ({rows})" for name, rows in tables.items())
+    parts = {table.name: table.rows(snapshot) for table in _TABLES}
+    whole = Sql(f"WITH {named} FROM ($query)", query=Sql(query, **values), **parts)
+    return Sql(whole, indexed=sorted(sites), silent=silent)
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
-        sites = indexed_sites(snapshot)
-        self.values: dict[str, Any] = {
-            "indexed": sorted(sites),
-            "silent": sorted(name for name, site in sites.items() if is_expired(site)),
-        }
-        for table in _TABLES:
-            self.values |= table.files(snapshot)
 
-    def rows(self, query: str, /, **values: Any) -> list[tuple[Any, ...]]:
-        return db.rows(self.sql(query), **values | self.values)
+def read_rows(snapshot: Snapshot, query: str | Sql, /, **values: Any) -> list[tuple[Any, ...]]:
+    return db.rows(with_tables(snapshot, query, **values))
 
-    def spellings(self) -> dict[str, str]:
-        """Returns the catalogue's spelling of each site, by its name in lower case."""
-        sites = [site for (site,) in self.rows("SELECT DISTINCT site FROM replicas")]
-        return {site.lower(): site for site in (*sites, *self.values["indexed"])}
 
-    def sql(self, query: str) -> str:
-        """Wraps a query so that it can name the catalogue's tables. Bind `values` to run it."""
-        tables = {t.name: f"FROM ({t.rows(self._snapshot)}) WHERE NOT removed" for t in _TABLES}
-        tables["copies"] = "SELECT * EXCLUDE (own) FROM replicas"
-        if self.values["indexed"]:
-            tables["copies"] += " WHERE site NOT IN $indexed UNION ALL BY NAME FROM locations"
-        tables["held"] = "FROM holdings"
-        if self.values["silent"]:
-            heard = "list_filter(string_split(sites, ','), lambda site: site NOT IN $silent::VARCHAR[])"
-            tables["held"] = f"SELECT * REPLACE (array_to_string({heard}, ',') AS sites) FROM holdings"
-        # Inlined wherever they are used, so that a filter on the name reaches the files' statistics.
-        named = ", ".join(f"{name} AS NOT MATERIALIZED ({rows})" for name, rows in tables.items())
-        return f"WITH {named} FROM ({query})"
+def site_spellings(snapshot: Snapshot) -> dict[str, str]:
+    """Returns the catalogue's spelling of each site, by its name in lower case."""
+    sites = [site for (site,) in read_rows(snapshot, "SELECT DISTINCT site FROM replicas")]
+    return {site.lower(): site for site in (*sites, *indexed_sites(snapshot))}
 
 
 class CatalogueUpdate:
@@ -202,43 +193,46 @@ class CatalogueUpdate:
     def __init__(self, transaction: Transaction) -> None:
         self.transaction = transaction
         self._before = last_change(transaction)
-        self._resettled: list[str] = []
+        self._sites: list[str] = []
 
-    def upsert(self, table: KeyedTable, sql: str, /, blank_keeps: bool = False, **values: Any) -> int:
+    def upsert(self, table: KeyedTable, rows: str | Sql, /, blank_keeps: bool = False, **values: Any) -> int:
         """Calls `KeyedTable.upsert` with a query that may read the catalogue's tables."""
-        catalogue = Catalogue(self.transaction)
-        return table.upsert(self.transaction, catalogue.sql(sql), blank_keeps, **values | catalogue.values)
+        return table.upsert(self.transaction, with_tables(self.transaction, rows, **values), blank_keeps)
 
-    def rows(self, sql: str, /, **values: Any) -> list[tuple[Any, ...]]:
-        return Catalogue(self.transaction).rows(sql, **values)
+    def erase(self, table: KeyedTable, keys: str | Sql, /, **values: Any) -> int:
+        """Removes the rows whose keys a query gives, and returns how many there were."""
+        blanks = ", ".join(f"NULL AS {name}" for name in table.values)
+        sql = f"SELECT {table.keys}, {blanks}, true AS removed FROM ($keys)"
+        return self.upsert(table, sql, keys=Sql(keys, **values))
 
-    def resettle(self, site: str) -> None:
+    def touch_site(self, site: str) -> None:
         """Has a site's holdings recomputed, as when it joins or leaves the location index."""
-        self._resettled.append(site)
+        self._sites.append(site)
 
     def finish(self) -> None:
         """Recomputes the holdings of every collection that the update touched."""
-        if last_change(self.transaction) == self._before and not self._resettled:
+        if last_change(self.transaction) == self._before and not self._sites:
             return
         touched = [
-            f"SELECT collection FROM ({table.rows(self.transaction)}) WHERE change > $since"
-            for table in (COLLECTIONS, REPLICAS, LOCATIONS)
+            Sql("SELECT collection FROM ($rows) WHERE change > $since", rows=rows, since=self._before)
+            for rows in (table.rows(self.transaction) for table in (COLLECTIONS, REPLICAS, LOCATIONS))
         ]
-        if self._resettled:
-            touched.append("SELECT collection FROM replicas WHERE site IN $resettled")
+        if self._sites:
+            touched.append(Sql("SELECT collection FROM replicas WHERE site IN $sites", sites=self._sites))
         holdings = f"""
-            WITH touched AS ({" UNION ".join(touched)}), holders AS (
+            WITH touched AS ($touched), holders AS (
                 SELECT collection, array_to_string(list_sort(list(site) FILTER ({ON_DISK})), ',') AS sites
                 FROM copies SEMI JOIN touched USING (collection) GROUP BY collection
             )
             SELECT collection, {", ".join(METADATA)}, coalesce(sites, '') AS sites,
                    collections.collection IS NULL AND holders.collection IS NULL AS removed
             FROM touched LEFT JOIN collections USING (collection) LEFT JOIN holders USING (collection)"""
-        self.upsert(HOLDINGS, holdings, since=self._before, resettled=self._resettled)
+        self.upsert(HOLDINGS, holdings, touched=Sql.join("UNION", touched))
 
 
 @contextmanager
 def updating(transaction: Transaction) -> Iterator[CatalogueUpdate]:
+    """Gives an update, and recomputes the holdings when the block ends."""
     update = CatalogueUpdate(transaction)
     yield update
     update.finish()

@@ -1,16 +1,17 @@
 """Parses the names that users give, and turns a query's filters into SQL over the catalogue."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated, Any, ClassVar
 
 import pyarrow as pa
 from pydantic import Field, field_validator
 
 from ..core.parsing import parse_count
+from ..core.sql import Sql
 from ..query.query import Query
-from ..query.redaction import PRIVATE
 from ..store.reader import Reader
-from .catalogue import ON_DISK, STATUSES, Catalogue
+from .catalogue import ON_DISK, STATUSES, with_tables
 
 SUFFIX = "%(select|reject)(Run|EventSequence|ConfigKey|CondAlias|EventId)="
 # An index must be able to tell a site from the next one, from a comment and from a file's number.
@@ -77,6 +78,7 @@ class CollectionFilter(Query):
         "q": "Name",
         "copies": "Copies",
     }
+    PUBLIC = (*LABELS, "run", "site", "sites", "copies", "status", "prefer")
 
     collection: Names = Field((), description="Exact names. A %select suffix is passed over.")
     q: tuple[Annotated[str, Field(max_length=2000)], ...] = Field(
@@ -93,7 +95,7 @@ class CollectionFilter(Query):
     input_release: Names = ()
     subfederation: Names = ()
     site: Names = ()
-    filesystem: Annotated[Names, PRIVATE] = ()
+    filesystem: Names = ()
     copies: tuple[Annotated[str, Field(pattern=r"^[0-9]{1,4}$")], ...] = Field(
         (), description="How many sites have it on disk."
     )
@@ -104,71 +106,58 @@ class CollectionFilter(Query):
         _run_ranges(values)
         return values
 
-    def query(self, reader: Reader, sql: str, /, **values: Any) -> pa.Table:
-        """Runs SQL that reads the catalogue's tables and uses this query's conditions."""
-        catalogue = Catalogue(reader.snapshot)
-        return reader.table(catalogue.sql(sql), **catalogue.values, **self.values(), **values)
+    def select(self, reader: Reader, sql: str | Sql, /, **values: Any) -> pa.Table:
+        """Runs SQL that reads the catalogue's tables. `$matches` in it stands for `matches`."""
+        return reader.table(with_tables(reader.snapshot, sql, matches=self.matches(), **values))
 
-    def matches(self) -> str:
-        """Returns SQL for the collections that match. A site or file system must have them on disk."""
-        conditions = [self.named(), self.described()]
+    def matches(self) -> Sql:
+        """Selects the collections that match. A site or file system must have them on disk."""
+        tests = [self.name_test(), self.metadata_test(), self.holders_test()]
         if self.filesystem:
-            copies = f"SELECT collection FROM copies WHERE {ON_DISK} AND {self.named()} AND {self.placed()}"
-            conditions.append(f"collection IN ({copies})")
-        return f"FROM held WHERE {' AND '.join(conditions)} AND {self.held()}"
+            copies = f"collection IN (SELECT collection FROM copies WHERE {ON_DISK} AND $name AND $place)"
+            tests.append(Sql(copies, name=self.name_test(), place=self.place_test()))
+        return Sql("FROM held WHERE $tests", tests=Sql.join("AND", tests))
 
-    def held(self) -> str:
+    def holders_test(self) -> Sql:
         """Returns the condition on `sites`: where a collection is on disk, and in how many copies."""
+        holders = "|".join(_escape_regex(site) for site in split_values(self.site) if site and "," not in site)
         at_site = "regexp_matches(sites, $holder)" if self.site and not self.filesystem else "true"
-        return f"{at_site} AND {COPIES} IN $copies" if self.copies else at_site
+        return Sql(f"{at_site} AND $copies", holder=f"(?i)(^|,)({holders or ','})(,|$)", copies=self._copies_test())
 
-    def named(self) -> str:
+    def name_test(self) -> Sql:
         """Returns the condition on `collection`."""
-        conditions = ["true"]
-        if self.collection:
+        tests = [Sql("true")]
+        if wanted := sorted({logical_name(name) for name in self.collection}):
             # The bounds let DuckDB skip all but one row group for a single name.
-            conditions += [
-                "collection BETWEEN $first_name AND $last_name",
-                "collection IN (SELECT unnest(string_split($names, chr(10))))",
-            ]
-        if self.q:
-            conditions.append("regexp_matches(collection, $pattern)")
-        return " AND ".join(conditions)
-
-    def described(self) -> str:
-        """Returns the condition on a collection's metadata and its number of copies."""
-        conditions = [f"lower({name}) IN ${name}" for name in LABELS if getattr(self, name) and name != "kind"]
-        if self.kind:
-            others = " OR kind IS DISTINCT FROM 'pointer'" if "non-pointer" in _split_values(self.kind) else ""
-            conditions.append(f"(kind IN $kind{others})")
-        if self.run:
-            ranges = (f"run BETWEEN $from_{n} AND $to_{n}" for n in range(len(_run_ranges(self.run))))
-            conditions.append(f"({' OR '.join(ranges)})")
-        if self.copies:
-            conditions.append(f"{COPIES} IN $copies")
-        return " AND ".join(conditions) or "true"
-
-    def placed(self) -> str:
-        """Returns the condition on a replica's site and file system."""
-        conditions = [f"lower({name}) IN ${name}" for name in ("site", "filesystem") if getattr(self, name)]
-        return " AND ".join([*conditions, "site NOT IN $silent::VARCHAR[]"])
-
-    def values(self) -> dict[str, Any]:
-        """Returns the values that the conditions need bound."""
-        values: dict[str, Any] = {name: _split_values(getattr(self, name)) for name in (*LABELS, "site", "filesystem")}
-        for n, (first, last) in enumerate(_run_ranges(self.run)):
-            values |= {f"from_{n}": first, f"to_{n}": last}
-        if self.collection:
-            wanted = sorted({logical_name(name) for name in self.collection})
+            tests.append(Sql("collection BETWEEN $first AND $last", first=wanted[0], last=wanted[-1]))
             # As one text: DuckDB takes a second to bind a list of ten thousand.
             listed = "\n".join(name for name in wanted if "\n" not in name)
-            values |= {"names": listed, "first_name": wanted[0], "last_name": wanted[-1]}
-        holders = [_escape_regex(site) for site in values["site"] if site and "," not in site]
-        return values | {
-            "pattern": "(?i)" + "|".join(".*".join(map(_escape_regex, text.split("*"))) for text in self.q),
-            "holder": f"(?i)(^|,)({'|'.join(holders) or ','})(,|$)",
-            "copies": [int(count) for count in self.copies],
-        }
+            tests.append(Sql("collection IN (SELECT unnest(string_split($names, chr(10))))", names=listed))
+        if self.q:
+            pattern = "|".join(".*".join(map(_escape_regex, text.split("*"))) for text in self.q)
+            tests.append(Sql("regexp_matches(collection, $pattern)", pattern=f"(?i){pattern}"))
+        return Sql.join("AND", tests)
+
+    def metadata_test(self) -> Sql:
+        """Returns the condition on a collection's metadata and its number of copies."""
+        tests = [self._copies_test(), *self._label_tests(name for name in LABELS if name != "kind")]
+        if kinds := split_values(self.kind):
+            others = " OR kind IS DISTINCT FROM 'pointer'" if "non-pointer" in kinds else ""
+            tests.append(Sql(f"kind IN $kinds{others}", kinds=kinds))
+        if ranges := _run_ranges(self.run):
+            tests.append(Sql.join("OR", (Sql("run BETWEEN $a AND $b", a=first, b=last) for first, last in ranges)))
+        return Sql.join("AND", tests)
+
+    def place_test(self) -> Sql:
+        """Returns the condition on a replica's site and file system."""
+        return Sql.join("AND", [*self._label_tests(("site", "filesystem")), "site NOT IN $silent::VARCHAR[]"])
+
+    def _copies_test(self) -> Sql:
+        return Sql(f"{COPIES} IN $counts" if self.copies else "true", counts=[int(count) for count in self.copies])
+
+    def _label_tests(self, names: Iterable[str]) -> list[Sql]:
+        wanted = {name: split_values(getattr(self, name)) for name in names}
+        return [Sql(f"lower({name}) IN $values", values=values) for name, values in wanted.items() if values]
 
 
 def _escape_regex(text: str) -> str:
@@ -176,7 +165,7 @@ def _escape_regex(text: str) -> str:
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", text)
 
 
-def _split_values(values: Names) -> list[str]:
+def split_values(values: Names) -> list[str]:
     """Returns each value in lower case, both whole and split at commas, since a name may have them."""
     return sorted({part.strip().lower() for value in values for part in (value, *value.split(","))})
 

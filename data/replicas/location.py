@@ -18,10 +18,9 @@ from ..core.errors import GridboardError
 from ..core.settings.replicas import ReplicasSettings
 from ..federation.client import Client, RemoteError, base_url
 from ..store import Snapshot, Store, db, tallies
-from .catalogue import BACKED_UP, IMPORTED, LOCATIONS, REPLICAS, Catalogue, edit_state, indexed_sites, updating
+from .catalogue import BACKED_UP, IMPORTED, LOCATIONS, REPLICAS, edit_state, indexed_sites, site_spellings, updating
 from .mirror import ChangeCursor, OtherCatalogueError, connect, fetch_changes
 from .queries import Replicas
-from .upkeep import erase
 
 T = TypeVar("T")
 _MAX_THREADS = 16
@@ -42,7 +41,7 @@ def refresh(store: Store, settings: ReplicasSettings, given: Mapping[str, str]) 
     snapshot = store.snapshot()
     known = indexed_sites(snapshot)
     named = {name: site["url"] for name, site in known.items()} | {n: site.url for n, site in settings.sites.items()}
-    spellings = Catalogue(snapshot).spellings()
+    spellings = site_spellings(snapshot)
     urls = {spellings.setdefault(name.lower(), name): base_url(url) for name, url in (given or named).items()}
     if not urls:
         raise GridboardError("The location index has no sites. Name some as SITE=URL, or in [replicas.sites].")
@@ -82,14 +81,14 @@ def _publish(
         # Another refresh may have overtaken this one, and what it wrote is the newer.
         heard = {site: said for site, said in heard.items() if sites.get(site) == indexed_sites(base).get(site)}
         if whole := [site for site, said in heard.items() if said.is_whole]:
-            erase(update, LOCATIONS, "FROM locations WHERE site IN $whole", whole=whole)
+            update.erase(LOCATIONS, "FROM locations WHERE site IN $whole", whole=whole)
         if files := [file for said in heard.values() for file in said.files]:
             rows = f"FROM {db.parquet('heard')} QUALIFY change = max(change) OVER (PARTITION BY collection, site)"
             count = update.upsert(LOCATIONS, rows, False, heard=files)
             tallies.note_counts(transaction, REPLICAS.name, {"loaded": count})
         for site, said in heard.items():
             if site not in sites:
-                update.resettle(site)
+                update.touch_site(site)
             times = {"heard": clock.iso(now), "expires": clock.iso(now + life)}
             sites[site] = {"url": urls[site], "place": asdict(said.cursor), **times}
 
@@ -102,8 +101,8 @@ def forget(store: Store, names: Iterable[str]) -> None:
             site = next((site for site in sites if site.lower() == name.lower()), None)
             if site is None:
                 raise GridboardError(f"{name} is not in the location index.")
-            erase(update, LOCATIONS, "FROM locations WHERE site = $gone", gone=site)
-            update.resettle(site)
+            update.erase(LOCATIONS, "FROM locations WHERE site = $gone", gone=site)
+            update.touch_site(site)
             del sites[site]
 
 
@@ -168,16 +167,16 @@ def _url_batches(names: list[str]) -> Iterator[tuple[str, ...]]:
 
 
 def _call_each(
-    urls: Mapping[str, str], settings: ReplicasSettings, ask: Callable[[str, Client], T], timeout: float = 30
+    urls: Mapping[str, str], settings: ReplicasSettings, call: Callable[[str, Client], T], timeout: float = 30
 ) -> tuple[dict[str, T], dict[str, RemoteError]]:
-    """Calls `ask` for each site in parallel. Returns the replies, and the failures."""
+    """Makes a call to each site in parallel. Returns the replies, and the failures."""
     configured = {name.lower(): site for name, site in settings.sites.items()}
 
     def one(site: str) -> T | RemoteError:
         own = configured.get(site.lower())
         with closing(connect(urls[site], own.token if own else None, own.url if own else None, timeout)) as client:
             try:
-                return ask(site, client)
+                return call(site, client)
             except RemoteError as error:
                 return error
 

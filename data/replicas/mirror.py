@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,13 +12,23 @@ from pydantic import Field, SecretStr, create_model
 
 from ..core.clock import Window
 from ..core.errors import GridboardError, QueryError
+from ..core.sql import Sql
 from ..federation.client import Client, RemoteError, base_url
 from ..query.query import Query
 from ..query.result import Result
 from ..store import Snapshot, Store, tallies
 from ..store.reader import Reader
-from .catalogue import COLLECTIONS, METADATA, REPLICA_FIELDS, REPLICAS, edit_state, last_change, read_state, updating
-from .upkeep import erase
+from .catalogue import (
+    COLLECTIONS,
+    METADATA,
+    REPLICA_FIELDS,
+    REPLICAS,
+    edit_state,
+    last_change,
+    read_rows,
+    read_state,
+    updating,
+)
 
 MAX_ROWS = 10_000
 COLUMNS = {
@@ -42,7 +52,7 @@ class Changes(Query):
     """
 
     resource = "replica_changes"
-    is_private: ClassVar[bool] = True  # a mirror would take hidden physical names for real ones
+    is_private = True  # a mirror would take hidden physical names for real ones
     Row = Change
 
     after: int = Field(0, ge=0, le=2**62, description="The `change` of the last row that you have.")
@@ -53,16 +63,15 @@ class Changes(Query):
         snapshot = reader.snapshot
         rows, at_site = REPLICAS.rows(snapshot), "lower(site) = lower($site)" if self.site else "true"
         if not self.site:
-            rows = f"FROM ({COLLECTIONS.rows(snapshot)}) UNION ALL BY NAME FROM ({rows})"
-        changed = f"FROM ({rows}) WHERE change > $after AND {at_site}"
-        values = {**COLLECTIONS.files(snapshot), **REPLICAS.files(snapshot), "after": self.after, "site": self.site}
+            rows = Sql.join("UNION ALL BY NAME", [COLLECTIONS.rows(snapshot), rows])
+        changed = Sql(f"FROM ($rows) WHERE change > $after AND {at_site}", rows=rows, after=self.after, site=self.site)
         # The page's end is found from the numbers alone, so that only its own rows' texts are unpacked.
-        numbers = f"SELECT change FROM ({changed}) ORDER BY change LIMIT {self.limit + 1}"
-        last = reader.table(f"SELECT coalesce(max(change), 0) FROM ({numbers})", **values)[0][0].as_py()
-        page = f"{changed} AND change <= $last UNION ALL BY NAME {COLLECTIONS.no_rows()}"
+        numbers = f"SELECT change FROM ($changed) ORDER BY change LIMIT {self.limit + 1}"
+        last = reader.table(f"SELECT coalesce(max(change), 0) FROM ({numbers})", changed=changed)[0][0].as_py()
+        page = f"$changed AND change <= $last UNION ALL BY NAME {COLLECTIONS.no_rows()}"
         sql = f"SELECT {', '.join(COLUMNS)} FROM ({page}) ORDER BY change"
         metadata = {"catalogues": [snapshot.id] if last_change(snapshot) else [], "latest": last_change(snapshot)}
-        return Result(window, reader.table(sql, last=last, **values), metadata)
+        return Result(window, reader.table(sql, last=last, changed=changed), metadata)
 
     def merge(self, partials: Result) -> Result:
         if len(partials.metadata["catalogues"]) > 1:
@@ -186,9 +195,10 @@ class Mirror:
             if _read_cursor(transaction) != self._published:
                 raise GridboardError("Another `replicas mirror` is writing to this store. It will finish the work.")
             for table in (COLLECTIONS, REPLICAS) if self._restart else ():
-                erase(update, table, f"FROM {table.name} WHERE NOT own")
+                update.erase(table, f"FROM {table.name} WHERE NOT own")
             # A site knows best what it has, so a replica that was loaded or changed here is left as it is.
-            [(kept,)] = update.rows(
+            [(kept,)] = read_rows(
+                transaction,
                 f"""SELECT count(*) FROM ({replicas}) AS theirs JOIN {own} USING (collection, site)
                     WHERE theirs.status IS DISTINCT FROM mine.status""",
                 **values,

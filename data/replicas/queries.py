@@ -9,14 +9,14 @@ from pydantic import BaseModel, BeforeValidator, Field, field_validator
 
 from ..core.clock import Window
 from ..core.errors import QueryError
+from ..core.sql import Sql
+from ..query.choices import ChoiceQuery
 from ..query.query import ListQuery, Members, Query
-from ..query.redaction import PRIVATE
 from ..query.result import Result
 from ..store import db
 from ..store.reader import Reader
 from ..topology.sites import UNKNOWN
-from ..transfers.read.choices import Choices
-from .catalogue import METADATA, REPLICA_FIELDS, Catalogue, indexed_sites, is_expired
+from .catalogue import METADATA, REPLICA_FIELDS, indexed_sites, is_expired, with_tables
 from .filter import LABELS, CollectionFilter, Names, parse_event_count, parse_status
 
 COLLECTION_COLUMNS = f"""
@@ -54,8 +54,8 @@ class Collections(CollectionFilter, ListQuery):
     Row = Collection
 
     def read(self, reader: Reader, window: Window) -> Result:
-        first = f"FROM ({self.matches()}) ORDER BY collection LIMIT {self.needed}"
-        return Result(window, self.query(reader, f"SELECT {COLLECTION_COLUMNS} FROM ({first}) ORDER BY collection"))
+        first = f"FROM ($matches) ORDER BY collection LIMIT {self.needed}"
+        return Result(window, self.select(reader, f"SELECT {COLLECTION_COLUMNS} FROM ({first}) ORDER BY collection"))
 
     def merge(self, partials: Result) -> Result:
         sql = f"{MERGED_COLLECTIONS} ORDER BY collection LIMIT {self.needed}"
@@ -63,12 +63,12 @@ class Collections(CollectionFilter, ListQuery):
 
 
 class Located(CollectionFilter):
-    """What splitting needs to know of any number of named collections. Too long for a URL, so not a resource."""
+    """What splitting needs to know of any number of named collections. It is too long for a URL, so no resource."""
 
     def read(self, reader: Reader, window: Window) -> Result:
-        rows = f"SELECT {COLLECTION_COLUMNS} FROM ({self.matches()})"
+        rows = f"SELECT {COLLECTION_COLUMNS} FROM ($matches)"
         return Result(
-            window, self.query(reader, f"SELECT collection, events, input_events, condalias, sites FROM ({rows})")
+            window, self.select(reader, f"SELECT collection, events, input_events, condalias, sites FROM ({rows})")
         )
 
 
@@ -76,11 +76,9 @@ class Replica(BaseModel):
     collection: str
     site: str
     status: str = Field(description="selected, imported, backed up or deleted. The middle two are on disk.")
-    pfn: Annotated[str | None, PRIVATE] = Field(
-        description="The physical name. Null for a site in the location index: ask the site."
-    )
-    filesystem: Annotated[str | None, PRIVATE]
-    backup_tcl: Annotated[str | None, PRIVATE] = Field(description="The tcl file that its backup belongs to.")
+    pfn: str | None = Field(description="The physical name. Null for a site in the location index: ask the site.")
+    filesystem: str | None
+    backup_tcl: str | None = Field(description="The tcl file that its backup belongs to.")
 
 
 class Replicas(CollectionFilter, ListQuery):
@@ -98,15 +96,16 @@ class Replicas(CollectionFilter, ListQuery):
         return tuple(parse_status(part) for value in values for part in value.split(","))
 
     def read(self, reader: Reader, window: Window) -> Result:
-        conditions = [self.named(), self.placed(), *["status IN $status"] * bool(self.status)]
-        if self.described() != "true":
-            conditions.append(
-                f"collection IN (SELECT collection FROM held WHERE {self.named()} AND {self.described()})"
-            )
+        tests = [self.name_test(), self.place_test()]
+        if self.status:
+            tests.append(Sql("status IN $statuses", statuses=self.status))
+        if self.filters().keys() & {*LABELS, "run", "copies"}:
+            described = "collection IN (SELECT collection FROM held WHERE $name AND $metadata)"
+            tests.append(Sql(described, name=self.name_test(), metadata=self.metadata_test()))
         sql = f"""
-            SELECT collection, site, {", ".join(REPLICA_FIELDS)} FROM copies WHERE {" AND ".join(conditions)}
+            SELECT collection, site, {", ".join(REPLICA_FIELDS)} FROM copies WHERE $tests
             ORDER BY collection, site LIMIT {self.needed}"""
-        return Result(window, self.query(reader, sql, status=list(self.status)))
+        return Result(window, self.select(reader, sql, tests=Sql.join("AND", tests)))
 
     def merge(self, partials: Result) -> Result:
         sql = f"SELECT DISTINCT ON (collection, site) * FROM partials ORDER BY ALL LIMIT {self.needed}"
@@ -118,13 +117,13 @@ _SELECTION_ORDER = "condalias NULLS FIRST, stream, run, collection"
 
 
 def _natural_key(column: str) -> str:
-    """Sorts 14.10 after 14.9, and 14.3.2h after 14.3.2."""
+    """Returns SQL for a key that sorts 14.10 after 14.9, and 14.3.2h after 14.3.2."""
     padded = rf"regexp_replace(lower({column}), '(\d+)', '{'0' * 20}\1', 'g')"
     return rf"regexp_replace({padded}, '0*(\d{{20}})', '\1', 'g')"
 
 
 def _best_versions(matches: str) -> str:
-    """Of a stream's collections for one run, those of the best version. One version may have several parts."""
+    """Returns SQL for the best version of each stream's run. One version may have several collections."""
     return f"""
         WITH matches AS MATERIALIZED ({matches}), versions AS (
             SELECT *, dense_rank() OVER (ORDER BY
@@ -163,8 +162,8 @@ class Selection(CollectionFilter):
         return [part.strip().lower() for value in self.prefer for part in value.split(",") if part.strip()]
 
     def read(self, reader: Reader, window: Window) -> Result:
-        sql = f"SELECT {COLLECTION_COLUMNS} FROM ({_best_versions(self.matches())}) ORDER BY {_SELECTION_ORDER}"
-        return Result(window, self.query(reader, sql, prefer=self._preferred()))
+        sql = f"SELECT {COLLECTION_COLUMNS} FROM ({_best_versions('$matches')}) ORDER BY {_SELECTION_ORDER}"
+        return Result(window, self.select(reader, sql, prefer=self._preferred()))
 
     def merge(self, partials: Result) -> Result:
         sql = f"FROM ({_best_versions(MERGED_COLLECTIONS)}) ORDER BY {_SELECTION_ORDER}"
@@ -246,10 +245,10 @@ class Completeness(CollectionFilter):
         if self.itemised:
             # Where a collection is, and how often, is known only once all stores have spoken.
             anywhere = self.model_copy(update={"copies": (), "site": self.site if self.filesystem else ()})
-            sql = f"SELECT md5_number_lower(collection) AS id, stream, events, bytes, sites FROM ({anywhere.matches()})"
-        else:
-            sql = f"SELECT *, 1 AS stores FROM ({_sums(_groups(self.matches()))}) {_STREAM_ORDER}"
-        return Result(window, self.query(reader, sql))
+            sql = "SELECT md5_number_lower(collection) AS id, stream, events, bytes, sites FROM ($matches)"
+            return Result(window, anywhere.select(reader, sql))
+        sql = f"SELECT *, 1 AS stores FROM ({_sums(_groups('$matches'))}) {_STREAM_ORDER}"
+        return Result(window, self.select(reader, sql))
 
     def merge(self, partials: Result) -> Result:
         if self.itemised:
@@ -261,15 +260,15 @@ class Completeness(CollectionFilter):
 
     def finish(self, result: Result) -> Result:
         is_itemised = "id" in result.rows.column_names  # a federation may have asked for that
-        sums = _sums(f"FROM ({_DISTINCT}) WHERE {self.held()}") if is_itemised else "FROM partials"
+        sums = _sums(f"FROM ({_DISTINCT}) WHERE $holders") if is_itemised else "FROM partials"
         sql = f"""
             SELECT stream, site, {", ".join(_SUMS)},
                    (collections - no_copy) / max(collections) OVER (PARTITION BY stream) AS completeness
             FROM ({sums}) {_STREAM_ORDER}"""
-        return replace(result, rows=db.table(sql, partials=result.rows, **self.values()))
+        return replace(result, rows=db.table(sql, partials=result.rows, holders=self.holders_test()))
 
     def read_members(self, members: Members, window: Window) -> Result:
-        """Sums add up only if no two members know one collection, as a catalogue and its mirror do."""
+        """Adds up the members' sums, unless two may know one collection, as a catalogue and its mirror do."""
         whole = self.model_copy(update={"copies": (), "site": (), "itemised": False})
         streams, result = members.fetch_many([(whole, window), (self, window)])
         # A member that has only the replicas of a collection does not know its stream.
@@ -282,23 +281,24 @@ _TIME = pa.timestamp("ms")
 _SITE_SCHEMA = pa.schema([("site", pa.string()), ("heard", _TIME), ("expires", _TIME), ("expired", pa.bool_())])
 
 
-class ReplicaChoices(Choices):
+class ReplicaChoices(ChoiceQuery):
     """Every label in the replica catalogue. The window is ignored."""
 
     resource = "replica_choices"
 
     def read(self, reader: Reader, window: Window) -> Result:
-        catalogue = Catalogue(reader.snapshot)
         tables = {**dict.fromkeys(LABELS, "collections"), "site": "copies"}
         labels = [f"SELECT DISTINCT '{name}' AS dimension, {name} AS value FROM {tables[name]}" for name in tables]
         labels.append("SELECT 'kind', 'non-pointer' FROM collections WHERE kind = 'pointer'")
         sql = f"""
             SELECT DISTINCT *, NULL::VARCHAR AS kind FROM ({" UNION ALL ".join(labels)})
             WHERE value IS NOT NULL ORDER BY dimension, lower(value), value"""
-        return Result(window, reader.table(catalogue.sql(sql), **catalogue.values))
+        return Result(window, reader.table(with_tables(reader.snapshot, sql)))
 
 
 class IndexedSite(BaseModel):
+    PUBLIC: ClassVar = ("site",)
+
     site: str
     heard: datetime = Field(description="When it last answered a refresh.")
     expires: datetime

@@ -1,13 +1,14 @@
 """Keeps a site's catalogue: changes statuses, removes rows, and checks it against a listing of files."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..core.errors import GridboardError
+from ..core.sql import Sql
 from ..store import Snapshot
 from .catalogue import (
     BACKED_UP,
@@ -18,11 +19,11 @@ from .catalogue import (
     REPLICAS,
     SELECTED,
     STATUSES,
-    Catalogue,
     CatalogueUpdate,
-    KeyedTable,
+    read_rows,
+    site_spellings,
 )
-from .filter import CollectionFilter
+from .filter import CollectionFilter, split_values
 from .job_sets import read_text
 
 ABSENT = "absent"
@@ -53,19 +54,19 @@ class StatusCounts:
     refused: dict[str, int]  # by the status that they keep
 
 
-def change_status(update: CatalogueUpdate, which: CollectionFilter, marking: StatusChange) -> StatusCounts:
+def change_status(update: CatalogueUpdate, which: CollectionFilter, change: StatusChange) -> StatusCounts:
     """Gives the matching collections a status at a site, where their present one allows it."""
-    site = Catalogue(update.transaction).spellings().get(marking.site.lower(), marking.site)
-    allowed = [ABSENT, *STATUSES] if marking.force else list(_MAY_FOLLOW[marking.status])
-    candidates = _at_site(which)
-    values = which.values() | {"here": site, "allowed": allowed}
-    found = dict(update.rows(f"SELECT was, count(*) FROM ({candidates}) GROUP BY was ORDER BY was", **values))
-    rows = f"""
-        SELECT collection, $here AS site, $new_status AS status, NULL AS pfn, $new_filesystem AS filesystem,
-               $new_tcl AS backup_tcl, true AS own, false AS removed
-        FROM ({candidates}) WHERE was IN $allowed"""
-    new = {"new_status": marking.status, "new_filesystem": marking.filesystem, "new_tcl": marking.backup_tcl}
-    changed = update.upsert(REPLICAS, rows, True, **values, **new)
+    site = site_spellings(update.transaction).get(change.site.lower(), change.site)
+    allowed = [ABSENT, *STATUSES] if change.force else list(_MAY_FOLLOW[change.status])
+    values = asdict(change) | {"site": site, "allowed": allowed, "candidates": _at_site(which, site)}
+    found = dict(
+        read_rows(update.transaction, "SELECT was, count(*) FROM ($candidates) GROUP BY 1 ORDER BY 1", **values)
+    )
+    rows = """
+        SELECT collection, $site AS site, $status AS status, NULL AS pfn, $filesystem AS filesystem,
+               $backup_tcl AS backup_tcl, true AS own, false AS removed
+        FROM ($candidates) WHERE was IN $allowed"""
+    changed = update.upsert(REPLICAS, rows, True, **values)
     refused = {status: count for status, count in found.items() if status not in allowed}
     return StatusCounts(site, changed, sum(found.values()) - sum(refused.values()) - changed, refused)
 
@@ -76,30 +77,25 @@ def remove(update: CatalogueUpdate, which: CollectionFilter, site: str | None) -
     Returns the numbers of collections and of replicas removed.
     """
     if site:
-        here = Catalogue(update.transaction).spellings().get(site.lower(), site)
-        rows = f"SELECT collection, $here AS site FROM ({_at_site(which)})"
-        return 0, erase(update, REPLICAS, rows, here=here, **which.values())
+        site = site_spellings(update.transaction).get(site.lower(), site)
+        keys = Sql("SELECT collection, $site AS site FROM ($found)", site=site, found=_at_site(which, site))
+        return 0, update.erase(REPLICAS, keys)
     if which.filesystem:
         raise GridboardError("A file system belongs to a site. Add --site.")
     # The holdings stay as they are until the update ends, so both steps see the same collections.
-    matches, values = f"SELECT collection FROM ({which.matches()})", which.values()
-    replicas = erase(update, REPLICAS, f"FROM replicas WHERE collection IN ({matches})", **values)
-    return erase(update, COLLECTIONS, matches, **values), replicas
+    replicas = update.erase(REPLICAS, "FROM replicas SEMI JOIN ($found) USING (collection)", found=which.matches())
+    return update.erase(COLLECTIONS, which.matches()), replicas
 
 
-def erase(update: CatalogueUpdate, table: KeyedTable, sql: str, /, **values: object) -> int:
-    """Removes the rows whose keys a query gives, and returns how many there were."""
-    blanks = ", ".join(f"NULL AS {name}" for name in table.values)
-    return update.upsert(table, f"SELECT {table.keys}, {blanks}, true AS removed FROM ({sql})", False, **values)
-
-
-def _at_site(which: CollectionFilter) -> str:
-    """Returns SQL for the collections that match, each with the status that it `was` in at the site `$here`."""
-    return f"""
+def _at_site(which: CollectionFilter, site: str) -> Sql:
+    """Selects the collections that match, each with the status that it `was` in at the site."""
+    sql = f"""
         SELECT collection, coalesce(status, '{ABSENT}') AS was
-        FROM (SELECT collection FROM held WHERE {which.named()} AND {which.described()})
-        LEFT JOIN (FROM replicas WHERE site = $here) USING (collection)
-        {"WHERE lower(filesystem) IN $filesystem" if which.filesystem else ""}"""
+        FROM (SELECT collection FROM held WHERE $name AND $metadata)
+        LEFT JOIN (FROM replicas WHERE site = $site) USING (collection)
+        {"WHERE lower(filesystem) IN $filesystems" if which.filesystem else ""}"""
+    tests = {"name": which.name_test(), "metadata": which.metadata_test()}
+    return Sql(sql, site=site, filesystems=split_values(which.filesystem), **tests)
 
 
 @dataclass(frozen=True)
@@ -149,7 +145,7 @@ def check_listing(snapshot: Snapshot, site: str, listing: Path, prefix: str, fil
     files = lines.filter(pc.invert(pc.match_substring_regex(lines, "^(#|$)|/$")))
     covered = [name.lower() for name in filesystems]
     values = {"site": site, "prefix": prefix, "filesystems": covered, "anywhere": not covered}
-    (_, expected, known), *rows = Catalogue(snapshot).rows(_CHECK_SQL, listing=pa.table({"file": files}), **values)
+    (_, expected, known), *rows = read_rows(snapshot, _CHECK_SQL, listing=pa.table({"file": files}), **values)
     if not int(known):
         raise GridboardError(f"The catalogue has no replica at the site {site}.")
     return Differences(

@@ -196,8 +196,7 @@ class CdapPoller:
         """Stores the pipelines found, even if they never ran. A namespace that failed keeps its list."""
         project, instance = self._settings.project or UNKNOWN, self._settings.instance
         partition = hashlib.sha256(instance.encode()).hexdigest()[:16]
-        paths = transaction.partition_paths(DISCOVERED, partition)
-        old = db.rows(f"FROM {scan(DISCOVERED, 'paths', paths)}", paths=paths)
+        old = db.rows("FROM $old", old=scan(DISCOVERED, transaction.partition_paths(DISCOVERED, partition)))
         new = {row for row in old if row[2] in namespaces and row[2] not in found}
         new |= {(project, instance, one.namespace, one.name) for pipelines in found.values() for one in pipelines}
         if new != set(old):
@@ -238,10 +237,9 @@ class CdapPoller:
 
     def _open_runs(self, namespace: str) -> dict[str, set[str]]:
         """Returns the open runs' ids by pipeline, also those from logs, whose last line may never come."""
-        snapshot = self._store.snapshot()
-        paths = snapshot.partition_paths(RUNS, OPEN)
+        runs = scan(RUNS, self._store.snapshot().partition_paths(RUNS, OPEN))
         sql = f"""
-            SELECT pipeline, list(run_id) FROM {scan(RUNS, "paths", paths)}
+            SELECT pipeline, list(run_id) FROM $runs
             WHERE (instance = $instance OR instance IN {UNPLACED}) AND namespace = $namespace GROUP BY ALL"""
-        rows = db.rows(sql, paths=paths, instance=self._settings.instance, namespace=namespace)
+        rows = db.rows(sql, runs=runs, instance=self._settings.instance, namespace=namespace)
         return defaultdict(set, {pipeline: set(ids) for pipeline, ids in rows})
