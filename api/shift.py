@@ -1,42 +1,50 @@
-"""Routes for shift work: attaching a note to an incident, and the handover."""
+"""Routes for shift work: notes on incidents, the handover, and the list of lost replicas for Rucio."""
 
 from flask import Flask, Response, request
 from pydantic import ValidationError
 
 from api.problems import problem
-from data.core import clock
-from data.core.errors import QueryError
+from data.core.errors import GridboardError, QueryError
 from data.core.viewer import current_viewer
-from data.incidents.handover import handover
-from data.incidents.notes import Note, NoteStore
-from data.incidents.query import Incidents, incidents
+from data.incidents.handover import write_handover
+from data.incidents.notes import NewNote, NoteStore
+from data.incidents.query import Incidents
 from data.query.session import SessionFactory
+from data.transfers.read.bad_files import BadFiles, to_rucio_list
 
 _SHIFT = "8h"
 
 
 def register(server: Flask, new_session: SessionFactory) -> None:
-    notebook = NoteStore(new_session().notes_path)
-
     @server.post("/notes")
     def add_note() -> Response:
-        viewer = current_viewer()
+        viewer, session = current_viewer(), new_session()
         if not viewer.may_write:
             return problem("Nobody may write notes on a public server.", 403)
         try:
-            note = Note.model_validate_json(request.get_data())
+            note = NewNote.model_validate_json(request.get_data())
         except ValidationError as error:
-            field, message = "".join(map(str, error.errors()[0]["loc"])), error.errors()[0]["msg"]
-            is_address = error.errors()[0]["type"] == "string_pattern_mismatch"
-            raise QueryError(f"{field}: {'must begin with https:// or http://' if is_address else message}") from error
-        # A moment in the future would quieten an incident that has yet to begin.
-        notebook.add(note.model_copy(update={"author": viewer.name, "during": min(note.during, clock.now())}))
+            fault = error.errors()[0]
+            is_address = fault["type"] == "string_pattern_mismatch"
+            message = "must begin with https:// or http://" if is_address else fault["msg"]
+            raise QueryError(": ".join([*map(str, fault["loc"]), message])) from error
+        if not session.query(Incidents(id=note.id)).rows.num_rows:
+            return problem("id: there is no such incident. Late or withdrawn data may have disproved it.", 404)
+        NoteStore(session.notes_path).add(note, viewer.name)
         return Response(status=204)
 
     @server.get("/handover.txt")
-    def hand_over() -> Response:
-        query = Incidents.parse(request.args.items(multi=True))
-        result = new_session().query(query if query.given_window() else query.convert_to(Incidents, last=_SHIFT))
-        return Response(
-            handover(incidents(result), result.window, query.caption(), result.missing), mimetype="text/plain"
-        )
+    def send_handover() -> Response:
+        query = Incidents.parse(pair for pair in request.args.items(multi=True) if pair[0] != "dashboard")
+        query = query if query.given_window() else query.convert_to(Incidents, last=_SHIFT)
+        # Behind a proxy, only the browser knows the address that links must begin with.
+        return Response(write_handover(new_session(), query, request.args.get("dashboard", "")), mimetype="text/plain")
+
+    @server.get("/bad-files.txt")
+    def send_lost_replicas() -> Response:
+        session, query = new_session(), BadFiles.parse(request.args.items(multi=True))
+        result = session.read(query.convert_to(BadFiles, lost=True), query.window(session))  # `read` cuts no list
+        if result.missing:  # The missing member may have seen the replica being read since.
+            raise GridboardError(f"No answer from {', '.join(result.missing)}, so the list could be wrong.")
+        headers = {"Content-Disposition": "attachment; filename=bad-files.txt"}
+        return Response(to_rucio_list(result.rows["file"].to_pylist()), mimetype="text/plain", headers=headers)

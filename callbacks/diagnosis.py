@@ -1,27 +1,29 @@
-"""What the pages of a link and of a site share: errors, failed attempts, the verdict and the ticket."""
+"""What the pages of a link, a site and an incident share: the verdict, the ticket, errors and failed attempts."""
 
 from typing import Any
 
-import pyarrow.compute as pc
 from dash import html
 
 from callbacks.downloads import attempts_url
 from callbacks.page import Rendered
-from callbacks.transfers import PageContext
 from components import failures, incidents, ticket
 from components.controls import api_url
 from components.page import View
 from components.tables import Row
+from data.core import clock
 from data.core.clock import INSTANT, TEN_MINUTES, Window
 from data.incidents.incident import Incident
-from data.incidents.verdicts import Verdict
+from data.incidents.notes import read_notes
+from data.incidents.query import Incidents
+from data.incidents.query import incidents as to_incidents
+from data.incidents.verdicts import Assessment, Verdict
 from data.query.session import Session
-from data.store import db
 from data.transfers.read.attempts import Attempts
 from data.transfers.read.errors import Errors
 from data.transfers.read.filter import TransferFilter
+from data.transfers.read.transfers import Transfers
 
-_ERRORS, _ATTEMPTS, _OTHERS = 6, 8, 4
+_MAX_ERRORS, _MAX_ATTEMPTS = 6, 8
 _OUTPUTS = (
     "verdict.children",
     "ticket.children",
@@ -37,53 +39,84 @@ def outputs(name: str) -> list[str]:
     return [f"{name}-{output}" for output in _OUTPUTS]
 
 
-def latest(session: Session, selection: TransferFilter, outcome: str, count: int = 1) -> list[dict[str, Any]]:
+def read_latest(session: Session, selection: TransferFilter, outcome: str, count: int = 1) -> list[Row]:
     return session.query(selection.convert_to(Attempts, outcome=(outcome,), limit=count)).records()
 
 
-def render(
-    session: Session, view: View, name: str, subject: str, page: PageContext, verdict: Verdict, found: list[Incident]
-) -> Rendered:
-    selection, totals = page.selection, page.totals
-    errors = session.query(selection.convert_to(Errors, limit=_ERRORS, samples=False)).records()
-    failed = latest(session, selection, "failed", _ATTEMPTS)
-    incident = verdict.incident
-    text = ticket.text(
-        subject,
-        verdict,
-        totals.window,
-        selection.caption(),
-        totals.records()[0],
-        errors,
-        _example(session, selection, errors, failed),
-        view.permalink(totals.window),
-    )
-    banner = incidents.verdict(
-        verdict.sentence, incident, incident and incident.evidence, _others(found, incident, view)
-    )
+def render_verdict(
+    session: Session, view: View, selection: TransferFilter, assessment: Assessment, verdict: Verdict
+) -> html.Section:
+    """Render the banner of a site or a link."""
+    more = [_render_present(session, view, selection), incidents.shares(assessment, view)]
+    if not (incident := verdict.incident):
+        return incidents.finding_banner(verdict.sentence, assessment.finding, *more)
+    title = html.A(verdict.sentence, href=incidents.address(incident, view))
+    notes = read_notes(session, [incident])[incident.id]
+    return incidents.incident_banner(title, incident, notes, incidents.caveat(assessment.finding), *more)
+
+
+def _render_present(session: Session, view: View, selection: TransferFilter) -> html.P | None:
+    """Where the window is in the past, say what goes on now and lead there."""
+    now = clock.now()
+    if selection.window(session).end >= now:
+        return None
+    found = to_incidents(session.query(selection.convert_to(Incidents).within(Window(now - INSTANT, now))))
+    ongoing = "; ".join(one.title for one in found if incidents.is_current(one))
+    text = f"This window is in the past. Now: {ongoing}. " if ongoing else "This window is in the past. "
+    return html.P([text, html.A("See the last 4 hours", href=view.link(last="4h"))], className="aside")
+
+
+def write_ticket(
+    session: Session, view: View, subject: str, selection: TransferFilter, assessment: Assessment, verdict: Verdict
+) -> str:
+    """Write the ticket of a site or a link: that of the verdict's incident, if there is one."""
+    if verdict.incident:
+        return write_incident_ticket(session, view, verdict.incident)
+    evidence = read_evidence(session, selection.within(_without_filling_bin(selection.window(session))))
+    opening = f"{verdict.sentence} {assessment.finding.advice}"
+    return ticket.write_for_traffic(subject, opening, evidence, view.permalink(evidence.window))
+
+
+def write_incident_ticket(session: Session, view: View, incident: Incident) -> str:
+    """Write a ticket whose link names its filters and window, and so shows the same counts however things go on."""
+    own = select_traffic(view, incident.filters(), _without_filling_bin(incident.span))
+    evidence = read_evidence(session, own, incident.cause)
+    link = View("/incident", (("id", incident.id), ("counts", "ticket"), *own.pairs()), base=view.base)
+    notes = read_notes(session, [incident])[incident.id]
+    return ticket.write_for_incident(incident, notes, evidence, link.permalink(evidence.window))
+
+
+def select_traffic(view: View, filters: dict[str, Any], window: Window) -> TransferFilter:
+    """Select traffic by an incident's filters. Of the page's own parameters only its names for sites apply."""
+    return TransferFilter(names=view.query(TransferFilter).names, **filters).within(window)
+
+
+def _without_filling_bin(window: Window) -> Window:
+    """Cut off the present ten minutes, whose counts will grow, unless they are all that there is."""
+    end = min(window.end, TEN_MINUTES.floor(clock.now()))
+    return Window(window.start, end) if end > window.start else window
+
+
+def read_evidence(session: Session, selection: TransferFilter, cause: str | None = None) -> ticket.Evidence:
+    """Read a selection's counts and errors, with an example of its commonest error of this cause."""
+    totals = session.query(selection.convert_to(Transfers))
+    errors = session.query(selection.convert_to(Errors, samples=False)).records()
+    error = min(errors, key=lambda row: row["cause"] != cause, default=None)
+    examples = []
+    if error and error["last"]:  # Aggregated rows have no single attempts.
+        moment = TEN_MINUTES.widen(Window(error["last"], error["last"] + INSTANT))
+        query = selection.convert_to(Attempts, pattern=(error["id"],), limit=1).within(moment)
+        examples = session.query(query).records()
+    return ticket.Evidence(selection.caption(), totals.window, totals.records()[0], errors, next(iter(examples), None))
+
+
+def render_failures(session: Session, view: View, name: str, selection: TransferFilter) -> Rendered:
+    """Render the errors and the latest failed attempts. `view` must have the selection's filters and window."""
+    errors = session.query(selection.convert_to(Errors, samples=False)).records()[:_MAX_ERRORS]
     return {
-        f"{name}-verdict.children": banner,
-        f"{name}-ticket.children": text,
         f"{name}-errors.children": failures.brief_errors(errors, view),
-        f"{name}-errors-csv.href": api_url(selection.convert_to(Errors, limit=10_000)),
-        f"{name}-attempts.children": failures.failed_attempts(failed),
+        f"{name}-errors-csv.href": api_url(selection.convert_to(Errors)),
+        f"{name}-attempts.children": failures.failed_attempts(read_latest(session, selection, "failed", _MAX_ATTEMPTS)),
         f"{name}-all.href": view.link("/attempts", outcome="failed"),
         f"{name}-csv.href": attempts_url(selection.convert_to(Attempts, outcome=("failed",))),
     }
-
-
-def _example(session: Session, selection: TransferFilter, errors: list[Row], failed: list[Row]) -> Row | None:
-    """The latest failure with the commonest error, since the very latest may be an unrelated one."""
-    if not (errors and (last := errors[0]["last"])):
-        return None
-    if not any(row["end"] == last for row in failed):
-        moment = TEN_MINUTES.widen(Window(last, last + INSTANT))
-        rows = session.query(selection.convert_to(Attempts, outcome=("failed",)).within(moment)).rows
-        failed = db.records(rows.filter(pc.field("end") == last.replace(tzinfo=None)))
-    return next((row for row in failed if row["end"] == last), None)
-
-
-def _others(found: list[Incident], shown: Incident | None, view: View) -> list[Any]:
-    others = [incident for incident in found if incident is not shown][:_OTHERS]
-    links = [html.A(f"{one.title} ({incidents.when(one)})", href=incidents.address(one, view)) for one in others]
-    return [part for place, link in enumerate(links) for part in ("; " if place else "Also involved: ", link)]

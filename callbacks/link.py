@@ -12,7 +12,6 @@ from components.tiles import tile
 from data.core import clock, units
 from data.core.clock import DAY, Window
 from data.incidents import verdicts
-from data.incidents.query import Incidents, incidents
 from data.query.session import Session
 from data.transfers.read import timeline, top_n
 from data.transfers.read.filter import TransferFilter
@@ -23,7 +22,8 @@ from pages.places import link_layout
 _WEEK, _SAMPLED_HOURS = timedelta(days=7), 8
 
 
-def _ends(session: Session, selection: TransferFilter) -> tuple[str, str] | None:
+def _find_ends(session: Session, selection: TransferFilter) -> tuple[str, str] | None:
+    """Return the two sites as the data spells them, if the selection is of one link."""
     links = session.query(selection.convert_to(Transfers, by=("src", "dst"))).rows
     return (links["src"][0].as_py(), links["dst"][0].as_py()) if links.num_rows == 1 else None
 
@@ -32,12 +32,12 @@ def render(session: Session, view: View) -> Rendered:
     page = page_context(session, view)
     selection = page.selection
     if not ((selection.src or selection.src_endpoint) and (selection.dst or selection.dst_endpoint)):
-        return page.rendered | {"notice": _choose(), "link-title.children": "Link"}
-    ends = _ends(session, selection)
+        return page.rendered | {"notice": _ask_for_ends(), "link-title.children": "Link"}
+    ends = _find_ends(session, selection)
     if page.is_empty or not ends:
-        return {"notice": _choose(), "link-title.children": "Link"} | page.rendered
-    found = incidents(session.query(selection.convert_to(Incidents)))
-    verdict = verdicts.of_link(found, *ends)
+        return {"notice": _ask_for_ends(), "link-title.children": "Link"} | page.rendered
+    assessment = verdicts.assess(session, selection)
+    verdict, title = verdicts.judge_link(assessment, *ends), " → ".join(ends)
     axis = timeline.time_axis(session, selection, page.totals, view.get("step"))
     by_vo = session.query(selection.convert_to(Transfers, by=("vo",), bin=axis.bin.name))
     figures = {
@@ -50,17 +50,20 @@ def render(session: Session, view: View) -> Rendered:
     return {
         **page.rendered,
         **figures,
-        **diagnosis.render(session, view, "link", " → ".join(ends), page, verdict, found),
-        "link-title.children": " → ".join(ends),
-        "link-comparison.children": _comparison(session, view, page, *ends),
+        **diagnosis.render_failures(session, view, "link", selection),
+        "link-verdict.children": diagnosis.render_verdict(session, view, selection, assessment, verdict),
+        "link-ticket.children": diagnosis.write_ticket(session, view, title, selection, assessment, verdict),
+        "link-title.children": title,
+        "link-comparison.children": _compare(session, view, page, *ends),
     }
 
 
-def _choose() -> Any:
+def _ask_for_ends() -> Any:
     return notice("Choose one source and one destination", "Use the filters above, or click a cell of the matrix.")
 
 
-def _comparison(session: Session, view: View, page: PageContext, src: str, dst: str) -> Any:
+def _compare(session: Session, view: View, page: PageContext, src: str, dst: str) -> Any:
+    """Tabulate the link beside its source's other destinations and its destination's other sources."""
     [own] = page.totals.records()
     rows = [own | {"what": "This link", "address": view.link("/attempts")}]
     for site, other, peer, words in (
@@ -74,9 +77,9 @@ def _comparison(session: Session, view: View, page: PageContext, src: str, dst: 
 
 
 def render_tiles(session: Session, view: View) -> Rendered:
-    """These read raw records, of a week and more."""
+    """Render the speed and the last outcomes. They read a week of records, so the rest does not wait for them."""
     selection = selected(session, view)
-    if not _ends(session, selection):
+    if not _find_ends(session, selection):
         return {}
     window = selection.window(session)
     week = Window(DAY.floor(window.start) - _WEEK, DAY.floor(window.start))
@@ -88,7 +91,7 @@ def render_tiles(session: Session, view: View) -> Rendered:
     tiles = [tile("speed", "Speed of one file", units.rate(now["median"], view.bits), note, address)]
     [totals] = session.query(selection.convert_to(Transfers)).records()
     for outcome, title in (("succeeded", "Last success"), ("failed", "Last failure")):
-        rows = diagnosis.latest(session, selection.within(week.join(window)), outcome)
+        rows = diagnosis.read_latest(session, selection.within(week.join(window)), outcome)
         value = f"{units.duration(clock.now() - rows[0]['end'])} ago" if rows else "None"
         note = f"{units.moment(rows[0]['end'])} UTC" if rows else f"since {units.date(week.start)}"
         if totals[outcome] and not (rows and rows[0]["end"] >= window.start):

@@ -5,16 +5,15 @@ from typing import Any
 from callbacks import diagnosis, storage_detail
 from callbacks.page import Page, Panel, Rendered
 from callbacks.transfers import PageContext, page_context, selected
-from components import incidents as cards
 from components import measures, tables, timelines
 from components.controls import api_url
+from components.figures import Figure
 from components.page import View, notice
 from components.tables import Column
 from data.core import units
 from data.core.clock import DAY, Window
 from data.incidents import verdicts
 from data.incidents.incident import Incident
-from data.incidents.query import Incidents, incidents
 from data.query.result import Result
 from data.query.session import Session
 from data.topology.downtimes import Downtimes
@@ -28,6 +27,8 @@ _WAYS = {"in": ("dst", "src", "destination"), "out": ("src", "dst", "source")}  
 _DOWNTIME_COLUMNS = (
     Column("start", "From (UTC)"),
     Column("end", "To (UTC)"),
+    Column("host", "Host"),
+    Column("service", "Service"),
     Column("description", "Description", 200, grow=1),
 )
 
@@ -37,29 +38,36 @@ def render(session: Session, view: View) -> Rendered:
     if len(page.selection.site) != 1:
         choose = notice("Choose one site", "Use the filter above, or click a name on the matrix.")
         return page.rendered | {"notice": choose, "site-title.children": "Site"}
-    site = _shown_name(session, page.selection)
-    found = incidents(session.query(page.selection.convert_to(Incidents)))
-    verdict = verdicts.of_site(found, site)
-    if page.is_empty:
-        silence = (
-            [cards.verdict(verdict.sentence, verdict.incident, verdict.incident.evidence)] if verdict.incident else []
-        )
-        return page.rendered | {"notice": [*silence, page.rendered["notice"]], "site-title.children": site}
-    rendered = page.rendered | diagnosis.render(session, view, "site", site, page, verdict, found)
+    selection = page.selection
+    site, assessment = _find_spelling(session, selection), verdicts.assess(session, selection)
+    verdict = verdicts.judge_site(assessment, site)
+    banner = diagnosis.render_verdict(session, view, selection, assessment, verdict)
+    if page.is_empty:  # It may be empty because the site is silent.
+        parts = [banner if verdict.incident else None, page.rendered["notice"]]
+        return page.rendered | {"notice": parts, "site-title.children": site}
+    rendered = page.rendered | diagnosis.render_failures(session, view, "site", selection)
     endpoints: list[dict[str, Any]] = []
     for way, (own, peer, _) in _WAYS.items():
-        one_way, end = page.selection.convert_to(TransferFilter, site=(), **{own: (site,)}), f"{own}_endpoint"
+        one_way, end = _select_direction(session, selection, own, site), f"{own}_endpoint"
         sums = session.query(one_way.convert_to(Transfers, by=(end, peer)))
-        rendered |= _over_time(session, view, page, way, one_way, verdict.incident) | _peers(view, way, site, sums)
+        narrowed = view.replaced({own: getattr(one_way, own), "site": one_way.site})
+        rendered |= _render_peers(narrowed, way, sums)
+        rendered[f"site-{way}.figure"] = _draw_direction(session, narrowed, page, way, one_way, verdict.incident, site)
         rendered[f"site-{way}-csv.href"] = api_url(one_way.convert_to(Transfers, by=(peer,)))
-        endpoints += [row | {"end": end, "name": f"{row[end]}, {way}bound"} for row in top_n.regrouped(sums, end)]
+        endpoints += [
+            row | {"name": f"{row[end]}, {way}bound", "address": narrowed.link("/links", **{end: row[end]})}
+            for row in top_n.regrouped(sums, end)
+        ]
     vos = session.query(page.selection.convert_to(Transfers, by=("vo",))).records()
     window = page.totals.window
     around = Window(window.start - 7 * DAY.width, window.end + 30 * DAY.width)
-    downtimes = session.query(page.selection.convert_to(Downtimes).within(around)).records()
-    links = {"name": lambda row: view.link("/links", **{row["end"]: row[row["end"]]})}
+    downtimes = session.query(page.selection.convert_to(Downtimes, caches=True).within(around)).records()
+    links = {"name": lambda row: row["address"]}
     return rendered | {
         "site-title.children": site,
+        "site-verdict.children": banner,
+        "site-ticket.children": diagnosis.write_ticket(session, view, site, selection, assessment, verdict),
+        "site-files.href": view.focus("/bad-files", src=site),
         "site-endpoints-csv.href": api_url(page.selection.convert_to(Transfers, by=("src_endpoint", "dst_endpoint"))),
         "site-vos-csv.href": api_url(page.selection.convert_to(Transfers, by=("vo",))),
         "site-endpoints.children": measures.table(_worst(endpoints), "name", "Endpoint", links, view.bits),
@@ -67,40 +75,46 @@ def render(session: Session, view: View) -> Rendered:
             _worst(vos), "vo", "VO", {"vo": lambda row: view.link(vo=row["vo"])}, view.bits
         ),
         "site-downtimes.children": tables.plain(
-            downtimes, _DOWNTIME_COLUMNS, nothing="None from a week before this window to a month after it"
+            downtimes, _DOWNTIME_COLUMNS, cells={"host": lambda row: row["host"] or "Whole site"}, nothing="None from a week before this window to a month after it"
         ),
     }
 
 
-def _shown_name(session: Session, selection: TransferFilter) -> str:
-    """As the data spells it: a filter takes any letter case, and in a view either of a site's names."""
+def _find_spelling(session: Session, selection: TransferFilter) -> str:
+    """Return the site's name as the data spells it. A filter takes any letter case, and any of a site's names."""
     [site] = selection.site
     for end in ("src", "dst"):
         rows = session.query(selection.convert_to(Transfers, by=(end,), site=(), **{end: (site,)})).rows
-        if rows.num_rows:
+        if rows.num_rows == 1:
             return str(rows[end][0].as_py())
     return site
 
 
-def _over_time(
-    session: Session, view: View, page: PageContext, way: str, one_way: TransferFilter, incident: Incident | None
-) -> Rendered:
-    own, _, role = _WAYS[way]
-    [site] = getattr(one_way, own)
+def _select_direction(session: Session, selection: TransferFilter, own: str, site: str) -> TransferFilter:
+    """Narrow the selection to the site as `own` end, keeping any filter that the page has on that end."""
+    admitted = session.query(selection.convert_to(Transfers, by=(own,))).rows[own].to_pylist()
+    if getattr(selection, own) and site not in admitted:  # The two filters exclude each other.
+        return selection.convert_to(TransferFilter, site=(), **{own: (site, f"!{site}")})
+    return selection.convert_to(TransferFilter, site=(), **{own: (site,)})
+
+
+def _draw_direction(
+    session: Session, view: View, page: PageContext, way: str, one_way: TransferFilter, incident: Incident | None, site: str
+) -> Figure:
     axis = timeline.time_axis(session, one_way, page.totals, view.get("step"))
     rows = session.query(one_way.convert_to(Transfers, bin=axis.bin.name)).records()
-    figure = timelines.outcomes(rows, axis, view, view.focus("/links", **{own: site}))
-    if incident and incident.role in (role, "both") and incident.involves(site):
+    figure = timelines.outcomes(rows, axis, view, view.link("/links"))
+    if incident and incident.role in (_WAYS[way][2], "both") and incident.involves(site):
         timelines.mark_onset(figure, incident.since, axis)
-    return {f"site-{way}.figure": figure}
+    return figure
 
 
-def _peers(view: View, way: str, site: str, sums: Result) -> Rendered:
-    own, peer, _ = _WAYS[way]
+def _render_peers(view: View, way: str, sums: Result) -> Rendered:
+    peer = _WAYS[way][1]
     [totals], peers = top_n.regrouped(sums), _worst(top_n.regrouped(sums, peer))
-    links = {
-        peer: lambda row: view.focus("/link", **{own: site, peer: row[peer]}),
-        "failed": lambda row: view.focus("/attempts", **{own: site, peer: row[peer]}, outcome="failed"),
+    links: dict[str, tables.Link] = {
+        peer: lambda row: view.link("/link", **{peer: row[peer]}),
+        "failed": lambda row: view.link("/attempts", **{peer: row[peer]}, outcome="failed"),
     }
     summary = (
         f"{units.percent(totals['efficiency'])} efficiency · {totals['failed']:,} failed · "
@@ -109,7 +123,7 @@ def _peers(view: View, way: str, site: str, sums: Result) -> Rendered:
     return {
         f"site-{way}-totals.children": summary,
         f"site-{way}-peers.children": measures.table(peers, peer, "Site", links, view.bits),
-        f"site-{way}-all.href": view.focus("/links", **{own: site}),
+        f"site-{way}-all.href": view.link("/links"),
     }
 
 
@@ -125,6 +139,7 @@ def render_storage(session: Session, view: View) -> Rendered:
 
 
 _OUTPUTS = [
+    "site-files.href",
     *(f"site-{part}.children" for part in ("title", "endpoints", "vos", "downtimes")),
     *(f"site-{part}-csv.href" for part in (*_WAYS, "endpoints", "vos")),
     *(f"site-{way}{part}" for way in _WAYS for part in (".figure", "-totals.children", "-peers.children", "-all.href")),

@@ -1,5 +1,6 @@
 """Renders the wall, which its URL alone configures."""
 
+import re
 from collections.abc import Mapping
 
 from dash import html
@@ -12,40 +13,30 @@ from components.page import WINDOW, View
 from data.core import clock
 from data.core.errors import QueryError
 from data.core.settings.views import ViewSettings
-from data.incidents.query import Incidents, incidents
+from data.incidents.verdicts import Finding, assess
 from data.query.session import Session
-from data.transfers.health import freshness
+from data.transfers.health import Freshness, freshness
 from data.transfers.read import timeline, top_n
 from data.transfers.read.choices import Choices
 from data.transfers.read.transfers import Transfers
 from pages.wall import layout
 
-_NAMES, _SERIES, _TURN_SECONDS = 9, 5, 30
+_NAMES, _SERIES = 9, 5  # as many as can be read from four metres
 
 
 def render(session: Session, view: View) -> Rendered:
     views = session.settings.views
-    # Unlike other pages it never opens on old data.
-    view = view if any(map(view.get, WINDOW)) else view.replaced({"last": ["4h"]})
-    view = _turned(views, session, view)
-    page, state = page_context(session, view), freshness(session)
-    result = session.query(page.selection.convert_to(Incidents))
-    found, runs = incidents(result), pipelines.summary(session, view, page.totals.window)
-    doubts = {
-        "Stale": state.stale,
-        "No transfers": page.is_empty,
-        "Failures unknown": page.totals.records()[0]["efficiency"] is None,
-        "Incomplete": result.missing,
-        "Not live": page.totals.window.end < clock.now(),
-        f"{', '.join(state.silent)} silent": state.silent,
-    }
+    if not any(map(view.get, WINDOW)):  # Unlike other pages, it never opens on old data.
+        view = view.replaced({"last": ["4h"]})
+    view = _take_turn(views, session, view)
+    page, feeds = page_context(session, view), freshness(session)
+    assessment, runs = assess(session, page.selection), pipelines.summary(session, view, page.totals.window)
+    finding = _doubt(assessment.finding, feeds, is_live=page.totals.window.end >= clock.now())
     title = views[name].title if (name := view.get("view") or "") in views else None
-    labels = [html.B(label) for label in (title, state.simulated and "Simulated data") if label]
+    labels = [html.B(label) for label in (title, feeds.simulated and "Simulated data") if label]
     rendered = page.rendered | {
         "caption": [*labels, *page.rendered["caption"]],
-        "wall-headline.children": wall.headline(
-            found, runs.failing if runs else 0, next(filter(doubts.get, doubts), None)
-        ),
+        "wall-headline.children": wall.headline(assessment.incidents, runs.failing if runs else 0, finding),
         "wall-failing.children": wall.failing_pipelines(runs.worst, runs.failing) if runs else None,
         "wall-pipelines.hidden": runs is None,
         **({"wall-pie.figure": runs.figure} if runs else {}),
@@ -61,23 +52,40 @@ def render(session: Session, view: View) -> Rendered:
     metric = wanted if totals["efficiency"] is not None or wanted == "bytes" else "throughput"
     return rendered | {
         "wall-metric.children": wall.matrix_title(metric, wanted, view.bits),
-        "wall-incidents.children": wall.incident_list(found, totals, view.bits),
+        "wall-incidents.children": wall.incident_list(assessment.incidents, finding, totals, view.bits),
         "wall-matrix.figure": matrix.heatmap(folded, metric, view, longest_name=14),
         "wall-throughput.figure": timelines.throughput(top_n.series(stacked, stack, _SERIES), axis, view, view.link()),
     }
 
 
-def _turned(views: Mapping[str, ViewSettings], session: Session, view: View) -> View:
-    """`rotate` lists views or VOs, with `all` for no change; `rotate=vo` and `rotate=views` stand for each one."""
+def _doubt(finding: Finding, feeds: Freshness, is_live: bool) -> Finding:
+    """Add what only a wall must doubt: that it shows the present, and that every feed is arriving."""
+    if feeds.stale and finding.level != "stale":
+        return Finding("stale", "Stale", f"{feeds.label()}.")
+    if finding.level != "clear":
+        return finding
+    if not is_live:
+        return Finding("doubt", "Not live", "The window is in the past.")
+    if feeds.silent:
+        return Finding("doubt", f"{', '.join(feeds.silent)} silent", "Other feeds go on.")
+    return finding
+
+
+def _take_turn(views: Mapping[str, ViewSettings], session: Session, view: View) -> View:
+    """Apply the view or VO whose turn it is. `assets/wall.js` counts the turns in the URL.
+
+    `rotate` lists views or VOs, with `all` for no change. `rotate=vo` and `rotate=views` stand for every one.
+    """
     turns = [name.strip().lower() for value in view.all("rotate") for name in value.split(",") if name.strip()]
-    every = view.get("every") or str(_TURN_SECONDS)
-    if not (every.isascii() and every.isdigit() and len(every) < 7 and int(every)):
+    if not re.fullmatch(r"0*[1-9][0-9]{0,5}", view.get("every") or "1"):
         raise QueryError("every: must be a number of seconds")
     if turns == ["vo"]:
         turns = ["all", *(row["value"] for row in session.query(Choices()).records() if row["dimension"] == "vo")]
         views = {}
-    turns = list(views) if turns == ["views"] else turns
-    name = turns[int(clock.now().timestamp()) // int(every) % len(turns)] if turns else "all"
+    elif turns == ["views"]:
+        turns = list(views)
+    turn = re.fullmatch(r"[0-9]{1,9}", view.get("turn") or "")
+    name = turns[int(turn[0]) % len(turns) if turn else 0] if turns else "all"
     if name == "all":
         return view
     return view.replaced({"view": [name], **views[name].parameters()} if name in views else {"vo": [name]})

@@ -9,56 +9,62 @@ from components import incidents, matrix
 from components.page import icon
 from data.core import units
 from data.incidents.incident import Incident
+from data.incidents.verdicts import Finding
 
-_SHOWN = 4
+_MAX_CARDS = 4
 
 
-def headline(found: Sequence[Incident], pipelines_failing: int, doubt: str | None) -> html.Span:
-    """`doubt` is why the lack of incidents proves nothing, and then stands in place of "All clear"."""
-    loud = sum(incident.needs_attention for incident in found)
-    known = sum(incident.ongoing for incident in found) - loud
-    counts = [units.counted(loud, "incident")] * bool(loud)
-    counts += [f"{units.counted(pipelines_failing, 'pipeline')} failing"] * bool(pipelines_failing)
-    if counts:
-        return html.Span([icon("exclamation-triangle-fill"), ", ".join(counts)], className="trouble")
-    if doubt:
-        return html.Span([icon("question-circle-fill"), doubt], className="doubt")
-    return html.Span(
-        [icon("check-circle-fill"), f"Nothing new, {known} known" if known else "All clear"], className="clear"
-    )
+def headline(found: Sequence[Incident], pipelines_failing: int, finding: Finding) -> html.Span:
+    """Count what needs someone. "All clear" needs a clear finding and no ongoing incident, even a reported one."""
+    states = [incidents.state(incident) for incident in found]
+    parts = []
+    if loud := states.count("ongoing"):
+        parts.append(units.counted(loud, "incident"))
+    if pipelines_failing:
+        parts.append(f"{units.counted(pipelines_failing, 'pipeline')} failing")
+    if parts:
+        text = ", ".join([finding.headline, *parts] if finding.level == "stale" else parts)
+        return html.Span([icon("exclamation-triangle-fill"), text], className=f"trouble {finding.level}")
+    if finding.level != "clear":
+        return html.Span([icon("question-circle-fill"), finding.headline], className=finding.level)
+    if known := states.count("known"):
+        return html.Span([icon("dash-circle-fill"), f"Nothing new, {known} known"], className="known")
+    return html.Span([icon("check-circle-fill"), finding.headline], className="all-clear")
 
 
 def failing_pipelines(names: Sequence[str], count: int) -> list[Any] | None:
-    rest = f" and {count - len(names):,} more" * (count > len(names))
+    rest = f" and {count - len(names):,} more" if count > len(names) else ""
     return [html.B("Pipelines failing: "), ", ".join(names) + rest] if names else None
 
 
 def matrix_title(metric: str, wanted: str, bits: bool) -> list[Any]:
     unit = {"efficiency": " (%)", "throughput": " (b/s)" if bits else " (B/s)", "bytes": " (B)"}.get(metric, "")
-    why = [html.Small("No successes or failures are reported")] * (metric != wanted)
-    return [matrix.METRICS[metric] + unit, *why]
+    why = html.Small("No successes or failures are reported") if metric != wanted else None
+    return [matrix.METRICS[metric] + unit, why]
 
 
-def incident_list(found: Sequence[Incident], totals: dict[str, Any], bits: bool) -> list[Any]:
+def incident_list(found: Sequence[Incident], finding: Finding, totals: dict[str, Any], bits: bool) -> list[Any]:
+    """Show the totals, a card for the finding and for the worst incidents, and the names of other ongoing ones."""
     figures = [
         html.Div([html.B(units.show(name, totals[name], bits)), name])
         for name in ("efficiency", "throughput", "failed")
     ]
-    rest = [incident.name for incident in found[_SHOWN:] if incident.ongoing]
-    more = [html.Div(f"{len(rest)} more: {', '.join(rest)}", className="more")] if rest else []
-    return [
-        html.Div(figures, className="totals"),
-        html.Ul([_line(one) for one in found[:_SHOWN]], className="incidents"),
-        *more,
-    ]
+    room = _MAX_CARDS if finding.level == "clear" else _MAX_CARDS - 1
+    cards = [_card(incident) for incident in found[:room]]
+    if finding.level != "clear":
+        text = [finding.detail, html.Code(finding.error) if finding.error else None]
+        place = sum(incidents.state(incident) == "ongoing" for incident in found[:room])
+        cards.insert(place, html.Li(html.Div(text, className="finding"), className=f"incident {finding.level}"))
+    rest = [incident.name for incident in found[room:] if not incident.until]
+    more = html.Div(f"{len(rest)} more: {', '.join(rest)}", className="more") if rest else None
+    return [html.Div(figures, className="totals"), html.Ul(cards, className="incidents"), more]
 
 
-def _line(incident: Incident) -> html.Li:
-    state = incidents.badges(incident)[-1:] * (not incident.needs_attention)
-    when = f"until {incident.until:%H:%M}" if incident.until else incidents.when(incident).removesuffix(" UTC")
-    facts = f"{incident.trouble[0].upper()}{incident.trouble[1:]} · {when}"
-    parts = [
-        html.Div(incidents.headline(incident)[:2], className="title"),
-        html.Div([*state, facts], className="facts"),
-    ]
-    return html.Li(parts, className=f"incident {incidents.state(incident)}")
+def _card(incident: Incident) -> html.Li:
+    state, badges = incidents.state(incident), incidents.badges(incident)
+    badge = badges[-1] if state != "ongoing" or incident.downtime_ended else None
+    when = f"until {incidents.short_time(incident.until)}" if incident.until else incidents.when(incident)
+    facts = f"{incident.trouble[0].upper()}{incident.trouble[1:]} · {when.removesuffix(' UTC')}"
+    # Long names are set smaller, since two sites of a region differ only at their ends.
+    title = html.Div(incidents.headline(incident)[:2], className="title", style={"--letters": len(incident.name)})
+    return html.Li([title, html.Div([badge, facts], className="facts")], className=f"incident {state}")

@@ -8,7 +8,7 @@ from components.page import frame, panel
 from components.ticket import copy_button
 
 
-def _failures(name: str) -> list[html.Section]:
+def failure_panels(name: str) -> list[html.Section]:
     every = html.A("See all", id=f"{name}-all", className="button quiet")
     return [
         panel("Errors", html.Div(id=f"{name}-errors"), actions=[csv_link(f"{name}-errors-csv")]),
@@ -20,7 +20,7 @@ def _failures(name: str) -> list[html.Section]:
     ]
 
 
-def _verdict(name: str) -> html.Div:
+def verdict_banner(name: str) -> html.Div:
     return html.Div(html.Section("Weighing the evidence…", className="verdict incident"), id=f"{name}-verdict")
 
 
@@ -32,12 +32,12 @@ def link_layout() -> html.Div:
             {"src": "Source", "dst": "Destination", "vo": "VO"},
             {"instance": "Instance", "technology": "Technology", "activity": "Activity"},
         ),
-        _verdict("link"),
+        verdict_banner("link"),
         panel("Against both ends’ other links", html.Div(id="link-comparison"), kind="half"),
         html.Div(id="link-tiles", className="tiles half"),
         panel("Successes and failures", graph("link-outcomes"), kind="half"),
         panel("Throughput", graph("link-throughput"), kind="half"),
-        *_failures("link"),
+        *failure_panels("link"),
         actions=[copy_button("link-ticket")],
     )
 
@@ -48,7 +48,7 @@ def site_layout() -> html.Div:
         "site",
         "Site",
         transfer_filter_bar(),
-        _verdict("site"),
+        verdict_banner("site"),
         *(
             panel([title, html.Span(id=f"site-{way}-totals", className="aside")], graph(f"site-{way}"), kind="half")
             for way, title in directions.items()
@@ -67,8 +67,8 @@ def site_layout() -> html.Div:
         ),
         panel("By endpoint", html.Div(id="site-endpoints"), actions=[csv_link("site-endpoints-csv")], kind="half"),
         panel("By VO", html.Div(id="site-vos"), actions=[csv_link("site-vos-csv")], kind="half"),
-        *_failures("site"),
+        *failure_panels("site"),
         panel("Declared downtimes", html.Div(id="site-downtimes")),
         html.Div(id="site-storage", className="body"),
-        actions=[copy_button("site-ticket")],
+        actions=[html.A("Bad files", id="site-files", className="button quiet"), copy_button("site-ticket")],
     )

@@ -19,7 +19,7 @@ from ..transfers.schema import LABELS
 from . import faults
 from .detector import MIN_FAILURES
 from .incident import Incident
-from .noted import attach_notes
+from .notes import attach_notes
 from .survey import survey
 
 LONGEST_WINDOW = timedelta(days=400)

@@ -123,6 +123,7 @@ class Downtimes(Query):
 
     resource = "downtimes"
     Row = Downtime
+    PUBLIC = ("site", "host", "names")  # A description may name a person.
     FILTERS = {"site": "Site"}  # noqa: RUF012
 
     site: Annotated[tuple[str, ...], Field(max_length=500)] = ()
