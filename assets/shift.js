@@ -15,27 +15,39 @@
     throw new Error((await response?.json().catch(() => null))?.error ?? "The server does not answer.");
   }
 
-  function editNote({ subject, during, title, ticket, note }) {
+  function addNote({ incident, title, known }) {
     const dialog = open(`<form>
       <h2></h2>
       <label>Ticket link <input name="ticket" type="url" maxlength="500" class="form-control" placeholder="https://"></label>
       <label>Note <textarea name="note" rows="3" maxlength="2000" class="form-control"></textarea></label>
-      <p class="aside">This quietens the incident on every screen until it ends. Empty both to undo it.</p>
+      <p class="aside">This quietens the incident on every screen until it ends. Earlier notes stay.</p>
       <p role="alert" class="worse"></p>
-      <footer><button type="button" class="button close">Cancel</button><button class="button primary">Save</button></footer>
+      <footer>
+        <button type="button" class="button quiet reopen">Needs attention again</button>
+        <button type="button" class="button close">Cancel</button><button class="button primary">Save</button>
+      </footer>
     </form>`);
     const form = dialog.querySelector("form");
-    [form.querySelector("h2").textContent, form.ticket.value, form.note.value] = [title, ticket, note];
-    form.addEventListener("submit", async (event) => {
-      event.preventDefault();
-      const body = JSON.stringify({ subject, during, ...Object.fromEntries(new FormData(form)) });
+    const [alert, reopen] = [form.querySelector("[role=alert]"), form.querySelector(".reopen")];
+    form.querySelector("h2").textContent = title;
+    reopen.hidden = !known;
+
+    async function save(fields) {
+      const body = JSON.stringify({ id: incident, ...fields });
       try {
         await ask("./notes", { method: "POST", body, headers: { "Content-Type": "application/json" } });
         dialog.close();
         document.getElementById("refresh-now").click();
       } catch (error) {
-        form.querySelector("[role=alert]").textContent = error.message;
+        alert.textContent = error.message;
       }
+    }
+
+    reopen.addEventListener("click", () => save({}));
+    form.addEventListener("submit", (event) => {
+      event.preventDefault();
+      if (form.ticket.value.trim() || form.note.value.trim()) save(Object.fromEntries(new FormData(form)));
+      else alert.textContent = "Give a ticket link or a note.";
     });
   }
 
@@ -55,7 +67,7 @@
 
   document.addEventListener("click", (event) => {
     const [note, handover] = [event.target.closest(".add-note"), event.target.closest("#handover")];
-    if (note) editNote(note.dataset);
+    if (note) addNote(note.dataset);
     if (handover) showHandover(handover.value || "./handover.txt");
   });
 })();

@@ -4,7 +4,21 @@ import logging
 
 from dash import Dash, set_props
 
-from callbacks import errors, health, link, listings, overview, pipelines, replicas, reports, shell, site, wall
+from callbacks import (
+    bad_files,
+    errors,
+    health,
+    incidents,
+    link,
+    listings,
+    overview,
+    pipelines,
+    replicas,
+    reports,
+    shell,
+    site,
+    wall,
+)
 from callbacks.page import register_panel
 from data.query.session import SessionFactory
 from data.store.reader import Results
@@ -13,11 +27,14 @@ from pages.shell import layout, navigation_link
 # Listing a page here gives it its address, and its place in the header.
 PAGES = (
     overview.PAGE,
+    incidents.LEDGER,
     listings.LINKS,
     errors.PAGE,
     listings.ATTEMPTS,
     link.PAGE,
     site.PAGE,
+    incidents.INCIDENT,
+    bad_files.PAGE,
     reports.PAGE,
     pipelines.PAGE,
     replicas.PAGE,

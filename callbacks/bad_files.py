@@ -26,7 +26,10 @@ _COLUMNS = (
 _CELLS = {
     "file": lambda row: [html.Div(row["file"], className="url"), html.Div(row["error"], className="aside sample")],
     "cause": lambda row: [html.Div(row["cause"]), html.Div("lost" if row["lost"] else "may return", className="aside")],
-    "last": lambda row: [html.Div(units.day_and_time(row["first"]), className="aside"), units.day_and_time(row["last"])],
+    "last": lambda row: [
+        html.Div(units.day_and_time(row["first"]), className="aside"),
+        units.day_and_time(row["last"]),
+    ],
     "served_by": lambda row: row["served_by"] or html.Span("no other site", className="aside"),
 }
 

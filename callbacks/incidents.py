@@ -96,7 +96,10 @@ def render_incident(session: Session, view: View) -> Rendered:
     return {
         **diagnosis.render_failures(session, _view_of(view, own), "incident", own),
         **_render_charts(session, view, incident),
-        "caption": [html.Span(incident.id), html.A("All incidents", href=view.link("/incidents", id=None, counts=None))],
+        "caption": [
+            html.Span(incident.id),
+            html.A("All incidents", href=view.link("/incidents", id=None, counts=None)),
+        ],
         "incident-verdict.children": parts.incident_banner(parts.headline(incident), incident, (), *more),
         "incident-history.children": parts.history(incident, notes),
         "incident-earlier.children": parts.earlier_occurrences(incident, read_earlier_notes(session, incident), view),
@@ -157,7 +160,9 @@ def _draw(session: Session, view: View, selection: TransferFilter, incident: Inc
     return timelines.mark_onset(figure, incident.since, axis)
 
 
-OVERVIEW_PANEL = Panel(None, ["incidents.children", "incidents-tally.children", "handover.value"], render_overview_panel)
+OVERVIEW_PANEL = Panel(
+    None, ["incidents.children", "incidents-tally.children", "handover.value"], render_overview_panel
+)
 _LEDGER_OUTPUTS = [
     *(f"ledger-{name}.children" for name in ("tally", "timeline", "list")),
     *(f"ledger-{name}.href" for name in ("csv", "files")),
@@ -169,5 +174,9 @@ _INCIDENT_OUTPUTS = [
 ]
 LEDGER = Page("/incidents", "Incidents", ledger_layout, [Panel("ledger", _LEDGER_OUTPUTS, render_ledger)])
 INCIDENT = Page(
-    "/incident", "Incident", incident_layout, [Panel("incident", _INCIDENT_OUTPUTS, render_incident)], in_navigation=False
+    "/incident",
+    "Incident",
+    incident_layout,
+    [Panel("incident", _INCIDENT_OUTPUTS, render_incident)],
+    in_navigation=False,
 )

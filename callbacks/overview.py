@@ -2,15 +2,13 @@
 
 from dash import html
 
-from callbacks import pipelines
+from callbacks import incidents, pipelines
 from callbacks.page import Page, Panel, Rendered, property_of
 from callbacks.transfers import PageContext, page_context, selected
-from components import incidents as cards
 from components import matrix, tiles, timelines
 from components.controls import api_url, not_applied, option_id, options
 from components.page import View
 from data.core.clock import Window
-from data.incidents.query import Incidents, incidents
 from data.query.query import Query
 from data.query.session import Session
 from data.transfers.read import timeline, top_n
@@ -71,21 +69,6 @@ def _timelines(session: Session, view: View, page: PageContext) -> Rendered:
     }
 
 
-def render_incidents(session: Session, view: View) -> Rendered:
-    selection = selected(session, view)
-    result, [totals] = (
-        session.query(selection.convert_to(Incidents)),
-        session.query(selection.convert_to(Transfers)).records(),
-    )
-    found = incidents(result)
-    is_partial = len(result.metadata["examined"]) > 1
-    return {
-        "incidents.children": cards.cards(found, view, has_attempts=totals["efficiency"] is not None),
-        "handover.value": "./handover.txt?" + selection.convert_to(Incidents, start=None, end=None).query_string(),
-        "incidents-tally.children": cards.tally(found) + " · the worst hours and the latest" * is_partial,
-    }
-
-
 def render_pipelines(session: Session, view: View) -> Rendered:
     runs = pipelines.summary(session, view, selected(session, view).window(session))
     if runs is None:
@@ -97,7 +80,6 @@ def render_pipelines(session: Session, view: View) -> Rendered:
     }
 
 
-_INCIDENTS = Panel(None, ["incidents.children", "incidents-tally.children", "handover.value"], render_incidents)
 _PIPELINES = Panel(
     None, ["overview-pie-note.children", "overview-pipelines.hidden", "overview-pie.figure"], render_pipelines
 )
@@ -109,4 +91,4 @@ _PAGE = Panel(
     ],
     render,
 )
-PAGE = Page("/", "Overview", layout, (_PAGE, _INCIDENTS, _PIPELINES))
+PAGE = Page("/", "Overview", layout, (_PAGE, incidents.OVERVIEW_PANEL, _PIPELINES))

@@ -75,7 +75,10 @@ def render(session: Session, view: View) -> Rendered:
             _worst(vos), "vo", "VO", {"vo": lambda row: view.link(vo=row["vo"])}, view.bits
         ),
         "site-downtimes.children": tables.plain(
-            downtimes, _DOWNTIME_COLUMNS, cells={"host": lambda row: row["host"] or "Whole site"}, nothing="None from a week before this window to a month after it"
+            downtimes,
+            _DOWNTIME_COLUMNS,
+            cells={"host": lambda row: row["host"] or "Whole site"},
+            nothing="None from a week before this window to a month after it",
         ),
     }
 
@@ -99,7 +102,13 @@ def _select_direction(session: Session, selection: TransferFilter, own: str, sit
 
 
 def _draw_direction(
-    session: Session, view: View, page: PageContext, way: str, one_way: TransferFilter, incident: Incident | None, site: str
+    session: Session,
+    view: View,
+    page: PageContext,
+    way: str,
+    one_way: TransferFilter,
+    incident: Incident | None,
+    site: str,
 ) -> Figure:
     axis = timeline.time_axis(session, one_way, page.totals, view.get("step"))
     rows = session.query(one_way.convert_to(Transfers, bin=axis.bin.name)).records()

@@ -199,13 +199,13 @@ def shares(assessment: Assessment, view: View) -> html.Div | None:
     if rest := max(failed - sum(one.failed_here for one in found), 0):
         rows.append((rest, html.A("No incident", href=view.link("/errors"))))
     items = [html.Li([html.B(f"{count:,}"), html.Span(what)]) for count, what in rows]
-    return html.Div([html.H3(f"What explains the {units.counted(failed, 'failure')} here"), html.Ul(items)], className="shares")
+    return html.Div(
+        [html.H3(f"What explains the {units.counted(failed, 'failure')} here"), html.Ul(items)], className="shares"
+    )
 
 
 def ledger_table(found: Sequence[Incident], view: View) -> html.Div:
-    rows = [
-        {**dict(one), "of": one, "state": state(one), "seconds": one.span.length.total_seconds()} for one in found
-    ]
+    rows = [{**dict(one), "of": one, "state": state(one), "seconds": one.span.length.total_seconds()} for one in found]
     cells = {
         "title": lambda row: headline(row["of"]),
         "state": lambda row: html.Span(badges(row["of"]), className=f"states {row['state']}"),

@@ -43,7 +43,9 @@ def write_for_incident(incident: Incident, notes: Sequence[Note], evidence: Evid
         "Role": incident.role,
         "Evidence": incident.evidence if is_steady else None,
         "Usual efficiency": None if incident.usual is None else units.percent(incident.usual),
-        "Efficiency of the traffic beside it": None if incident.complement is None else units.percent(incident.complement),
+        "Efficiency of the traffic beside it": None
+        if incident.complement is None
+        else units.percent(incident.complement),
         "Cause": incident.cause,
         "Host named in the errors": incident.named_host,
         "Not ruled out": incident.alternative,

@@ -46,7 +46,11 @@ def ledger_layout() -> html.Div:
             ["Worst first", html.Span(id="ledger-tally", className="aside")],
             html.Div(id="ledger-timeline"),
             html.Div(id="ledger-list"),
-            actions=[select("state", "State", STATES), select("kind", "Kind", _KINDS), csv_link("ledger-csv", "All as CSV")],
+            actions=[
+                select("state", "State", STATES),
+                select("kind", "Kind", _KINDS),
+                csv_link("ledger-csv", "All as CSV"),
+            ],
         ),
         actions=[html.A([icon("file-earmark-x"), "Bad files"], id="ledger-files", className="button")],
     )
@@ -60,7 +64,11 @@ def incident_layout() -> html.Div:
         None,
         verdict_banner("incident"),
         *(
-            panel([title, html.Span(id=f"incident-{name}-filters", className="aside")], graph(f"incident-{name}"), kind="half")
+            panel(
+                [title, html.Span(id=f"incident-{name}-filters", className="aside")],
+                graph(f"incident-{name}"),
+                kind="half",
+            )
             for name, title in charts.items()
         ),
         panel("History", html.Div(id="incident-history"), kind="half"),

@@ -7,6 +7,7 @@ from components.figures import graph
 from components.matrix import LEVELS, METRICS, SIZES
 from components.page import frame, icon, panel
 from components.timelines import BIN_CHOICES, STACKS, UNIT_CHOICES
+from pages import incidents
 
 
 def layout() -> html.Div:
@@ -40,12 +41,7 @@ def layout() -> html.Div:
         transfer_filter_bar(),
         html.Div(id="tiles", className="tiles"),
         matrix,
-        panel(
-            ["Incidents", html.Span(id="incidents-tally", className="aside")],
-            html.Div(html.Div("Weighing the evidence…", className="nothing"), id="incidents", tabIndex=0),
-            actions=[html.Button([icon("clipboard"), "Copy handover"], id="handover", className="button quiet")],
-            kind="suspects third",
-        ),
+        incidents.overview_panel(),
         panel(
             "Throughput",
             graph("throughput"),

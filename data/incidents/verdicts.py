@@ -107,7 +107,10 @@ def _find_last_attempt(session: Session, selection: TransferFilter, end: datetim
 def _judge_failures(session: Session, selection: TransferFilter, window: Window, when: str) -> Finding:
     """Compare the failures that no incident explains with those of the same traffic in the week before."""
     own = selection.within(window)
-    [sums], found = session.query(own.convert_to(Transfers)).records(), incidents(session.query(own.convert_to(Incidents)))
+    [sums], found = (
+        session.query(own.convert_to(Transfers)).records(),
+        incidents(session.query(own.convert_to(Incidents))),
+    )
     failed, attempts = sums["failed"], sums["failed"] + sums["succeeded"]
     rest = max(failed - sum(incident.failed_here for incident in found), 0)
     tried, usual = rest + sums["succeeded"], _read_usual_failure_rate(session, selection, window)
@@ -127,7 +130,9 @@ def _judge_failures(session: Session, selection: TransferFilter, window: Window,
     if is_users:
         detail = f"{counts}, mostly through users' own errors, which are no site's fault."
         return Finding("failing", "Users' own errors", detail, rest, pattern, advice)
-    return Finding("failing", "Unexplained failures", f"{counts}, and no incident explains that.", rest, pattern, advice)
+    return Finding(
+        "failing", "Unexplained failures", f"{counts}, and no incident explains that.", rest, pattern, advice
+    )
 
 
 def _read_usual_failure_rate(session: Session, selection: TransferFilter, window: Window) -> float:
@@ -174,7 +179,7 @@ def judge_link(assessment: Assessment, src: str, dst: str) -> Verdict:
 
 
 def judge_site(assessment: Assessment, site: str) -> Verdict:
-    """Say whether a site's trouble is its own. An ongoing fault leads, then its own, then the one that hurts it most."""
+    """Say whether a site's trouble is its own. Ongoing faults come first, then its own, then its worst."""
 
     def is_own(incident: Incident) -> bool:
         return bool(incident.site) and incident.involves(site)

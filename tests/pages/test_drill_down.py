@@ -27,11 +27,11 @@ def test_from_a_red_cell_to_a_failed_file_and_a_ticket(load, page, url):
 
     page.get_by_role("button", name="Copy ticket").click()
     ticket = page.evaluate("navigator.clipboard.readText()")
-    for part in ("Role: source", "Since: 15 Jun 2026 09:00 UTC", "Peers affected", "36 x Operation", "FTS log: https"):
+    for part in ("Role: source", "Since: 15 Jun 2026 09:00 UTC", "Peers affected", "180 x Operation", "FTS log: https"):
         assert part in ticket
     page.goto(ticket.rpartition("Dashboard: ")[2])
-    page.locator("#link-errors tbody a").first.click()
-    expect(page.locator("#attempts-pager")).to_have_text("36 rows")
+    page.locator("#incident-errors tbody a").first.click()
+    expect(page.locator("#attempts-pager")).to_contain_text("180")
 
 
 def test_a_peer_of_a_dead_site_is_told_that_it_is_not_at_fault(load, page, url):

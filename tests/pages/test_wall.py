@@ -59,7 +59,7 @@ def test_data_that_stops_is_stale_and_never_all_clear(load, page, url, headline)
     expect(page.locator("#stale")).to_have_text("Stale: newest data 3 h old")
     expect(page.locator("#stale")).to_be_visible()
     expect(page.locator("#wall-incidents")).to_contain_text(re.compile("FTS feed.*silent"))
-    expect(headline).to_have_text("1 incident")
+    expect(headline).to_have_text("Stale, 1 incident")
 
 
 def test_an_upright_wall_with_no_rated_attempts_says_why_it_shows_throughput(ingest, page, url):
