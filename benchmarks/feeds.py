@@ -26,7 +26,7 @@ from data.simulation.storage import Traffic
 from data.store import Store, db
 from data.transfers.read.filter import TransferFilter
 from data.transfers.read.transfers import Transfers
-from data.transfers.schema import FULL, RAW, rollup
+from data.transfers.schema import FULL, RAW, RECORD_SUMS
 
 GRID = simulation.Grid()
 START = datetime(2026, 6, 15, tzinfo=UTC)
@@ -73,7 +73,9 @@ def clients(store: Store) -> None:
     report("XRootD client machines", machines, "", at_least=100_000, note=f"in {closes:,} reads")
     report("Their endpoints in the rollups", endpoints, "", at_most=GRID.sites)
     for tier in (TEN_MINUTES, HOUR):
-        report(f"Rollup rows by {tier.noun}", sum(file.rows for file in snapshot.files(rollup(RAW, FULL, tier))), "")
+        report(
+            f"Rollup rows by {tier.noun}", sum(file.rows for file in snapshot.files(RECORD_SUMS.table(FULL, tier))), ""
+        )
     matrix = Transfers(by=("src", "dst")).within(HOURS)
     report_timing("XRootD matrix, uncached", time_calls(lambda: source.query(matrix)), p95=150)
 

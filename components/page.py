@@ -10,11 +10,21 @@ from dash import html
 
 from data.core.clock import Window, iso
 from data.query.query import Query
-from data.transfers.endpoints import PLACES
+from data.transfers.endpoints import DERIVED
 
 Q = TypeVar("Q", bound=Query)
 _PAGING = frozenset(("offset", "skip"))
-_PLACES = _PAGING | {*PLACES, "site", "pattern", "search", "outcome", "side"}
+_PLACES = _PAGING | {
+    *DERIVED,
+    "src_endpoint",
+    "dst_endpoint",
+    "endpoint",
+    "site",
+    "pattern",
+    "search",
+    "outcome",
+    "side",
+}
 WINDOW = ("from", "to", "last")
 
 

@@ -75,9 +75,7 @@ def _resources() -> dict[str, type["Query"]]:
     from .reports.query import Report
     from .topology.downtimes import Downtimes
     from .topology.query import Sites
-    from .transfers.echoes import EosVolumes
     from .transfers.health import Health
-    from .transfers.overlaps import CopyDays
     from .transfers.read.attempts import Attempts
     from .transfers.read.bad_files import BadFiles
     from .transfers.read.busiest import BusiestClients, BusiestFiles, BusiestServers
@@ -86,7 +84,6 @@ def _resources() -> dict[str, type["Query"]]:
     from .transfers.read.extent import Extent
     from .transfers.read.speeds import Speeds
     from .transfers.read.transfers import Transfers
-    from .transfers.spans import FeedSpans
 
     kinds: tuple[type[Query], ...] = (
         Transfers,
@@ -96,9 +93,6 @@ def _resources() -> dict[str, type["Query"]]:
         Speeds,
         Choices,
         Extent,
-        CopyDays,
-        EosVolumes,
-        FeedSpans,
         Incidents,
         LinkSums,
         Downtimes,

@@ -11,7 +11,7 @@ from typing import Any
 import httpx
 
 from data.core.clock import DAY, HOUR, MONTH, Bin, Window
-from data.transfers.read.plan import pieces
+from data.rollup.planner import split_window
 
 Sums = dict[tuple[str, ...], tuple[float, ...]]  # succeeded, failed and bytes, by link or by VO
 _TIERS = {"hourly": [HOUR], "daily": [DAY], "links": [HOUR, DAY, MONTH]}
@@ -27,7 +27,7 @@ class Loaded:
 
 def runs(rollup: str, window: Window) -> list[tuple[Bin, Window]]:
     """The fewest rows of a rollup that add up to the window."""
-    return list(pieces(window, _TIERS[rollup]))
+    return sorted(split_window(window, _TIERS[rollup]), key=lambda piece: piece[1])
 
 
 def differences(ours: Sums, theirs: Sums) -> list[str]:

@@ -45,6 +45,9 @@ class Window:
         return max((min(self.end, present) - self.start).total_seconds(), 0)
 
 
+ALL_TIME = Window(datetime(1970, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC))
+
+
 def merged(windows: list[Window]) -> list[Window]:
     """Windows in time order, with those that touch made one."""
     runs: list[Window] = []

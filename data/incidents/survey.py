@@ -10,7 +10,7 @@ from ..core.clock import DAY, Window
 from ..query.session import Session
 from ..topology import sites
 from ..transfers.read.filter import TransferFilter
-from ..transfers.schema import FULL, PERIODS, RAW, rollup
+from ..transfers.schema import FULL, PERIODS, RECORD_SUMS
 from . import faults, silence, tracing
 from .activity import activity
 from .faults import Found
@@ -20,7 +20,7 @@ from .stretches import Stretch, stretches
 
 _MAX_TRACED = 10
 # Whatever changes the sums of a time replaces a file of one of these.
-_TABLES = (rollup(RAW, FULL, DAY), PERIODS, sites.TABLE)
+_TABLES = (RECORD_SUMS.table(FULL, DAY), RECORD_SUMS.head, PERIODS, sites.TABLE)
 
 
 def survey(session: Session, grid: TransferFilter, window: Window) -> tuple[list[Stretch], list[Found], list[Incident]]:

@@ -4,24 +4,24 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated
 
 import pyarrow as pa
 from pydantic import AfterValidator, BaseModel, Field
 
 from ..core.clock import DAY, HOUR, TEN_MINUTES, Bin, Window, merged
 from ..core.parsing import parse_time
+from ..core.sql import Sql
 from ..query.result import Result
 from ..query.session import Session
+from ..rollup.fields import scan
+from ..rollup.planner import split_window
 from ..store import db
 from ..store.reader import Reader
 from ..topology.downtimes import Downtimes
-from ..transfers.endpoints import JOIN, places
 from ..transfers.error_classes import USER, with_causes
 from ..transfers.read.filter import TransferFilter
-from ..transfers.read.plan import pieces
-from ..transfers.schema import FULL, IMPORTED, LABELS, RAW, rollup
-from ..transfers.write import error_rollups
+from ..transfers.schema import AGGREGATED_SUMS, ERROR_COUNTS, IMPORTED, RAW, RECORD_SUMS
 
 _TIERS = (TEN_MINUTES, HOUR, DAY)
 _SCHEMA = pa.schema({"pattern": pa.string(), "succeeded": pa.int64(), "failed": pa.int64()})
@@ -73,11 +73,10 @@ class DowntimeSums(TransferFilter):
     def read(self, reader: Reader, window: Window) -> Result:
         """A row with no pattern has the attempts. The others divide the failures of raw records."""
         outages = self._outages(window)
-        values: dict[str, Any] = {"places": places(reader.snapshot, names=self.names)}
-        selects = [select for tier in _TIERS for select in self._selects(reader, tier, outages, values)]
+        selects = [select for tier in _TIERS for select in self._selects(reader, tier, outages)]
         if not selects:
             return Result(window, _SCHEMA.empty_table())
-        return Result(window, reader.table(_added(f"({' UNION ALL '.join(selects)})"), **values))
+        return Result(window, reader.table(_added("($rows)"), rows=Sql.join("UNION ALL", selects)))
 
     def merge(self, partials: Result) -> Result:
         return replace(partials, rows=db.table(_added("partials"), partials=partials.rows))
@@ -97,43 +96,43 @@ class DowntimeSums(TransferFilter):
                 outages.setdefault(site, []).append(outage.clip(window))
         return {site: merged(runs) for site, runs in outages.items()}
 
-    def _selects(self, reader: Reader, tier: Bin, outages: _Outages, values: dict[str, Any]) -> Iterator[str]:
+    def _selects(self, reader: Reader, tier: Bin, outages: _Outages) -> Iterator[Sql]:
         """A link's time is taken from the coarsest tier in which either end is down for a whole bin, and so once."""
         runs = sorted(
-            run for own in outages.values() for outage in own for of, run in pieces(outage, _TIERS) if of is tier
+            run for own in outages.values() for outage in own for of, run in split_window(outage, _TIERS) if of is tier
         )
         times = [cut.start for run in merged(runs) for cut in tier.cut(run)]
         marks = list(_marks(tier, outages, times))
-        sites, bins, taken = (f"{name}_{tier.name}" for name in ("sites", "bins", "taken"))
-        values |= {name: [mark[place] for mark in marks] for place, name in enumerate((sites, bins, taken))}
-        tables = {
-            rollup(RAW, FULL, tier): "false AS aggregated, NULL AS pattern, succeeded, failed",
-            rollup(IMPORTED, FULL, tier): "true AS aggregated, NULL AS pattern, succeeded, failed",
-            error_rollups.table(tier): "false AS aggregated, pattern, 0 AS succeeded, count AS failed",
-        }
-        scans = []
-        for number, (table, columns) in enumerate(tables.items()):
-            if paths := runs and reader.snapshot.paths(table, *merged(runs)):
-                values[f"files_{number}_{tier.name}"] = paths
-                scans.append(
-                    f"""SELECT time, src_endpoint, dst_endpoint, {", ".join(LABELS)}, {columns}
-                        FROM {db.parquet(f"files_{number}_{tier.name}")} WHERE time IN (SELECT bin FROM down)"""
+        down = {name: [mark[place] for mark in marks] for place, name in enumerate(("sites", "bins", "taken"))}
+        tables = (
+            (RECORD_SUMS, RAW, "NULL::VARCHAR AS pattern, succeeded, failed"),
+            (AGGREGATED_SUMS, IMPORTED, "NULL::VARCHAR AS pattern, succeeded, failed"),
+            (ERROR_COUNTS, RAW, "pattern, 0 AS succeeded, count AS failed"),
+        )
+        for table, source, columns in tables if runs else ():
+            stored = (table.table(table.root, tier), table.head)
+            if paths := [path for name in stored for path in reader.snapshot.paths(name, *merged(runs))]:
+                rows = Sql(
+                    f"FROM (SELECT *, {tier.floor_sql('time')} AS bin_start FROM ($rows)) WHERE bin_start IN $times",
+                    rows=scan(table.fields, paths),
+                    times=times,
                 )
-        if scans:
-            yield f"""(
-                WITH down AS (SELECT unnest(${sites}) AS site, unnest(${bins}) AS bin, unnest(${taken}) AS taken)
-                SELECT pattern::VARCHAR AS pattern, succeeded, failed
-                FROM ({" UNION ALL ".join(scans)}) {JOIN}
-                LEFT JOIN down AS src_down ON src_down.site = source.key AND src_down.bin = time
-                LEFT JOIN down AS dst_down ON dst_down.site = destination.key AND dst_down.bin = time
-                WHERE greatest(src_down.taken, dst_down.taken) IS false AND {self.where(values, "time")})"""
+                yield Sql(
+                    f"""WITH down AS (SELECT unnest($sites) AS site, unnest($bins) AS bin, unnest($taken) AS taken)
+                    SELECT {columns} FROM ($rows)
+                    LEFT JOIN down AS src_down ON src_down.site = src_key AND src_down.bin = bin_start
+                    LEFT JOIN down AS dst_down ON dst_down.site = dst_key AND dst_down.bin = bin_start
+                    WHERE greatest(src_down.taken, dst_down.taken) IS false""",
+                    rows=self.select(reader.snapshot, rows, "time", source, with_sites=True),
+                    **down,
+                )
 
 
 def _marks(tier: Bin, outages: _Outages, times: list[datetime]) -> Iterator[tuple[str, datetime, bool]]:
     """Each site and each of the bins in which it is down throughout, and whether a coarser tier has taken that."""
     for site, own in outages.items():
         for outage in own:
-            coarser = [run for of, run in pieces(outage, _TIERS) if of > tier]
+            coarser = [run for of, run in split_window(outage, _TIERS) if of > tier]
             for time in times[bisect_left(times, outage.start) : bisect_left(times, tier.floor(outage.end))]:
                 yield site, time, any(run.start <= time < run.end for run in coarser)
 

@@ -11,12 +11,13 @@ from ..core.clock import DAY, Window
 from ..core.errors import QueryError
 from ..query.redaction import PRIVATE
 from ..query.result import Result
+from ..rollup.fields import scan
 from ..store import db
 from ..store.reader import Reader
-from ..transfers.endpoints import JOIN_ONE, places
+from ..transfers.endpoints import DERIVED, site_columns
 from ..transfers.read import sums
 from ..transfers.read.filter import TransferFilter
-from ..transfers.schema import LABELS, RAW
+from ..transfers.schema import RAW, RECORD
 
 GRACE = DAY.width  # for a retry after the window's end
 _MAX_FILES = 2_000_000
@@ -51,22 +52,23 @@ class FileOutcomes(TransferFilter):
         successes = sums.read(reader, TransferFilter(technology=("fts",)), around, (), None, [RAW], ("succeeded",))
         if int(successes["succeeded"][0]) > 2 * _MAX_FILES * self.one_in:  # sooner than by tracing them
             raise QueryError(_TOO_MANY)
-        sites = places(reader.snapshot, RAW, names=self.names)
-        join = JOIN_ONE.format(places="places") * any(name not in LABELS for name in self.filters())
-        values: dict[str, Any] = {"paths": paths, "start": window.start, "end": window.end, "one_in": self.one_in}
+        snapshot, filter, records = reader.snapshot, self.row_filter(reader.snapshot), scan(RECORD, paths)
+        if set(filter.columns()) & set(DERIVED):
+            records = site_columns(snapshot, RAW, self.names).join(snapshot, records)
+        values: dict[str, Any] = {"start": window.start, "end": window.end, "one_in": self.one_in}
         sql = f"""
             WITH attempts AS (
                 SELECT *, hash(dst_url) AS file
-                FROM {db.parquet("paths")}
+                FROM ($records)
                 WHERE technology = 'fts' AND succeeded + failed > 0 AND "end" >= $start AND "end" < $until
                     AND dst_url IS NOT NULL
             ), sample AS (
-                SELECT file, succeeded, if("end" < $end AND {self.where(values)}, "end", NULL)::TIMESTAMP AS chosen
-                FROM (FROM attempts WHERE file % $one_in = 0) {join}
+                SELECT file, succeeded, if("end" < $end AND $selected, "end", NULL)::TIMESTAMP AS chosen
+                FROM attempts WHERE file % $one_in = 0
             )
             SELECT file, min(chosen) AS first, max(chosen) AS last, bool_or(succeeded > 0) AS arrived
             FROM sample GROUP BY file HAVING arrived OR first IS NOT NULL LIMIT {_MAX_FILES + 1}"""
-        rows = reader.table(sql, places=sites, until=around.end, **values)
+        rows = reader.table(sql, records=records, selected=filter.sql('"end"'), until=around.end, **values)
         if rows.num_rows > _MAX_FILES:
             raise QueryError(_TOO_MANY)
         return Result(window, rows)

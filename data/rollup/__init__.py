@@ -1,1 +1,1 @@
-"""Rollups of any table of facts: their definition, writer, planner and reader."""
+"""Pre-aggregated sums of any table of facts: how they are declared, written, planned and read."""

@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
 import pyarrow as pa
+import pydantic
 
 from ..core.sql import Sql, quote
 from ..store import db
@@ -39,9 +41,10 @@ class Field:
         return f"{literal}::{self.type}"
 
     @property
-    def python_type(self) -> Any:
+    def model_field(self) -> tuple[Any, Any]:
+        """Its declaration in a row model, for `pydantic.create_model`."""
         kind = _TYPES[self.type][0]
-        return kind | None if self.default is None else kind
+        return kind | None if self.default is None else kind, pydantic.Field(description=self.description or None)
 
     @property
     def arrow_type(self) -> pa.DataType:
@@ -63,9 +66,18 @@ class Dimension(Field):
 
 @dataclass(frozen=True, kw_only=True)
 class Measure(Field):
-    """A value that rollups keep. `aggregate` is the SQL that combines it over rows."""
+    """A value that rollups keep."""
 
-    aggregate: str = ""
+    combine: str = ""  # SQL that combines it over rows
+
+    @property
+    def aggregate(self) -> str:
+        return self.combine
+
+    @property
+    def definition(self) -> str:
+        """A text that changes whenever the stored values would."""
+        return self.aggregate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +89,30 @@ class Sum(Measure):
     public: bool = True
     spread: bool = False
     formula: str = ""  # SQL over a record, for a sum that records do not store
+
+    @property
+    def aggregate(self) -> str:
+        return f"sum({self.name})::BIGINT"
+
+    @property
+    def definition(self) -> str:
+        return f"{'spread' if self.spread else 'sum'}({self.formula})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Extreme(Measure):
+    """The earliest or the latest of some times."""
+
+    type: str = "TIMESTAMP"
+    function: Literal["min", "max"]
+
+    @property
+    def aggregate(self) -> str:
+        return f"{self.function}({self.name})"
+
+    @property
+    def ufunc(self) -> np.ufunc:
+        return np.minimum if self.function == "min" else np.maximum
 
 
 @dataclass(frozen=True, kw_only=True)

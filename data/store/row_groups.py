@@ -1,4 +1,8 @@
-"""Parquet row groups as columns in memory, of which the last used are kept. A file never changes, so none is stale."""
+"""Reading Parquet row groups into memory.
+
+Decoded columns are cached, and the least recently used are evicted. A file never changes, so none is ever stale.
+The cache is safe to share between threads.
+"""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -16,7 +20,7 @@ from ..core.clock import INSTANT, Window
 from . import db
 from .columns import Columns, DictionaryColumn, Rows
 
-_KEPT_BYTES = 35_000_000  # what the pages of the last few days read, at the grid's size
+_CACHE_BYTES = 35_000_000  # what the pages of the last few days read, at the grid's size
 _ENTRY_BYTES, _VALUE_BYTES = 1000, 80
 
 
@@ -28,7 +32,7 @@ def _size(column: DictionaryColumn | np.ndarray) -> int:
     )
 
 
-_kept: cachetools.LRUCache[tuple[str, int, str], Any] = cachetools.LRUCache(_KEPT_BYTES, _size)
+_cache: cachetools.LRUCache[tuple[str, int, str], Any] = cachetools.LRUCache(_CACHE_BYTES, _size)
 _lock = threading.Lock()
 
 
@@ -40,44 +44,44 @@ class RowGroup:
     size: int
     span: Window  # of its times
 
-    def read(self, names: Sequence[str], keep: bool = True) -> Columns:
-        """The columns, which the caller must not change."""
+    def read(self, names: Sequence[str], use_cache: bool = True) -> Columns:
+        """Returns the columns, which the caller must not change."""
         with _lock:
-            frame = Columns({name: _kept.get((self.path, self.number, name)) for name in names})
+            frame = Columns({name: _cache.get((self.path, self.number, name)) for name in names})
         if missing := [name for name, column in frame.items() if column is None]:
-            frame.update(self._decoded(missing))
+            frame.update(self._decode(missing))
             with _lock:
-                _kept.update({(self.path, self.number, name): frame[name] for name in missing if keep})
+                _cache.update({(self.path, self.number, name): frame[name] for name in missing if use_cache})
         return frame
 
     def numbers(self, rows: Rows) -> np.ndarray:
         return np.arange(self.size)[rows]
 
     def texts(self, name: str, rows: np.ndarray) -> DictionaryColumn:
-        """A few rows of a column that has too many values to code."""
-        with self._opened(coded=[]) as file:
+        """Reads a few rows of a column that has too many distinct values for a dictionary."""
+        with self._open(coded=[]) as file:
             return DictionaryColumn.of(file.read_row_group(self.number, [name], use_threads=False)[name].take(rows))
 
-    def _decoded(self, names: list[str]) -> Columns:
+    def _decode(self, names: list[str]) -> Columns:
         texts = [column.name for column in _footer(self.path).schema if column.physical_type == "BYTE_ARRAY"]
-        with self._opened(coded=texts) as file:
+        with self._open(coded=texts) as file:
             return Columns.of(file.read_row_group(self.number, names, use_threads=False)).narrowed()
 
     @contextmanager
-    def _opened(self, coded: list[str]) -> Iterator[pq.ParquetFile]:
+    def _open(self, coded: list[str]) -> Iterator[pq.ParquetFile]:
         db.check_time()
         footer = _footer(self.path)
-        with _named(self.path), pa.OSFile(self.path) as stream:
+        with _name_in_errors(self.path), pa.OSFile(self.path) as stream:
             yield pq.ParquetFile(stream, metadata=footer, read_dictionary=coded, pre_buffer=False)
 
 
-def blocks(path: str, time: str = "time", windows: Sequence[Window] = ()) -> list[RowGroup]:
-    """A file's blocks; given windows, only those in which the column may have a time within one."""
-    return [block for block in _blocks(path, time) if not windows or any(map(block.span.overlaps, windows))]
+def row_groups(path: str, time: str = "time", windows: Sequence[Window] = ()) -> list[RowGroup]:
+    """Lists a file's row groups; given windows, only those in which the column may have a time within one."""
+    return [group for group in _list_groups(path, time) if not windows or any(map(group.span.overlaps, windows))]
 
 
 @lru_cache(maxsize=2048)
-def _blocks(path: str, time: str) -> list[RowGroup]:
+def _list_groups(path: str, time: str) -> list[RowGroup]:
     footer, found, first = _footer(path), [], 0
     for number in range(footer.num_row_groups):
         group = footer.row_group(number)
@@ -95,12 +99,12 @@ def column_names(path: str) -> frozenset[str]:
 
 @lru_cache(maxsize=64)
 def _footer(path: str) -> pq.FileMetaData:
-    with _named(path):
+    with _name_in_errors(path):
         return pq.read_metadata(path)
 
 
 @contextmanager
-def _named(path: str) -> Iterator[None]:
+def _name_in_errors(path: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:

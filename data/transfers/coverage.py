@@ -16,18 +16,16 @@ from ..rollup.fields import scan
 from ..store import Snapshot, Transaction, db
 from ..store.reader import Reader
 from .schema import (
-    BY_LABEL,
     DIMENSIONS,
     ENDS,
     IMPORTED,
     IS_COPY,
     LABELS,
     PERIODS,
-    RAW,
+    RECORD_SUMS,
     RESOLUTIONS,
     SUMS,
     longest,
-    rollup,
 )
 
 PERIOD = 'technology, instance, vo, start, "end"'
@@ -139,7 +137,7 @@ def _covered(transaction: Transaction, periods: list[str], window: Window) -> pa
         end=window.end,
     )
     window = Window(start or window.start, end or window.end)
-    raw = transaction.paths(rollup(RAW, BY_LABEL, TEN_MINUTES), window)
+    raw = transaction.paths(RECORD_SUMS.base, window)
     # Raw records cover the 10-minute bins in which they ended, and are finer than any row.
     raw_bins = f"""
         UNION ALL

@@ -1,17 +1,16 @@
 """The fields and rollups of transfers. A new dimension or measure is added here and filled in by a feed."""
 
-from dataclasses import dataclass
 from datetime import timedelta
 
 from ..core.clock import DAY, HOUR, MONTH, TEN_MINUTES, WEEK, Bin
-from ..rollup.fields import Attribute, Dimension, Field, Gauge, Ratio, Sum
+from ..rollup.fields import Attribute, Dimension, Extreme, Field, Gauge, Measure, Ratio, Sum
+from ..rollup.spec import FactTable, Rollup
 
 RAW = "transfers/raw"
 OUTRANKED = "transfers/outranked"
 IMPORTED = "transfers/imported"
 REPLACED = "transfers/replaced"
 PERIODS = "transfers/periods"
-RECENT = "recent"  # the partition of a rollup that holds the sums of the latest small batches
 
 DIMENSIONS = (
     Dimension("src_endpoint", "Source endpoint", public=True),
@@ -30,6 +29,8 @@ DIMENSIONS = (
     # The technologies, separated by blanks, whose records of the same copy count in place of this one.
     Dimension("superseded_by", default=""),
 )
+# The technologies that `superseded_by` can name.
+SUPERSEDING = ("fts", "rucio", "eos", "dcache", "xrootd")
 ATTRIBUTES = (
     Attribute("src_url", "Source URL"),
     Attribute("dst_url", "Destination URL"),
@@ -74,80 +75,112 @@ MEASURES = (
     Sum("log_rate", formula=f"coalesce(round({LOG_STEPS} * log2(greatest({RATE}, 1))), 0)"),
     Sum("log_size", formula=f"if(({RATE}) IS NULL, 0, round({LOG_STEPS} * log2(greatest(bytes, 1))))"),
 )
-RATIOS = (Ratio("efficiency", ("succeeded",), ("succeeded", "failed"), "The share that succeeded, from 0 to 1."),)
+RATIOS = (
+    Ratio("efficiency", ("succeeded",), ("succeeded", "failed"), "succeeded / (succeeded + failed), from 0 to 1."),
+)
 
 # What a feed gives a record, besides its `id`, `start` and `end`.
 RECORD: tuple[Field, ...] = (*DIMENSIONS, *(measure for measure in MEASURES if not measure.formula), *ATTRIBUTES)
 
-RESOLUTIONS = (TEN_MINUTES, HOUR, DAY, MONTH)  # each is summed from the one before; weeks stand apart
+RESOLUTIONS = (TEN_MINUTES, HOUR, DAY, MONTH)  # at which an aggregated row can be kept
 LABELS = ("technology", "instance", "vo", "activity")
 ENDS = ("src_endpoint", "dst_endpoint")
-LINK = ("aggregated", *ENDS)
 COUNTS = ("succeeded", "failed", "aborted", "unrated")
 SUMS = tuple(measure.name for measure in MEASURES if not measure.formula)
+SHOWN_MEASURES = tuple(measure.name for measure in MEASURES if measure.title)
 SPAN = ('coalesce(start, "end")', '"end"')  # of a raw record
 IS_COPY = "technology = 'eos' AND activity = 'tpc'"  # a third-party copy, which FTS may report too
-COPY_ACTIVITY = f"if({IS_COPY}, activity, '')"  # all of the activity that the rule for those copies needs
+LONGEST_SPAN = timedelta(hours=48)  # of a record, and so how long after its end a bin can still gain bytes
 
+_ALL = tuple(dimension.name for dimension in DIMENSIONS)
+_FEED = ("technology", "instance", "vo", "superseded_by")
+_METHOD = ("protocol", "ip_version", "auth", "src_media", "dst_media")
+_LONG = (DAY, WEEK, MONTH)
 
-@dataclass(frozen=True)
-class Shape:
-    """The columns that a rollup keeps. A query reads the narrowest one that has what it needs."""
+# A query reads the narrowest rollup that has its dimensions. Every query needs `superseded_by`.
+FULL = Rollup("full", _ALL, (TEN_MINUTES, HOUR, DAY), closed=(MONTH,))
+_BY_ACTIVITY = Rollup("by_activity", (*ENDS, *_FEED, "activity"), (HOUR, DAY), closed=(WEEK, MONTH))
+_BY_VO = Rollup("by_vo", (*ENDS, *_FEED), closed=_LONG)
+# Within 10 minutes a link rarely has two sets of labels, so at that resolution it would save nothing.
+_BY_LINK = Rollup("by_link", (*ENDS, "superseded_by"), (HOUR, DAY), closed=(WEEK, MONTH))
+_BY_METHOD = Rollup("by_method", (*_FEED, *_METHOD), (HOUR, DAY), closed=(MONTH,), is_small=True)
+_BY_LABEL = Rollup("by_label", (*_FEED, "activity"), (TEN_MINUTES, HOUR, DAY), closed=(MONTH,), is_small=True)
 
-    name: str
-    keys: tuple[str, ...]
-    tiers: tuple[Bin, ...] = RESOLUTIONS
-    settled: tuple[Bin, ...] = ()  # more tiers, which lack the newest days
-
-    def partition(self, tier: Bin) -> Bin:
-        """Days, so that a batch rewrites little; months where even those are tiny."""
-        return MONTH if self == BY_LABEL and tier is not TEN_MINUTES else max(tier, DAY)
-
-
-BY_LABEL = Shape("by_label", LABELS)
-# Within 10 minutes a link rarely has two sets of labels, so there it would save nothing.
-BY_LINK = Shape("by_link", LINK, (HOUR, DAY, MONTH), (WEEK,))
-# It has an `activity` too, which is `COPY_ACTIVITY`.
-BY_VO = Shape("by_vo", (*LINK, "technology", "instance", "vo"), (), (DAY, WEEK, MONTH))
-FULL = Shape("full", (*LINK, *LABELS), RESOLUTIONS, (WEEK,))
-SHAPES = (BY_LABEL, BY_LINK, BY_VO, FULL)
-
-
-def rollup(source: str, shape: Shape, tier: Bin) -> str:
-    return f"{source}_rollups/{shape.name}/{tier.name}"
-
-
-def partition_name(partition: Bin, start: object) -> str:
-    return f"{start:%Y-%m}" if partition is MONTH else f"{start:%Y-%m-%d}"
+RECORD_SUMS = FactTable(
+    "transfers/raw_rollups",
+    DIMENSIONS,
+    MEASURES,
+    (FULL, _BY_ACTIVITY, _BY_VO, _BY_LINK, _BY_METHOD, _BY_LABEL),
+    lag=LONGEST_SPAN,
+)
+# The endpoints of aggregated rows are the names of sites.
+AGGREGATED_SUMS = FactTable(
+    "transfers/imported_rollups",
+    DIMENSIONS,
+    tuple(measure for measure in MEASURES if not measure.formula),
+    (FULL, _BY_VO, _BY_LINK, _BY_METHOD, _BY_LABEL),
+)
+ERROR_COUNTS = FactTable(
+    "transfers/error_rollups",
+    (*DIMENSIONS, Dimension("pattern")),
+    (
+        Sum("count"),
+        Extreme("first", function="min"),
+        Extreme("last", function="max"),
+        # The latest message, and of equally late ones the last in the alphabet.
+        Measure("sample", combine="max((last, sample))[2]"),
+    ),
+    (
+        Rollup("full", (*_ALL, "pattern"), (TEN_MINUTES, HOUR, DAY), closed=(MONTH,)),
+        Rollup("by_src", ("src_endpoint", *_FEED, "pattern"), closed=_LONG),
+        Rollup("by_dst", ("dst_endpoint", *_FEED, "pattern"), closed=_LONG),
+    ),
+    lag=LONGEST_SPAN,
+)
+# A histogram of `RATE`. Unlike percentiles, its counts add up over bins and over the members of a federation.
+# The middle of a bucket is within 4.5 % of every rate in it.
+RATE_BUCKET = f"round({LOG_STEPS} * log2({RATE}))::INTEGER::VARCHAR"
+RATE_COUNTS = FactTable(
+    "transfers/rate_rollups",
+    (*DIMENSIONS, Dimension("bucket")),
+    (Sum("count"),),
+    (
+        Rollup("full", (*ENDS, *_FEED, "activity", "bucket"), (HOUR, DAY), closed=(MONTH,)),
+        Rollup("by_link", (*ENDS, "superseded_by", "bucket"), closed=_LONG),
+        Rollup("by_label", (*_FEED, "activity", "bucket"), (HOUR, DAY), closed=(MONTH,), is_small=True),
+    ),
+    lag=LONGEST_SPAN,
+)
+FACT_TABLES = (RECORD_SUMS, AGGREGATED_SUMS, ERROR_COUNTS, RATE_COUNTS)
+SUMS_OF = {RAW: RECORD_SUMS, IMPORTED: AGGREGATED_SUMS}
 
 
 def longest(bin: Bin) -> timedelta:
-    """The longest aggregated row that fits a bin: a little over, for the day when summer time ends."""
+    """Returns the longest aggregated row that fits a bin: a little over, for the day when summer time ends."""
     return bin.width * 1.05
 
 
 def grain_sql() -> str:
-    """The tier at which an aggregated row enters the rollups: the first that is as long as the row."""
+    """Returns SQL for the resolution at which an aggregated row is kept: the first that is as long as the row."""
     cases = (
-        f"""WHEN "end" - start <= to_seconds({longest(tier).total_seconds()}) THEN '{tier.name}'"""
-        for tier in RESOLUTIONS[:-1]
+        f"""WHEN "end" - start <= to_seconds({longest(bin).total_seconds()}) THEN '{bin.name}'"""
+        for bin in RESOLUTIONS[:-1]
     )
     return f"CASE {' '.join(cases)} ELSE '{MONTH.name}' END"
 
 
-def share_sql(start: str, end: str) -> str:
-    """The bytes of a record (`start`, `end`, `bytes`) that fall between two times."""
-    return f"({_bytes_until(end)} - {_bytes_until(start)})"
+def share_sql(start: str, end: str, measure: str = "bytes") -> str:
+    """Returns SQL for the part of a record's measure that falls between two times. It needs `start` and `end`."""
+    return f"({_share_until(end, measure)} - {_share_until(start, measure)})"
 
 
-def _bytes_until(time: str) -> str:
+def _share_until(time: str, measure: str) -> str:
     elapsed, length = f"(epoch_ms({time}) - epoch_ms(start))", '(epoch_ms("end") - epoch_ms(start))'
-    return f"""CASE WHEN {time} <= start THEN 0 WHEN {time} >= "end" THEN bytes ELSE {part_sql(elapsed, length)} END"""
-
-
-def part_sql(elapsed: str, length: str) -> str:
-    """floor(bytes * elapsed / length). 128-bit division is slow, and up to 35 days two 64-bit terms give the same."""
+    # This is floor(measure * elapsed / length). 128-bit division is slow, and up to 35 days 64 bits are enough.
     return f"""CASE
-        WHEN {length} < 3_000_000_000 THEN bytes // {length} * {elapsed} + bytes % {length} * {elapsed} // {length}
-        ELSE (bytes::HUGEINT * {elapsed} // {length})::BIGINT
+        WHEN {time} <= start THEN 0
+        WHEN {time} >= "end" THEN {measure}
+        WHEN {length} < 3_000_000_000
+            THEN {measure} // {length} * {elapsed} + {measure} % {length} * {elapsed} // {length}
+        ELSE ({measure}::HUGEINT * {elapsed} // {length})::BIGINT
     END"""

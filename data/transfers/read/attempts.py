@@ -5,37 +5,66 @@ from dataclasses import replace
 from datetime import datetime
 from functools import reduce
 from time import monotonic
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import Field
+from pydantic import Field, create_model
 
 from ...core.clock import DAY, HOUR, TEN_MINUTES, Window, merged
+from ...core.sql import Sql
 from ...query.query import CommaList, ListQuery
-from ...query.redaction import PRIVATE
 from ...query.result import Result
 from ...query.session import Session
-from ...store import File, db
+from ...rollup.fields import scan
+from ...rollup.filters import Scanner
+from ...store import File, Snapshot, db
 from ...store.columns import Columns
-from ...store.db import Lookup
 from ...store.reader import Reader
-from ...store.row_groups import blocks
-from ..endpoints import JOIN_ONE, directory, places
+from ...store.row_groups import row_groups
+from ..endpoints import SiteColumns, site_columns
 from ..error_patterns import id_sql, with_patterns
-from ..schema import COUNTS, RAW
+from ..schema import COUNTS, RATE, RAW, RECORD
 from . import sums
-from .attempt import SCHEMA, Attempt, Outcome, fetched
 from .errors import PatternIds
 from .filter import TransferFilter
-from .picking import Picker
+
+Outcome = Literal["succeeded", "failed", "aborted", "unrated"]
 
 _FIRST_REACH, _SECONDS_WITH_ROWS, _SECONDS_WITHOUT = 6 * HOUR.width, 0.25, 6
 _MAX_BINS, _FIRST_SEARCHED = 200, 10_000
 # File names keep their letter case: folding millions of them would take longer than reading them.
 _SEARCH = """contains(src_url, $search) OR contains(dst_url, $search)
              OR contains(lower(job_id), $folded) OR contains(lower(error), $folded)"""
+
+_SHOWN = {field.name: field for field in RECORD if field.title and field.name not in COUNTS}
+# The columns that are not fields of the schema as they stand, each with its declaration and its SQL.
+_DERIVED: dict[str, tuple[Any, str]] = {
+    "start": ((datetime | None, Field(description="Null if the record had no credible start.")), "start"),
+    "end": (datetime, '"end"'),
+    "outcome": (Outcome, f"CASE {' '.join(f'WHEN {count} > 0 THEN {count!r}' for count in COUNTS)} ELSE 'unrated' END"),
+    "bytes": ((int, Field(description="0 unless it succeeded or is unrated.")), "bytes"),
+    "src": (str, "src_endpoint"),
+    "dst": (str, "dst_endpoint"),
+    # An alias that is no host name gives no address. The checks keep a message from bending the link.
+    "log_link": (
+        (str | None, Field(description="The job's page on its FTS server.")),
+        r"""CASE WHEN technology = 'fts' AND regexp_full_match(instance, '[\w-]+(\.[\w-]+)+')
+                 THEN 'https://' || instance || ':8449/fts3/ftsmon/#/job/' || url_encode(job_id) END""",
+    ),
+    "rate": ((float | None, Field(description="A success's bytes a second, over the time of its copy.")), RATE),
+}
+# A script may count on the places of these in a CSV file, so new fields go after them.
+_FIRST = (
+    *("start", "end", "outcome", "bytes", "vo", "technology", "instance", "activity", "src", "dst"),
+    *("src_endpoint", "dst_endpoint", "src_url", "dst_url", "job_id", "file_id", "error", "log_link"),
+)
+_NAMES = list(dict.fromkeys([*_FIRST, *_SHOWN, *_DERIVED]))
+_DECLARATIONS: dict[str, Any] = {n: _DERIVED[n][0] if n in _DERIVED else _SHOWN[n].model_field for n in _NAMES}
+Attempt = create_model("Attempt", **_DECLARATIONS)
+_TYPES = {"start": pa.timestamp("us"), "end": pa.timestamp("us"), "rate": pa.float64()}
+SCHEMA = pa.schema({n: _SHOWN[n].arrow_type if n in _SHOWN else _TYPES.get(n, pa.string()) for n in _NAMES})
 _NONE = SCHEMA.empty_table()
 
 
@@ -44,39 +73,41 @@ class Attempts(TransferFilter, ListQuery):
 
     resource = "attempts"
     Row = Attempt
+    PUBLIC = ("pattern", "log_link", *(name for name, field in _SHOWN.items() if field.public))
 
     outcome: Annotated[tuple[Outcome, ...], CommaList] = ()
     pattern: PatternIds = ()
     search: Annotated[
         str,
-        PRIVATE,
         Field(max_length=1000, description="Text in a file's URL or, in any letter case, its job id or error."),
     ] = ""
 
     def read(self, reader: Reader, window: Window) -> Result:
-        """File by file, the latest first. Each file's share is cached, so a refresh reads little."""
+        """Reads file by file, the latest first. Each file's rows are cached, so a refresh reads little."""
         rows = _NONE
         for bins in self._slices(reader, window):
             found = [
-                (times, file) for file in reader.snapshot.files(RAW, *bins) if (times := _times(reader, file, bins))
+                (times, file)
+                for file in reader.snapshot.files(RAW, *bins)
+                if (times := _find_end_times(reader, file, bins))
             ]
             for times, file in sorted(found, key=lambda pair: pair[0].end, reverse=True):
                 if not self._is_complete(rows, times.end):
-                    newest = self._newest(reader, reader.snapshot.path(file), times)
-                    rows = self._first(pa.concat_tables([rows, newest])) if newest.num_rows else rows
+                    newest = self._read_newest(reader, reader.snapshot.path(file), times)
+                    rows = self._take_newest(pa.concat_tables([rows, newest])) if newest.num_rows else rows
             if rows.num_rows >= self.needed:
                 break
         return Result(window, rows)
 
     def _is_complete(self, rows: pa.Table, end: datetime) -> bool:
-        """Whether nothing that ended before this time could be among the rows."""
+        """Tells whether nothing that ended before this time could be among the rows."""
         return rows.num_rows >= self.needed and bool(db.aware(rows["end"][-1].as_py()) >= end)
 
     def _kinds(self) -> Sequence[str]:
         return ("failed",) if self.pattern else self.outcome or COUNTS
 
     def _slices(self, reader: Reader, window: Window) -> Iterator[list[Window]]:
-        """The bins that have such attempts, by the rollups: the newest that hold enough, then ever more."""
+        """Yields the bins in which the rollups count such attempts: the newest that hold enough, then ever more."""
         stored = reader.snapshot.span(RAW)
         if not (stored and stored.overlaps(window)):
             return
@@ -95,34 +126,32 @@ class Attempts(TransferFilter, ListQuery):
             yield merged(bins)
 
     def merge(self, partials: Result) -> Result:
-        return replace(partials, rows=self._first(partials.rows))
+        return replace(partials, rows=self._take_newest(partials.rows))
 
-    def _first(self, rows: pa.Table) -> pa.Table:
+    def _take_newest(self, rows: pa.Table) -> pa.Table:
         # By what is shown, so that the pages of a federation fit together like those of one store.
         order = [("end", "descending"), *((name, "ascending") for name in SCHEMA.names if name != "end")]
         return rows.take(pc.sort_indices(rows, order)[: self.needed])
 
-    def _newest(self, reader: Reader, path: str, times: Window) -> pa.Table:
-        known = places(reader.snapshot, RAW, names=self.names)
+    def _read_newest(self, reader: Reader, path: str, times: Window) -> pa.Table:
+        snapshot = reader.snapshot
 
         def read() -> pa.Table:
-            is_plain = not (self.search or self.pattern)
-            numbers = self._picked(reader, path, times) if is_plain else self._searched(known, path, times)
-            return fetched(path, numbers, directory(known)["site"]) if len(numbers) else _NONE
+            find = self._search_text if self.search or self.pattern else self._scan_labels
+            numbers = find(snapshot, path, times)
+            return _fetch(path, numbers, site_columns(snapshot, RAW, self.names)) if len(numbers) else _NONE
 
-        wanted = self.timeless(), self.outcome, self.pattern, self.search, self.needed
-        return reader.results.get((wanted, path, times, known), read)
+        wanted = self.row_filter(snapshot), self.outcome, self.pattern, self.search, self.needed
+        return reader.results.get((wanted, path, times), read)
 
-    def _picked(self, reader: Reader, path: str, times: Window) -> np.ndarray:
-        """The numbers of the latest rows that are needed, and of any that are as late."""
-        picker = Picker(reader.snapshot, self, RAW, "end", keep=False)
+    def _scan_labels(self, snapshot: Snapshot, path: str, times: Window) -> np.ndarray:
+        """Returns the numbers of the latest rows that are needed, and of any that are as late."""
+        scanner = Scanner(RECORD, self.row_filter(snapshot), "end", use_cache=False)
         numbers, ends = np.zeros(0, np.intp), np.zeros(0, "M8[us]")
-        for block, rows in picker.picked([path], [times]):
-            if len(ends) >= self.needed and block.span.end <= db.aware(ends.min().item()):
+        for group, rows in scanner.select([path], [times]):
+            if len(ends) >= self.needed and group.span.end <= db.aware(ends.min().item()):
                 break
-            found = Columns(
-                picker.columns(block, ["end", *self.outcome], rows), number=block.first + block.numbers(rows)
-            )
+            found = Columns(scanner.read(group, ["end", *self.outcome], rows), number=group.first + group.numbers(rows))
             found = found.rows(np.any([found[kind] for kind in self.outcome], axis=0)) if self.outcome else found
             numbers, ends = np.append(numbers, found["number"]), np.append(ends, found["end"])
             if len(ends) > self.needed:
@@ -130,35 +159,50 @@ class Attempts(TransferFilter, ListQuery):
                 numbers, ends = numbers[is_late], ends[is_late]
         return numbers
 
-    def _searched(self, known: Lookup, path: str, times: Window) -> np.ndarray:
-        """The same, where text must be read to tell."""
-        values: dict[str, Any] = {"path": path, "start": times.start, "end": times.end, "count": self.needed}
-        sql = f'SELECT number FROM ({self._matching(values)}) QUALIFY rank() OVER (ORDER BY "end" DESC) <= $count'
-        return np.asarray(db.table(sql, places=known, **values)["number"])
-
-    def _matching(self, values: dict[str, Any]) -> str:
-        values |= {"search": self.search, "folded": self.search.lower(), "ids": list(self.pattern)}
+    def _search_text(self, snapshot: Snapshot, path: str, times: Window) -> np.ndarray:
+        """Does what `_scan_labels` does, for a query that must read URLs or errors."""
         conditions = [
-            self.where(values, '"end"'),
+            '"end" >= $start AND "end" < $end',
             " OR ".join(f"{outcome} > 0" for outcome in self.outcome),
             _SEARCH if self.search else "",
             "failed > 0" if self.pattern else "",
         ]
-        sql = f"""
-            SELECT file_row_number AS number, "end" {", error, error_scope" * bool(self.pattern)}
-            FROM {db.parquet("path")} {JOIN_ONE.format(places="places")}
-            WHERE "end" >= $start AND "end" < $end AND ({") AND (".join(filter(None, conditions))})"""
-        return f"FROM ({with_patterns(sql)}) WHERE {id_sql('pattern')} IN $ids" if self.pattern else sql
+        rows = f"""
+            SELECT file_row_number AS number, "end" {", error, error_scope" if self.pattern else ""}
+            FROM ($records) WHERE ({") AND (".join(filter(None, conditions))})"""
+        if self.pattern:
+            rows = f"FROM ({with_patterns(rows)}) WHERE {id_sql('pattern')} IN $ids"
+        sql = Sql(
+            f'SELECT number FROM ({rows}) QUALIFY rank() OVER (ORDER BY "end" DESC) <= $count',
+            records=self.select(snapshot, scan(RECORD, [path], numbered=True)),
+            start=times.start,
+            end=times.end,
+            search=self.search,
+            folded=self.search.lower(),
+            ids=self.pattern,
+            count=self.needed,
+        )
+        return np.asarray(db.table(sql)["number"])
 
 
-def _times(reader: Reader, file: File, bins: list[Window]) -> Window | None:
-    """When a file's attempts in these bins can have ended, by its footer."""
-    spans = [block.span for block in blocks(reader.snapshot.path(file), "end", bins)]
+def _fetch(path: str, numbers: np.ndarray, sites: SiteColumns) -> pa.Table:
+    """Reads rows of a file by their numbers. Only their row groups are unpacked."""
+    columns = ", ".join(f'{_DERIVED[name][1] if name in _DERIVED else name} AS "{name}"' for name in _NAMES)
+    sql = f"SELECT {columns} FROM ($records) WHERE file_row_number IN $numbers"
+    rows = db.table(sql, records=scan(RECORD, [path], numbered=True), numbers=numbers.tolist())
+    for end in ("src", "dst"):
+        rows = rows.set_column(_NAMES.index(end), end, [list(map(sites.find_site, rows[end].to_pylist()))])
+    return rows.cast(SCHEMA)
+
+
+def _find_end_times(reader: Reader, file: File, bins: list[Window]) -> Window | None:
+    """Returns when a file's attempts in these bins can have ended, by its footer."""
+    spans = [group.span for group in row_groups(reader.snapshot.path(file), "end", bins)]
     return reduce(Window.join, spans).clip(bins[0].join(bins[-1])) if spans else None
 
 
 def first_found(session: Session, query: Attempts) -> Result:
-    """For someone who waits: a search goes ever further back, and ends early with what it has. See its window."""
+    """Searches ever further back, and stops early with what it has, since someone waits. The result has the window."""
     window, began, reach = query.window(session), monotonic(), _FIRST_REACH
     while query.search and reach < window.length:
         result = session.query(query.within(Window(window.end - reach, window.end)))
@@ -169,7 +213,7 @@ def first_found(session: Session, query: Attempts) -> Result:
 
 
 def every_page(session: Session, query: Attempts) -> Iterator[Result]:
-    """All of a query's attempts. Each page narrows the window, since a growing offset would read ever more."""
+    """Yields all of a query's attempts. Each page narrows the window, since a growing offset would read ever more."""
     window, offset = query.window(session), 0
     while True:
         result = session.query(query.convert_to(Attempts, limit=10_000, offset=offset).within(window))

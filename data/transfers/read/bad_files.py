@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 from datetime import datetime
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import pyarrow as pa
 from pydantic import BaseModel, Field
@@ -16,7 +16,7 @@ from ...query.result import Result
 from ...rollup.fields import scan
 from ...store import db
 from ...store.reader import Reader
-from ..endpoints import JOIN_ONE, places
+from ..endpoints import site_columns
 from ..error_classes import DESTINATION, FTS, SOURCE, USER, causes_of
 from ..error_patterns import with_patterns
 from ..schema import RAW, RECORD
@@ -76,18 +76,15 @@ class BadFiles(TransferFilter, ListQuery):
         """Read the failed records, with their patterns, of the URLs that failed often enough for any reason."""
         if not (paths := reader.snapshot.paths(RAW, window)):
             return None
-        values: dict[str, Any] = {}
-        repeated = f"""
-            SELECT source.site, src_endpoint, vo, src_url AS file, dst_url, "end", error, error_scope
-            FROM ($records) {JOIN_ONE.format(places="places")}
-            WHERE failed > 0 AND src_url IS NOT NULL AND "end" >= $start AND "end" < $end AND $selected
+        repeated = """
+            SELECT src AS site, src_endpoint, vo, src_url AS file, dst_url, "end", error, error_scope
+            FROM ($records)
+            WHERE failed > 0 AND src_url IS NOT NULL AND "end" >= $start AND "end" < $end
             QUALIFY count(*) OVER (PARTITION BY src_url) >= $least"""
         return reader.table(
             Sql(
                 with_patterns(repeated),
-                records=scan(RECORD, paths),
-                places=places(reader.snapshot, RAW, names=self.names),
-                selected=Sql(self.where(values, '"end"'), **values),
+                records=self.select(reader.snapshot, scan(RECORD, paths), with_sites=True),
                 start=window.start,
                 end=window.end,
                 least=self.min_failures,
@@ -150,7 +147,7 @@ class BadFiles(TransferFilter, ListQuery):
             sql,
             records=scan(RECORD, reader.snapshot.paths(RAW, Window(since, max(since, clock.now()) + clock.DAY.width))),
             suspects=suspects,
-            places=places(reader.snapshot, RAW, names=self.names),
+            places=site_columns(reader.snapshot, RAW, self.names).lookup(reader.snapshot),
             since=since,
             of_the_file=_OF_THE_FILE,
             only_lost=self.lost,

@@ -1,20 +1,21 @@
 """The busiest servers, client domains and files of XRootD and EOS, from raw records."""
 
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from ...core.clock import Window
+from ...core.sql import Sql
 from ...query.query import ListQuery
 from ...query.result import Result
-from ...query.session import Session
+from ...rollup.fields import scan
+from ...rollup.filters import parse_conditions
 from ...store import db
 from ...store.reader import Reader
-from .. import overlaps
-from ..endpoints import JOIN_ONE, PLACES, places
-from ..schema import COUNTS, RAW, share_sql
+from ..endpoints import site_columns
+from ..schema import COUNTS, RAW, RECORD, share_sql
 from .filter import Names, TransferFilter
 
 TECHNOLOGIES = ("xrootd", "eos")
@@ -22,17 +23,11 @@ _MEASURES = ("closes", "failed", "bytes_read", "bytes_written", "bytes")
 
 
 def _of_server(source: str, destination: str) -> str:
-    """SQL for whichever of the two describes the server: a read leaves it, and all else reaches it."""
+    """Returns SQL for whichever of the two describes the server: a read leaves it, and all else reaches it."""
     return f"if(activity = 'read', {source}, {destination})"
 
 
-# By the site's own name, or by the one that is shown.
-_SERVER_AT_SITE = _of_server(
-    *(f"{end}.key IN $site OR lower({end}.site) IN $site" for end in ("source", "destination"))
-)
-
-
-class Load(BaseModel):
+class Usage(BaseModel):
     closes: int = Field(description="Files closed in the window, with any outcome.")
     failed: int = Field(description="Only recent versions of EOS report failures.")
     bytes_read: int
@@ -47,24 +42,16 @@ class Busiest(TransferFilter, ListQuery):
 
     site: Annotated[Names, Field(description="The site of the server.")] = ()
 
-    def execute(self, session: Session) -> Result:
-        """Third-party copies always count here, since FTS's records of them do not."""
-        window = self.window(session)
-        runs = [run for run in overlaps.left_out(session, window, self.filters()) if run.instance]
-        result = session.read(self.model_copy(update={"without_tpc": tuple(map(str, runs))}), window)
-        return self.finish(overlaps.noted(result, runs))
-
     def read(self, reader: Reader, window: Window) -> Result:
         paths = reader.snapshot.paths(RAW, window)
         if not paths:
             fields = [*((name, pa.string()) for name in self.KEYS), *((name, pa.int64()) for name in _MEASURES)]
             return Result(window, pa.schema(fields).empty_table())
-        values: dict[str, Any] = {"paths": paths, "start": window.start, "end": window.end}
         records = f"""
-            WITH raw AS (
+            WITH own AS (
                 SELECT * REPLACE (coalesce(start, "end") AS start), coalesce(src_url, dst_url) AS url
-                FROM {db.parquet("paths")}
-                WHERE technology IN {TECHNOLOGIES} AND "end" >= $start AND coalesce(start, "end") < $end
+                FROM ($records)
+                WHERE technology IN {TECHNOLOGIES} AND "end" >= $start AND coalesce(start, "end") < $end AND $selected
             )
             SELECT {", ".join(f"{sql} AS {name}" for name, sql in self.KEYS.items())},
                 if("end" < $end, {" + ".join(COUNTS)}, 0) AS closes,
@@ -72,15 +59,32 @@ class Busiest(TransferFilter, ListQuery):
                 if(activity = 'read', share, 0) AS bytes_read,
                 if(activity = 'read', 0, share) AS bytes_written,
                 share AS bytes
-            FROM (SELECT *, {share_sql("$start", "$end")} AS share FROM raw) {JOIN_ONE.format(places="places")}
-            WHERE {self.where(values, '"end"')} AND {_SERVER_AT_SITE if self.site else "true"}"""
-        sites = places(reader.snapshot, RAW, names=self.names)
-        return Result(window, reader.table(self._ranked(records), places=sites, **values))
+            FROM (SELECT *, {share_sql("$start", "$end")} AS share FROM own)"""
+        snapshot = reader.snapshot
+        rows = site_columns(snapshot, RAW, self.names).join(snapshot, scan(RECORD, paths))
+        sql = Sql(
+            self._rank(records), records=rows, selected=self._condition(reader), start=window.start, end=window.end
+        )
+        return Result(window, reader.table(sql))
+
+    def _condition(self, reader: Reader) -> Sql:
+        """A copy loads a server even if FTS counts it. Only a close that EOS's own log has too is left out."""
+
+        def where(**changes: tuple[str, ...]) -> Sql:
+            selection = self.convert_to(TransferFilter, **changes)
+            return selection.row_filter(reader.snapshot, every_witness=True).sql('"end"')
+
+        conditions: list[str | Sql] = [where(site=())]
+        if self.site:
+            conditions.append(Sql(_of_server("$src", "$dst"), src=where(src=self.site), dst=where(dst=self.site)))
+        if all(condition.accepts("eos") for condition in parse_conditions(["technology"], self.technology)):
+            conditions.append("NOT (technology = 'xrootd' AND contains(superseded_by, 'eos'))")
+        return Sql.join("AND", conditions)
 
     def merge(self, partials: Result) -> Result:
-        return replace(partials, rows=db.table(self._ranked("FROM partials"), partials=partials.rows))
+        return replace(partials, rows=db.table(self._rank("FROM partials"), partials=partials.rows))
 
-    def _ranked(self, records: str) -> str:
+    def _rank(self, records: str) -> str:
         keys = ", ".join(self.KEYS)
         return f"""
             SELECT {keys}, {", ".join(f"sum({name})::BIGINT AS {name}" for name in _MEASURES)}
@@ -88,7 +92,7 @@ class Busiest(TransferFilter, ListQuery):
             ORDER BY sum(bytes) DESC, {keys} LIMIT {max(self.needed, self.SHARED_ROWS)}"""
 
 
-class Server(Load):
+class Server(Usage):
     server: str
     technology: str
 
@@ -98,10 +102,11 @@ class BusiestServers(Busiest):
 
     resource = "busiest_servers"
     Row = Server
+    PUBLIC = ("server",)
     KEYS: ClassVar = {"server": _of_server("src_host", "dst_host"), "technology": "technology"}
 
 
-class Client(Load):
+class Client(Usage):
     client: str = Field(description="A domain or a network.")
     client_site: str
 
@@ -111,13 +116,14 @@ class BusiestClients(Busiest):
 
     resource = "busiest_clients"
     Row = Client
+    PUBLIC = ("client", "client_site")
     KEYS: ClassVar = {
         "client": _of_server("dst_endpoint", "src_endpoint"),
-        "client_site": _of_server(PLACES["dst"], PLACES["src"]),
+        "client_site": _of_server("dst", "src"),
     }
 
 
-class File(Load):
+class FileUsage(Usage):
     file: str = Field(description="Its path, without account names.")
 
 
@@ -125,7 +131,7 @@ class BusiestFiles(Busiest):
     """The files on XRootD and EOS servers, by volume."""
 
     resource = "busiest_files"
-    Row = File
+    Row = FileUsage
     is_private: ClassVar[bool] = True
     SHARED_ROWS: ClassVar[int] = 1000
     KEYS: ClassVar = {"file": "substr(url, strpos(substr(url, 8), '/') + 8)"}  # after root://server/

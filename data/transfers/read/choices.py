@@ -1,28 +1,36 @@
-"""The values that filters can take."""
+"""The `choices` resource: the values that filters can take."""
 
-from ...core.clock import MONTH, Window
-from ...query.choices import ORDER, ChoiceQuery
+import pyarrow as pa
+
+from ...core.clock import Window
+from ...query.choices import ORDER, Choice, ChoiceQuery
 from ...query.result import Result
+from ...rollup.reader import list_values
 from ...store import db
 from ...store.reader import Reader
-from ..endpoints import places
-from ..schema import BY_LABEL, IMPORTED, LABELS, RAW, rollup
+from ..endpoints import site_columns
+from ..schema import DIMENSIONS, ENDS, SUMS_OF
 
 
 class Choices(ChoiceQuery):
-    """Every label in the data, whatever its age. The window is ignored."""
+    """Every label in the data, whatever its age. A `dimension` has no `src_` or `dst_`. The window is ignored."""
 
     resource = "choices"
 
     def read(self, reader: Reader, window: Window) -> Result:
-        snapshot = reader.snapshot
-        months = [path for source in (RAW, IMPORTED) for path in snapshot.paths(rollup(source, BY_LABEL, MONTH))]
-        selects = [
-            f"SELECT '{name}' AS dimension, {name} AS value, NULL::VARCHAR AS kind FROM places"
-            for name in ("site", "tier", "country", "endpoint")
-        ] + [
-            f"SELECT '{name}', {name}, {'technology' if name == 'instance' else 'NULL'} FROM {db.parquet('months')}"
-            for name in (LABELS if months else ())
-        ]
-        sql = f"FROM ({' UNION '.join(selects)}) {ORDER}"
-        return Result(window, reader.table(sql, places=places(snapshot, names=self.names), months=months))
+        snapshot, rows = reader.snapshot, list[tuple[str, str, str | None]]()
+        labels = [each.name for each in DIMENSIONS if each.title and each.public and each.name not in ENDS]
+        for source, table in SUMS_OF.items():
+            endpoints = site_columns(snapshot, source, self.names).lookup(snapshot).table
+            for name in ("site", "tier", "country", "endpoint"):
+                rows += [(name, value, None) for value in endpoints[name].unique().to_pylist()]
+            for name in labels:
+                dimension = name.removeprefix("src_").removeprefix("dst_")
+                if name == "instance":
+                    rows += [(name, value, kind) for value, kind in list_values(snapshot, table, (name, "technology"))]
+                else:
+                    rows += [(dimension, value, None) for (value,) in list_values(snapshot, table, (name,))]
+        columns = {name: pa.array([row[n] for row in rows], pa.string()) for n, name in enumerate(Choice.model_fields)}
+        # Values that differ only in letter case are one.
+        sql = "SELECT dimension, min(value) AS value, kind FROM found GROUP BY dimension, kind, lower(value)"
+        return Result(window, db.table(f"FROM ({sql}) {ORDER}", found=pa.table(columns)))

@@ -1,29 +1,32 @@
-"""The time for which a store has transfers."""
+"""The `extent` resource: the time for which a store has transfers."""
 
 from dataclasses import replace
 from datetime import datetime
 from functools import reduce
+from typing import ClassVar
 
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
-from ...core.clock import BINS, INSTANT, TEN_MINUTES, Window
+from ...core.clock import BINS, INSTANT, Window
 from ...query.query import Query
 from ...query.result import Result
 from ...store import Snapshot
 from ...store.reader import Reader
 from .. import coverage
-from ..schema import BY_LABEL, PERIODS, RAW, rollup
+from ..schema import PERIODS, RECORD_SUMS
 
 _SCHEMA = pa.schema([("start", pa.timestamp("ms")), ("end", pa.timestamp("ms")), ("finest_bin", pa.string())])
 
 
 def extent(snapshot: Snapshot) -> Window | None:
-    spans = [span for table in (rollup(RAW, BY_LABEL, TEN_MINUTES), PERIODS) if (span := snapshot.span(table))]
+    spans = [span for span in (RECORD_SUMS.span(snapshot), snapshot.span(PERIODS)) if span]
     return reduce(Window.join, spans) if spans else None
 
 
 class Span(BaseModel):
+    PUBLIC: ClassVar = ("finest_bin",)
+
     start: datetime | None
     end: datetime | None
     finest_bin: str | None = Field(description="The finest bin that the newest data supports.")

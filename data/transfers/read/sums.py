@@ -1,23 +1,28 @@
-"""A selection's sums in a window. DuckDB sums long scans, and short ones are summed from columns in memory."""
+"""The sums of the selected transfers in a window, from raw records' rollups and from aggregated rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from functools import reduce
+from itertools import pairwise
 
-import numpy as np
 import pyarrow as pa
 
-from ...core.clock import Bin, Window
+from ...core.clock import Bin, Window, merged
+from ...core.errors import QueryError
+from ...core.sql import Sql
+from ...rollup.fields import Sum
+from ...rollup.filters import fold_case
+from ...rollup.planner import Plan
+from ...rollup.reader import MAX_ROWS, TOO_MANY_ROWS, Grouping, RollupReader
 from ...store import Snapshot
-from ...store.columns import Columns, sum_by
+from ...store.columns import Columns, DictionaryColumn, sum_by
 from ...store.reader import Reader
-from ..endpoints import places
-from ..schema import ENDS, IMPORTED, PERIODS, RAW
-from . import scanning
+from .. import coverage
+from ..endpoints import DERIVED
+from ..schema import AGGREGATED_SUMS, IMPORTED, RAW, RESOLUTIONS, SHOWN_MEASURES, SUMS_OF, share_sql
 from .filter import TransferFilter
-from .picking import Picker
-from .plan import MEASURES, Part, Plan
 
-# Up to a week's links by the hour, or a year's by the month. DuckDB is quicker at opening many files.
-MAX_ROWS_IN_MEMORY, MAX_FILES_IN_MEMORY = 1_200_000, 12
+_MAX_SHARES = 100_000_000  # aggregated rows times bins, which is some seconds of work
 
 
 def read(
@@ -27,54 +32,95 @@ def read(
     by: Sequence[str],
     bin: Bin | None,
     sources: Sequence[str] = (RAW, IMPORTED),
-    measures: tuple[str, ...] = MEASURES,
+    measures: tuple[str, ...] = SHOWN_MEASURES,
 ) -> Columns:
-    """The sums, by `time` if there is a bin and then by the dimensions. They may be narrowed and shared.
-
-    Each part is cached, and so is the sum of all but the latest batches: little is read again as time moves on.
-    """
-    snapshot = reader.snapshot
-    plan = Plan.of(snapshot, selection, window, by, bin, measures)
-    parts = [part for source in sources for part in plan.parts(snapshot, source)]
-    earlier = tuple(part for part in parts if not part.is_recent)
-    periods = tuple(snapshot.paths(PERIODS, plan.window) if IMPORTED in sources else ())
-    known = places(snapshot, names=selection.names) if ENDS[0] in plan.keys else None
-
-    def cached(part: Part) -> Columns:
-        return reader.results.get((plan.timeless, part, known), lambda: _of_part(snapshot, plan, part))
-
-    def summed() -> Columns:
-        frames = list(map(cached, earlier))
-        if periods:
-            frames.append(scanning.shares(snapshot, plan))
-        return sum_by(frames, plan.groups, measures).narrowed()
-
-    is_simple = len(earlier) == 1 and not periods
-    sums = cached(earlier[0]) if is_simple else reader.results.get((plan, earlier, periods, known), summed)
-    latest = [frame for part in parts if part.is_recent for frame in _picked(snapshot, plan, part)]
-    return sum_by([sums, *latest], plan.groups, measures) if latest else sums
+    """Returns the sums by `time`, if there is a bin, and then by the dimensions. They may be narrowed and shared."""
+    grouping, frames = Grouping(tuple(by), bin, measures), []
+    for source in sources:
+        if SUMS_OF[source].span(reader.snapshot):
+            rollups = RollupReader(reader, SUMS_OF[source], selection.row_filter(reader.snapshot, source))
+            plan = rollups.plan(window, by, bin)
+            if plan.segments:
+                frames.append(rollups.sum(plan, grouping))
+            if source == IMPORTED:
+                frames += _prorate(reader, selection, plan, grouping)
+    return add_up(frames, grouping.keys, measures)
 
 
-def regrouped(sums: pa.Table, groups: Sequence[str]) -> pa.Table:
-    """Rows that have the measures, added up by fewer dimensions or across stores."""
-    return sum_by([Columns.of(sums.select([*groups, *MEASURES]))], groups, MEASURES).table()
+def add_up(frames: Sequence[Columns], keys: Sequence[str], measures: Sequence[str]) -> Columns:
+    """Adds up frames that each have one row for a set of keys. Labels that differ only in case become one."""
+    sums = frames[0] if len(frames) == 1 else sum_by(frames, keys, measures)
+    respelled = {key: column for key in keys if key != "time" and (column := unify_spellings(sums[key])) is not None}
+    return sum_by([Columns(sums, **respelled)], keys, measures) if respelled else sums
 
 
-def _of_part(snapshot: Snapshot, plan: Plan, part: Part) -> Columns:
-    if part.rows > MAX_ROWS_IN_MEMORY or len(part.paths) > MAX_FILES_IN_MEMORY:
-        return scanning.rollups(snapshot, plan, part).narrowed()
-    return sum_by(_picked(snapshot, plan, part), plan.groups, plan.measures).narrowed()
+def regroup(sums: pa.Table, keys: Sequence[str], measures: Sequence[str] = SHOWN_MEASURES) -> pa.Table:
+    """Adds rows up by fewer dimensions, or across stores."""
+    return add_up([sum_by([Columns.of(sums.select([*keys, *measures]))], keys, measures)], keys, measures).table()
 
 
-def _picked(snapshot: Snapshot, plan: Plan, part: Part) -> Iterator[Columns]:
-    is_open, closing = plan.counts_open(part), part.closing
-    names = [*(name for name in plan.measures if is_open or name != "active"), *["ended"] * (closing is not None)]
-    picker = Picker(snapshot, plan.selection, part.source)
-    for frame in picker.frames(part.paths, part.runs, ["time", *plan.by, *names]):
-        if not is_open:
-            frame["active"] = np.zeros(frame.size, np.int8)
-        elif closing is not None:
-            frame["active"] = np.where(frame["time"].each(set(closing).__contains__), frame["active"], frame["ended"])
-        if plan.bin:
-            frame["time"] = frame["time"].map(plan.bin.floor)
-        yield frame
+def unify_spellings(column: DictionaryColumn) -> DictionaryColumn | None:
+    """Gives labels that differ only in letter case the first of their spellings. Returns None if none do."""
+    labels = sorted(filter(None, set(column.values)), reverse=True)
+    spellings = dict(zip(map(fold_case, labels), labels, strict=True))
+    return column.map(lambda label: label and spellings[fold_case(label)]) if len(spellings) < len(labels) else None
+
+
+def _prorate(reader: Reader, selection: TransferFilter, plan: Plan, grouping: Grouping) -> list[Columns]:
+    """An aggregated row is in no rollup finer than itself, so runs of finer bins take their share of it directly."""
+    snapshot, shares = reader.snapshot, []
+    breaks = selection.row_filter(snapshot, IMPORTED).breaks()
+    for resolution in RESOLUTIONS[1:]:
+        runs = merged([run for finer, run in plan.runs if finer < resolution])
+        # Without bins the runs are a window's two edges, and the files between those are not needed.
+        for group in [[run] for run in runs] if len(runs) <= 2 else [runs]:
+            if rows := _select_shares(snapshot, resolution, _cut(group, breaks), grouping):
+                shares.append(rows)
+    if not shares:
+        return []
+    keys = [f'"{name}"' for name in grouping.by]
+    if grouping.bin:
+        keys.insert(0, f"{grouping.bin.floor_sql('cut_start')} AS time")
+    stored = {measure.name for measure in AGGREGATED_SUMS.measures}
+    sums = [f"coalesce(sum({name if name in stored else 0}), 0) AS {name}" for name in grouping.measures]
+    with_sites = bool(set(grouping.by) & set(DERIVED))
+    rows = selection.select(snapshot, Sql.join("UNION ALL", shares), "cut_start", IMPORTED, with_sites)
+    table = reader.table(f"SELECT {', '.join(keys + sums)} FROM ($rows) GROUP BY ALL LIMIT {MAX_ROWS + 1}", rows=rows)
+    if table.num_rows > MAX_ROWS:
+        raise QueryError(TOO_MANY_ROWS)
+    return [sum_by([Columns.of(table)], grouping.keys, grouping.measures)]  # which sorts them
+
+
+def _cut(runs: Iterable[Window], breaks: Sequence[datetime]) -> list[Window]:
+    edges = (sorted({run.start, run.end, *(time for time in breaks if run.start < time < run.end)}) for run in runs)
+    return [Window(start, end) for own in edges for start, end in pairwise(own)]
+
+
+def _select_shares(snapshot: Snapshot, resolution: Bin, runs: list[Window], grouping: Grouping) -> Sql | None:
+    """Returns a row for each aggregated row of this resolution and each bin of the runs that it overlaps."""
+    files, bin = list(snapshot.files(coverage.table(resolution), *runs)), grouping.bin
+    if not files or not (rows := coverage.counted_rows(snapshot, resolution, runs[0].join(runs[-1]))):
+        return None
+    if bin and sum(file.rows for file in files) * (resolution.width / bin.width) > _MAX_SHARES:
+        raise QueryError(f"bin: the window has too many rows of a {resolution.noun} to cut so finely. Use a wider bin.")
+    reach = reduce(Window.join, (file.span for file in files if file.span))
+    cuts = [cut for run in runs for cut in (bin.cut(run) if bin else [run]) if cut.overlaps(reach)]
+    overlap = 'start < cut_end AND "end" > cut_start'
+    if len(cuts) == 1:  # a window's edge, which needs no join
+        text = f"FROM (SELECT *, $first AS cut_start, $last AS cut_end FROM ($rows)) WHERE {overlap}"
+    else:  # Thousands of rows have the same period, so the periods are cut first.
+        text = f"""
+            WITH periods AS (SELECT DISTINCT start, "end" FROM ($rows)),
+                 cuts AS (SELECT unnest($starts) AS cut_start, unnest($ends) AS cut_end)
+            FROM ($rows) JOIN (FROM periods, cuts WHERE {overlap}) USING (start, "end")"""
+    starts, ends = [cut.start for cut in cuts], [cut.end for cut in cuts]
+    pairs = Sql(text, rows=rows, starts=starts, ends=ends, first=starts[0], last=ends[0])
+    shares = (
+        f"{share_sql('cut_start', 'cut_end', m.name) if m.spread else f'if(is_last, {m.name}, 0)'} AS {m.name}"
+        for m in AGGREGATED_SUMS.measures
+        if isinstance(m, Sum)
+    )
+    return Sql(
+        f'SELECT * REPLACE ({", ".join(shares)}) FROM (SELECT *, "end" <= cut_end AS is_last FROM ($pairs))',
+        pairs=pairs,
+    )

@@ -12,7 +12,7 @@ from ...core import clock
 from ...query.result import Result
 from ...store import db
 from ...store.columns import Columns, DictionaryColumn, sum_by
-from .plan import MEASURES
+from ..schema import SHOWN_MEASURES
 from .transfers import with_rates
 
 # A site is failing, and so always has its own row, below this efficiency with this many failures.
@@ -42,24 +42,26 @@ class Matrix:
 def matrix(result: Result, columns: str, rows: str, size: int) -> Matrix:
     """Each axis shows `size` names: every failing one, even beyond that, and then the busiest."""
     links = _frame(result, x=columns, y=rows)
-    edges = {axis: sum_by([links], [axis], MEASURES) for axis in "xy"}
+    edges = {axis: sum_by([links], [axis], SHOWN_MEASURES) for axis in "xy"}
     failing = {axis: set(sums[axis][_is_failing(sums)].to_list()) for axis, sums in edges.items()}
     worst = _worst_links(links, failing)
     across, down = (
         _axis(dimension, edges[axis], axis, failing[axis] | set(worst[axis].to_list()), size)
         for dimension, axis in ((columns, "x"), (rows, "y"))
     )
-    cells = sum_by([Columns(links, x=_placed(links["x"], across), y=_placed(links["y"], down))], "xy", MEASURES)
+    cells = sum_by([Columns(links, x=_placed(links["x"], across), y=_placed(links["y"], down))], "xy", SHOWN_MEASURES)
     totals = {"x": cells["x"].map(lambda _: across.total), "y": cells["y"].map(lambda _: down.total)}
     edged = [cells, Columns(cells, x=totals["x"]), Columns(cells, y=totals["y"]), Columns(cells, **totals)]
-    cells = sum_by(edged, "xy", MEASURES)
+    cells = sum_by(edged, "xy", SHOWN_MEASURES)
     cells.update({axis: cells[axis].each(int, int) for axis in "xy"})
     return Matrix(across, down, _rated(cells, result.window.seconds_until(clock.now())).to_pylist())
 
 
 def _frame(result: Result, **columns: str) -> Columns:
     """The measures, and other columns under new names."""
-    return Columns.of(result.rows.select([*columns.values(), *MEASURES]).rename_columns([*columns, *MEASURES]))
+    return Columns.of(
+        result.rows.select([*columns.values(), *SHOWN_MEASURES]).rename_columns([*columns, *SHOWN_MEASURES])
+    )
 
 
 def _is_failing(sums: Columns) -> np.ndarray:
@@ -109,7 +111,7 @@ def overall(timeline: Result) -> list[dict[str, Any]]:
 
 def regrouped(result: Result, *by: str) -> list[dict[str, Any]]:
     """The rows of an answer with no bin, added up by fewer of its dimensions."""
-    sums = sum_by([_frame(result, **{name: name for name in by})], by, MEASURES)
+    sums = sum_by([_frame(result, **{name: name for name in by})], by, SHOWN_MEASURES)
     return _rated(sums, result.window.seconds_until(clock.now())).to_pylist()
 
 
@@ -119,7 +121,7 @@ def without(result: Result, dimension: str, value: str) -> dict[str, Any]:
 
 
 def _by_time(timeline: Result, rows: Columns, keys: Sequence[str]) -> list[dict[str, Any]]:
-    sums = sum_by([rows], keys, MEASURES)
+    sums = sum_by([rows], keys, SHOWN_MEASURES)
     bins = timeline.rows.take(
         pc.index_in(Columns(time=sums["time"]).table()["time"], timeline.rows["time"].combine_chunks())
     )

@@ -137,7 +137,8 @@ def restore(transaction: Transaction, grain: Bin, day: str) -> int:
 
 
 def _finish(transaction: Transaction, outcome: Outcome) -> list[str]:
-    return rollups.refresh(transaction, imported=outcome.touched)
+    rollups.refresh(transaction, imported=outcome.touched)
+    return []
 
 
 TARGET = Target(_commit, day_column="start", finish=_finish, withdraw=records.withdraw, subject="transfers")

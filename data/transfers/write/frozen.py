@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ...core import clock
-from ...core.clock import DAY, TEN_MINUTES, Window, merged
+from ...core.clock import DAY, Window, merged
 from ...store import Snapshot, Transaction, db
-from ..schema import IMPORTED, RAW, partition_name
+from ..schema import RAW
 
 _REASON = "its time touches a day whose raw records were pruned, and whose figures are therefore frozen"
 
@@ -20,14 +20,6 @@ def runs(snapshot: Snapshot) -> list[Window]:
 def freeze(transaction: Transaction, spans: list[Window]) -> None:
     days = merged(sorted([*runs(transaction), *map(DAY.widen, spans)]))
     transaction.metadata["frozen"] = [[clock.iso(run.start), clock.iso(run.end)] for run in days]
-
-
-def holds(snapshot: Snapshot, table: str, partition: str) -> bool:
-    """Whether this partition of a rollup is all that remains of pruned records."""
-    is_finest = table.endswith(f"/{TEN_MINUTES.name}") and not table.startswith(IMPORTED)
-    return is_finest and any(
-        partition_name(DAY, run.start) <= partition < partition_name(DAY, run.end) for run in runs(snapshot)
-    )
 
 
 def touch_sql(snapshot: Snapshot, values: dict[str, Any]) -> str:

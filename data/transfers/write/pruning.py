@@ -7,10 +7,10 @@ from pathlib import Path
 from ...core import clock
 from ...core.clock import DAY
 from ...core.errors import GridboardError
+from ...rollup.spec import partition_name
 from ...store import Snapshot, Store
-from ..schema import OUTRANKED, RAW, partition_name
+from ..schema import LONGEST_SPAN, OUTRANKED, RAW
 from . import frozen, rollups
-from .records import LONGEST_SPAN
 
 # Any less, and a long transfer that ends now could touch a frozen day and be set aside.
 YOUNGEST = LONGEST_SPAN

@@ -2,19 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
-
-import duckdb
 
 from ...core import clock
 from ...core.clock import DAY, INSTANT, Window
+from ...rollup.spec import partition_name
 from ...store import File, Transaction, db, loads
 from ...store.staged import GROUP_ROWS, Outcome, Staged, Target, Withdrawn
-from ..schema import OUTRANKED, RAW, SPAN, partition_name
-from . import dedup, frozen, recent, rollups
+from ..schema import LONGEST_SPAN, OUTRANKED, RAW, SPAN
+from . import dedup, frozen, rollups
 
 LARGEST_SIZE = 10**15
-LONGEST_SPAN = timedelta(hours=48)
 _SMALL_FILE_ROWS = 200_000
 _MAX_SMALL_FILES = 6
 _LINK = ("src_endpoint", "dst_endpoint")
@@ -121,14 +118,11 @@ def _compacted(transaction: Transaction, day: str, files: list[File], is_open: b
 def _finish(transaction: Transaction, outcome: Outcome) -> list[str]:
     _compact(transaction)
     only_adds = sum(file.rows for file in outcome.added) == outcome.loaded  # no stored record was outranked
-    if outcome.added and only_adds and recent.has_room(transaction, outcome.added):
-        try:
-            recent.add(transaction, outcome.added, with_failures=bool(outcome.failed))
-        except (duckdb.IOException, duckdb.InvalidInputException):
-            pass  # a damaged file of recent sums, which a refresh drops unread
-        else:
-            return rollups.refresh_imported(transaction, outcome.touched)
-    return rollups.refresh(transaction, raw=outcome.touched, failed=outcome.failed)
+    if not (
+        outcome.added and only_adds and rollups.try_adding_to_head(transaction, outcome.added, bool(outcome.failed))
+    ):
+        rollups.refresh(transaction, raw=outcome.touched, failed=outcome.failed)
+    return []
 
 
 def withdraw(transaction: Transaction, load: str) -> Withdrawn:

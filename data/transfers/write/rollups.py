@@ -1,35 +1,42 @@
-"""Recomputing the bins that a batch touched: the finest from records, each coarser tier from the one below."""
+"""The facts that the rollups of transfers are summed from, and keeping those rollups up to date."""
 
-from collections.abc import Iterable, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import reduce
 
-from ...core.clock import DAY, MONTH, TEN_MINUTES, WEEK, Bin, Window
-from ...store import Transaction, db
+import duckdb
+
+from ...core.clock import DAY, HOUR, TEN_MINUTES, Bin, Window
+from ...core.errors import StoreError
+from ...core.sql import Sql
+from ...rollup import writer
+from ...rollup.fields import Gauge, Sum, scan
+from ...rollup.spec import FactTable
+from ...rollup.writer import Facts, Update
+from ...store import File, Snapshot, Transaction
 from .. import coverage
+from ..error_patterns import with_patterns
 from ..schema import (
-    BY_VO,
-    COPY_ACTIVITY,
-    COUNTS,
-    FULL,
-    IMPORTED,
-    LABELS,
+    AGGREGATED_SUMS,
+    DIMENSIONS,
+    ERROR_COUNTS,
+    FACT_TABLES,
+    RATE_BUCKET,
+    RATE_COUNTS,
     RAW,
-    RECENT,
+    RECORD,
+    RECORD_SUMS,
     RESOLUTIONS,
-    SHAPES,
-    SUMS,
-    Shape,
-    rollup,
     share_sql,
 )
-from . import error_rollups, frozen, partitions, settled
-from .partitions import Rollup
+from . import frozen
 
-# A rollup row also has `ended` (records that ended in its bin) and `active` (those, and any still open
-# at its end). A wider bin's `active` is its last part's `active` and the other parts' `ended`.
-MEASURES = (*SUMS, "ended", "active")
-FINEST = rollup(RAW, FULL, TEN_MINUTES)
+# Every query reads the head whole and every small commit rewrites it, so it must stay small. At the grid's rate it
+# fills in about 20 minutes.
+_MAX_HEAD_RECORDS = 10_000  # in one commit
+_MAX_HEAD_ROWS = 8_000
+_MAX_HEAD_SPAN = 3 * DAY.width  # emptying the head computes all of its span again
+_DIMENSIONS = ", ".join(dimension.name for dimension in DIMENSIONS)
 
 
 def refresh(
@@ -37,155 +44,131 @@ def refresh(
     raw: Sequence[Window] = (),
     imported: Sequence[Window] = (),
     failed: Sequence[Window] | None = None,
-) -> list[str]:
-    """Brings the rollups up to date for the times at which records changed. Returns notes for the user.
+) -> None:
+    """Brings the rollups up to date for the times at which raw records or counted aggregated rows changed.
 
     `failed` narrows `raw` to the times at which failures ended.
     """
-    failed = raw if failed is None else failed
-    if raw:
-        raw, failed = [*raw, *_recent(transaction, FINEST)], [*failed, *_recent(transaction, error_rollups.FINEST)]
-        for table in [table for table in transaction.tables if table.startswith("transfers/")]:
-            transaction.put(table, RECENT, ())
-    _refresh(transaction, RAW, list(raw), list(failed))
-    return refresh_imported(transaction, raw, imported)
-
-
-def refresh_imported(transaction: Transaction, raw: Sequence[Window], imported: Sequence[Window] = ()) -> list[str]:
-    """Raw records matter too, since they put aggregated rows out of the figures."""
-    changed, notes = coverage.review(transaction, [*raw, *imported])
-    if imported or changed:
-        _refresh(transaction, IMPORTED, [*imported, *changed], [])
-    return notes
+    updates = _record_updates(transaction, raw, raw if failed is None else failed) if raw else []
+    writer.refresh(transaction, [*updates, Update(AGGREGATED_SUMS, _aggregated_facts, imported)])
 
 
 def fold(transaction: Transaction) -> None:
-    """Moves the sums of the latest small batches into the rollups proper."""
-    refresh(transaction, _recent(transaction, FINEST), failed=())
-
-
-def _recent(transaction: Transaction, table: str) -> list[Window]:
-    return [file.span for file in transaction.partition(table, RECENT) if file.span]
+    """Moves the sums in the heads into the rollups proper."""
+    writer.refresh(transaction, _record_updates(transaction, (), ()))
 
 
 def rebuild(transaction: Transaction) -> None:
-    kinds = [(shape, tier) for shape in SHAPES for tier in shape.tiers + shape.settled]
-    tables = [rollup(source, *kind) for source in (RAW, IMPORTED) for kind in kinds]
-    for table in (*tables, *error_rollups.TABLES):
-        for partition in list(transaction.tables.get(table, ())):
-            if not frozen.holds(transaction, table, partition):
-                transaction.put(table, partition, ())
-    raw = _spans(transaction, RAW) + frozen.runs(transaction)
-    refresh(transaction, raw, _spans(transaction, *map(coverage.table, RESOLUTIONS)))
+    """Computes every rollup again. The finest sums of pruned days stay, and give the others for those days."""
+    clear(transaction)
+    raw = _list_spans(transaction, RAW) + frozen.runs(transaction)
+    refresh(transaction, raw, _list_spans(transaction, *map(coverage.table, RESOLUTIONS)))
 
 
-def _spans(transaction: Transaction, *tables: str) -> list[Window]:
-    return [file.span for table in tables for file in transaction.files(table) if file.span]
+def clear(transaction: Transaction) -> None:
+    """Drops every rollup that can be computed again."""
+    for table in FACT_TABLES:
+        writer.clear(transaction, table, () if table is AGGREGATED_SUMS else frozen.runs(transaction))
 
 
-def _refresh(transaction: Transaction, source: str, touched: list[Window], failed: list[Window]) -> None:
-    """In rounds. Each makes one tier's full shape and errors, and the narrow shapes of the tier before."""
-    for tier, before in zip([*RESOLUTIONS, None], [None, *RESOLUTIONS], strict=True):
-        work = [(_rollup(source, FULL, tier), touched), (error_rollups.rollup(tier), failed)] if tier else []
-        narrow = [shape for shape in SHAPES if shape != FULL and before in shape.tiers]
-        partitions.refresh(
-            transaction, work + [(_rollup(source, shape, before), touched) for shape in narrow if before]
-        )
-    _refresh_settled(transaction, source, touched, failed)
+def try_adding_to_head(transaction: Transaction, added: Sequence[File], has_failures: bool) -> bool:
+    """Counts files of new records without rewriting any rollup. If it returns False, the caller must `refresh`."""
+    window = HOUR.widen(reduce(Window.join, (file.span for file in added if file.span)))
+    if (
+        sum(file.rows for file in added) > _MAX_HEAD_RECORDS
+        or any(writer.count_head_rows(transaction, table) >= _MAX_HEAD_ROWS for table in FACT_TABLES)
+        or window.join(transaction.span(RECORD_SUMS.head) or window).length > _MAX_HEAD_SPAN
+    ):
+        return False
+    batch = Snapshot(transaction.root, transaction.id, tables={RAW: {"new": tuple(added)}})
+    with suppress(StoreError, duckdb.IOException):  # The head is damaged, and a refresh drops it unread.
+        for update in _record_updates(transaction, [window], [window] if has_failures else []):
+            if update.touched and (facts := update.facts(batch, update.table.finest, window)):
+                writer.add_to_head(transaction, update.table, facts)
+        return True
+    return False
 
 
-def _refresh_settled(transaction: Transaction, source: str, touched: list[Window], failed: list[Window]) -> None:
-    """The narrow shapes last, since they are summed from the full one."""
-    days, months = (transaction.span(rollup(source, FULL, tier)) for tier in (DAY, MONTH))
-    data = days and months and Window(months.start, days.end)  # an aggregated row may be in a month and in no day
-    first = [(_rollup(source, FULL, tier), touched) for tier in FULL.settled]
-    first += [(error_rollups.by_end(tier), failed) for tier in error_rollups.SETTLED if source == RAW]
-    narrow = [(_rollup(source, shape, tier), touched) for shape in SHAPES if shape != FULL for tier in shape.settled]
-    for work in (first, narrow):
-        stale = [(each, settled.stale(transaction, each.table, each.tier, data, times)) for each, times in work]
-        partitions.refresh(transaction, stale)
+def _record_updates(snapshot: Snapshot, raw: Sequence[Window], failed: Sequence[Window]) -> list[Update]:
+    tables: list[tuple[FactTable, Facts, Sequence[Window]]] = [
+        (RECORD_SUMS, _record_facts, raw),
+        (ERROR_COUNTS, _error_facts, failed),
+        (RATE_COUNTS, _rate_facts, raw),
+    ]
+    return [Update(*table, frozen=frozen.runs(snapshot)) for table in tables]
 
 
-def _rollup(source: str, shape: Shape, tier: Bin) -> Rollup:
-    keys, rows = ", ".join(shape.keys), partial(_rows, source, shape, tier)
-    return Rollup(rollup(source, shape, tier), tier, shape.partition(tier), keys, rows, _in_parts(source, shape, tier))
+def _list_spans(snapshot: Snapshot, *tables: str) -> list[Window]:
+    return [file.span for table in tables for file in snapshot.files(table) if file.span]
 
 
-def _in_parts(source: str, shape: Shape, tier: Bin) -> bool:
-    """An aggregated row can be a month long, and belongs to no day."""
-    return source == RAW and tier is MONTH and tier in shape.tiers
+def _record_facts(snapshot: Snapshot, resolution: Bin, window: Window) -> Sql | None:
+    if resolution is not RECORD_SUMS.finest or not (paths := snapshot.paths(RAW, window)):
+        return None
+    measures = (f"({m.formula or m.name})::BIGINT AS {m.name}" for m in RECORD_SUMS.measures if isinstance(m, Sum))
+    records = Sql(
+        f"""SELECT coalesce(start, "end") AS start, "end", "end" AS last, {_DIMENSIONS}, {", ".join(measures)}
+            FROM ($records) AS record WHERE record."end" >= $start""",
+        records=scan(RECORD, paths),
+        start=window.start,
+    )
+    return _spread(RECORD_SUMS, records, resolution, window)
 
 
-def _rows(
-    source: str, shape: Shape, tier: Bin, transaction: Transaction, window: Window, values: dict[str, Any]
-) -> str | None:
-    inputs = list(_inputs(transaction, source, shape, tier, window, values))
-    return summed(shape, inputs) if inputs else None
+def _aggregated_facts(snapshot: Snapshot, resolution: Bin, window: Window) -> Sql | None:
+    if not (rows := coverage.counted_rows(snapshot, resolution, window)):
+        return None
+    rows = Sql('SELECT *, "end" - INTERVAL 1 MILLISECOND AS last FROM ($rows)', rows=rows)
+    return _spread(AGGREGATED_SUMS, rows, resolution, window)
 
 
-def summed(shape: Shape, inputs: list[str]) -> str:
-    keys = ", ".join(shape.keys)
-    copies = f", {COPY_ACTIVITY} AS activity" * (shape == BY_VO)
-    columns = f"time, {keys}{copies}, {', '.join(MEASURES)}"
-    parts = [f"SELECT {columns} FROM ({sql})" for sql in inputs]
-    sums = ", ".join(f"sum({measure})::BIGINT AS {measure}" for measure in MEASURES)
-    groups = f"* EXCLUDE ({', '.join(MEASURES)})"
-    return f"SELECT {groups}, {sums} FROM ({' UNION ALL '.join(parts)}) GROUP BY ALL"
-
-
-def _inputs(
-    transaction: Transaction, source: str, shape: Shape, tier: Bin, window: Window, values: dict[str, Any]
-) -> Iterable[str]:
-    """Queries whose rows add up to the window's bins. Adds the files that they read to `values`."""
-    within = "time >= $start AND time < $end"
-    if shape != FULL and not _in_parts(source, shape, tier):
-        values["full"] = transaction.paths(rollup(source, FULL, tier), window)
-        if values["full"]:
-            yield f"FROM {db.parquet('full')} WHERE {within}"
-        return
-    if tier is not TEN_MINUTES:
-        finer = DAY if tier is WEEK else RESOLUTIONS[RESOLUTIONS.index(tier) - 1]
-        values["finer"] = transaction.paths(rollup(source, shape, finer), window)
-        values["closing"] = [bin.end - finer.width for bin in tier.cut(tier.widen(window))]
-        if values["finer"]:
-            yield f"""
-                SELECT * REPLACE ({tier.floor_sql("time")} AS time,
-                                  CASE WHEN time IN $closing THEN active ELSE ended END AS active)
-                FROM {db.parquet("finer")} WHERE {within}"""
-    if source == IMPORTED:
-        rows = coverage.counted_rows(transaction, tier, [window], values)
-        if rows:
-            yield _spread(rows, tier)
-    elif tier is TEN_MINUTES:
-        values["raw"] = transaction.paths(RAW, window)
-        if values["raw"]:
-            yield RAW_PIECES
-
-
-_RAW_RECORDS = f"""
-    SELECT coalesce(start, "end") AS start, "end", "end" AS last, false AS aggregated,
-           src_endpoint, dst_endpoint, {", ".join(LABELS)}, {", ".join(SUMS)}
-    FROM {db.parquet("raw")}
-    WHERE "end" >= $start"""
-
-
-def _spread(records: str, tier: Bin) -> str:
-    """A row for each record and bin that it touches: its share of the bytes, and its counts in the last."""
-    counts = ", ".join(f"CASE WHEN is_last THEN {count} ELSE 0 END AS {count}" for count in COUNTS)
-    return f"""
-        WITH records AS (
-            SELECT *, {tier.floor_sql("start")} AS first_bin, {tier.floor_sql("last")} AS last_bin
-            FROM ({records}) WHERE start < $end
+def _spread(table: FactTable, rows: Sql, resolution: Bin, window: Window) -> Sql:
+    """Returns a row for each given one and each bin from its `start` to its `last` instant."""
+    measures = []
+    for measure in table.measures:
+        if isinstance(measure, Gauge):
+            measures.append(measure.name)
+        elif isinstance(measure, Sum) and measure.spread:
+            measures.append(f"{share_sql('time', 'bin_end', measure.name)} AS {measure.name}")
+        else:
+            measures.append(f"if(time = last_bin, {measure.name}, 0) AS {measure.name}")
+    return Sql(
+        f"""
+        WITH spans AS (
+            SELECT *, {resolution.floor_sql("start")} AS first_bin, {resolution.floor_sql("last")} AS last_bin
+            FROM ($rows) WHERE start < $end
         ), bins AS (
-            SELECT *, unnest(generate_series(greatest(first_bin, $start), last_bin, {tier.interval_sql})) AS time
-            FROM records
-        ), pieces AS (
-            SELECT *, time = last_bin AS is_last, time + {tier.interval_sql} AS bin_end
-            FROM bins WHERE time < $end
+            SELECT *, unnest(generate_series(greatest(first_bin, $start), last_bin, {resolution.interval_sql})) AS time
+            FROM spans
         )
-        SELECT time, {", ".join(FULL.keys)}, {counts}, {share_sql("time", "bin_end")} AS bytes,
-               (is_last AND NOT aggregated)::INTEGER AS ended, (NOT aggregated)::INTEGER AS active
-        FROM pieces"""
+        SELECT time, {_DIMENSIONS}, {", ".join(measures)}
+        FROM (SELECT *, time + {resolution.interval_sql} AS bin_end FROM bins WHERE time < $end)""",
+        rows=rows,
+        start=window.start,
+        end=window.end,
+    )
 
 
-RAW_PIECES = _spread(_RAW_RECORDS, TEN_MINUTES)  # of the files `$raw`, from `$start` to `$end`
+def _error_facts(snapshot: Snapshot, resolution: Bin, window: Window) -> Sql | None:
+    failures = f"""
+        SELECT {TEN_MINUTES.floor_sql('"end"')} AS time, {_DIMENSIONS}, failed AS count,
+               "end" AS first, "end" AS last, error, error_scope, error AS sample
+        FROM ($records) WHERE failed > 0"""
+    records = select_ended(snapshot, window) if resolution is ERROR_COUNTS.finest else None
+    return records and Sql(with_patterns(failures), records=records)
+
+
+def _rate_facts(snapshot: Snapshot, resolution: Bin, window: Window) -> Sql | None:
+    rates = f"""
+        SELECT {HOUR.floor_sql('"end"')} AS time, {_DIMENSIONS}, {RATE_BUCKET} AS bucket, 1 AS count
+        FROM ($records) WHERE bucket IS NOT NULL"""
+    records = select_ended(snapshot, window) if resolution is RATE_COUNTS.finest else None
+    return records and Sql(rates, records=records)
+
+
+def select_ended(snapshot: Snapshot, window: Window) -> Sql | None:
+    """Returns a query of the raw records that ended in the window, or None if no file can have any."""
+    if not (paths := snapshot.paths(RAW, window)):
+        return None
+    text = 'FROM ($records) WHERE "end" >= $start AND "end" < $end'
+    return Sql(text, records=scan(RECORD, paths), start=window.start, end=window.end)
