@@ -3,8 +3,7 @@
 from flask import Flask, Response, request
 from prometheus_client import generate_latest
 
-from data.admin.metrics import Metrics
-from data.admin.probe import probe
+from data.admin.monitoring import Metrics, probe
 from data.query.session import SessionFactory
 
 

@@ -21,7 +21,7 @@ from data.ingest.load import Options, load_files, loading
 from data.query.source import LocalSource
 from data.registry import FEEDS
 from data.simulation import storage
-from data.simulation.demo import storage as demo
+from data.simulation.demo import load_storage
 from data.simulation.storage import Traffic
 from data.store import Store, db
 from data.transfers.read.filter import TransferFilter
@@ -92,7 +92,7 @@ def demo_share(folder: Path) -> None:
 
     def feed(end: datetime, length: timedelta) -> None:
         with loading(store, Options(FEEDS)) as load:
-            demo.feed(load, store.snapshot(), Window(end - length, end))
+            load_storage(load, Window(end - length, end))
 
     report_timing("The demo's first 9 hours", time_calls(lambda: feed(START, timedelta(hours=9)), 1, warm_up=0))
     report_timing("The demo's 2 minutes", time_calls(lambda: feed(next(times), timedelta(minutes=2)), repeats=5))

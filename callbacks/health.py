@@ -5,9 +5,7 @@ from contextlib import suppress
 from callbacks.page import Page, Panel, Rendered
 from components import health as panels
 from components.page import View
-from data.admin.collectors import Collectors
-from data.admin.size import StoreSize
-from data.admin.unknown import UnknownHosts
+from data.admin.resources import Collectors, StoreSize, UnknownHosts
 from data.core.errors import GridboardError
 from data.ingest.rejects import RejectReasons, Rejects
 from data.query.query import Query

@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 
 from data.registry import FEEDS
-from data.simulation.demo import feeder
+from data.simulation import demo
 from data.store import Store
 
 if __name__ == "__main__":
-    feeder.run(Store(Path(sys.argv[1])), FEEDS)
+    demo.run(Store(Path(sys.argv[1])), FEEDS)

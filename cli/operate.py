@@ -19,9 +19,9 @@ def init(
     show: Annotated[bool, typer.Option("--print", help="Print the settings, and write no file.")] = False,
 ) -> None:
     """Write gridboard.toml here, with every setting explained."""
-    from data.admin.template import template
+    from data.admin.settings_file import render_settings
 
-    text = template(store=store.absolute())
+    text = render_settings(store=store.absolute())
     if show:
         print(text, end="")
         return
@@ -70,11 +70,11 @@ def probe(
     minutes: Annotated[float | None, typer.Option(min=0, help="The age beyond which data is stale.")] = None,
 ) -> None:
     """Say in one line whether the data is fresh. Exits with 2 if not, as Nagios expects."""
-    from data.admin import probe as probing
+    from data.admin import monitoring
     from data.client import open_source
     from data.core.settings import load_settings
 
-    is_well, text = probing.probe(open_source(load_settings(store=store)).session(), feed or (), minutes)
+    is_well, text = monitoring.probe(open_source(load_settings(store=store)).session(), feed or (), minutes)
     print(plain(f"{'OK' if is_well else 'CRITICAL'}: {text}"))
     raise typer.Exit(0 if is_well else 2)
 
@@ -92,7 +92,7 @@ def aside(
 
     `gridboard query set_aside` lists the records themselves.
     """
-    from data.admin import retry as again
+    from data.admin import retry as rejects
     from data.core.settings import load_settings
     from data.core.settings.collect import Rules
     from data.ingest.rejects import RejectReasons
@@ -103,10 +103,10 @@ def aside(
     if retry:
         sources = load_settings(store=store).collect.sources()
         with progress(doing="Reading them again"):
-            loaded, left = again.retry(opened, FEEDS, sources, Rules(vo=vo, instance=instance), reason, file)
+            loaded, left = rejects.retry(opened, FEEDS, sources, Rules(vo=vo, instance=instance), reason, file)
         print(f"{loaded:,} could be read now, and {left:,} still cannot.")
     if discard:
-        print(f"Discarded {again.discard(opened, reason, file):,}.")
+        print(f"Discarded {rejects.discard(opened, reason, file):,}.")
     if not retry and not discard:
         wanted = [("reason", reason), ("file", file), ("from", "2000-01-01"), ("to", "2199-01-01")]
         result = LocalSource(opened).query(RejectReasons.parse(wanted))

@@ -12,9 +12,7 @@ from components.controls import api_url, download
 from components.page import View, icon, panel
 from components.tables import Column, Row
 from components.tiles import tile
-from data.admin.collectors import Collectors
-from data.admin.size import QUEUE, StoreSize
-from data.admin.unknown import UnknownHosts
+from data.admin.resources import QUEUE, Collectors, StoreSize, UnknownHosts
 from data.core import clock, units
 from data.ingest.rejects import Rejects
 from data.query.query import Query

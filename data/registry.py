@@ -58,9 +58,7 @@ def _topology_feeds() -> tuple["Feed", ...]:
 
 
 def _resources() -> dict[str, type["Query"]]:
-    from .admin.collectors import Collectors
-    from .admin.size import StoreSize
-    from .admin.unknown import UnknownHosts
+    from .admin.resources import Collectors, StoreSize, UnknownHosts
     from .incidents.link_sums import LinkSums
     from .incidents.query import Incidents
     from .incidents.resolution import Resolution

@@ -1,52 +1,73 @@
-"""Checks of a store and its machine, each with its cure."""
+"""`gridboard doctor`: checks of a store, its machine and its sources, each with its cure."""
 
 import os
 import shutil
+import ssl
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
 
+from cryptography import x509
+
+from ..collector import credentials, downloads
+from ..collector.brokers import Connection, addresses
 from ..collector.spool import Spool
 from ..core import clock, units
 from ..core.errors import GridboardError
 from ..core.settings import Settings
+from ..core.settings.collect import Broker, CollectSettings, Download, TlsSettings
 from ..ingest import rejects
 from ..query.source import LocalSource
 from ..store import Store
 from ..store.transaction import MANIFEST
 from ..transfers.health import freshness
-from . import damage, reachability
-from .collectors import Collectors
-from .finding import Finding
-from .size import is_rollup
+from . import damage
+from .resources import Collectors, is_rollup
 
 _CLOCK_SLACK = timedelta(minutes=1)
-_BACKLOG = timedelta(minutes=5)
-_FILES_NAMED = 5
+_MAX_QUEUE_AGE = timedelta(minutes=5)  # a collector loads its queue every few seconds
+_MAX_FILES_NAMED = 5
+_EXPIRY_NOTICE = timedelta(days=30)
+_PROXY_EXTENSION = x509.ObjectIdentifier("1.3.6.1.5.5.7.1.14")  # proxyCertInfo, of RFC 3820
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One line of the report."""
+
+    level: Literal["ok", "warning", "problem"]
+    subject: str
+    text: str
+    cure: str = ""
 
 
 def examine(settings: Settings, store: Store, deep: bool = False) -> Iterator[Finding]:
+    """Run every check. With `deep`, every stored file is read in full."""
     try:
-        yield from _store(settings, store, deep)
+        yield from _check_store(settings, store, deep)
     except GridboardError as error:
         yield Finding("problem", "store", str(error))
-    yield from _disk(settings, store)
-    yield from reachability.examine(settings.collect)
+    yield from _check_disk(settings, store)
+    yield from check_sources(settings.collect)
 
 
-def _store(settings: Settings, store: Store, deep: bool) -> Iterator[Finding]:
+def _check_store(settings: Settings, store: Store, deep: bool) -> Iterator[Finding]:
     snapshot = store.snapshot()
     if not snapshot.id:
         yield Finding("warning", "store", f"There is none at {store.root}.", "`ingest` or `collect` creates it.")
         return
     faults = damage.damaged(store, deep)
-    yield from _damage(faults)
+    yield from _report_damage(faults)
     if not faults:
         count = sum(len(snapshot.paths(table)) for table in snapshot.tables)
         yield Finding("ok", "store", f"{store.root}: all {count:,} files are {'readable' if deep else 'whole'}.")
-    yield _clock(store)
-    yield from _queue(store)
-    yield from _collectors(settings, store)
+    yield _check_clock(store)
+    yield from _check_queue(store)
+    yield from _check_collectors(settings, store)
     if count := sum(file.rows for file in snapshot.files(rejects.TABLE)):
         text = f"{units.counted(count, 'record')} could not be read."
         yield Finding("warning", "set aside", text, "`gridboard aside` says why, and can retry or discard them.")
@@ -56,16 +77,18 @@ def _store(settings: Settings, store: Store, deep: bool) -> Iterator[Finding]:
     yield Finding("warning" if is_late else "ok", "data", f"{state.label()}.", cure if is_late else "")
 
 
-def _damage(faults: list[damage.Damage]) -> Iterator[Finding]:
+def _report_damage(faults: list[damage.Damage]) -> Iterator[Finding]:
     by_cure = defaultdict(list)
     for fault in faults:
-        by_cure[_cure(fault)].append(f"{fault.file.path} {fault.problem}")
+        by_cure[_prescribe(fault)].append(f"{fault.file.path} {fault.problem}")
     for cure, texts in by_cure.items():
-        more = [f"and {len(texts) - _FILES_NAMED:,} more"] * (len(texts) > _FILES_NAMED)
-        yield Finding("problem", "store", "; ".join([*texts[:_FILES_NAMED], *more]) + ".", cure)
+        text = "; ".join(texts[:_MAX_FILES_NAMED])
+        if len(texts) > _MAX_FILES_NAMED:
+            text += f"; and {len(texts) - _MAX_FILES_NAMED:,} more"
+        yield Finding("problem", "store", f"{text}.", cure)
 
 
-def _cure(fault: damage.Damage) -> str:
+def _prescribe(fault: damage.Damage) -> str:
     if not fault.is_lost:
         return "Check the disk, and let this user read the store (chown, chmod)."
     if is_rollup(fault.table):
@@ -76,7 +99,7 @@ def _cure(fault: damage.Damage) -> str:
     )
 
 
-def _clock(store: Store) -> Finding:
+def _check_clock(store: Store) -> Finding:
     loads = [datetime.fromisoformat(feed["last_load"]) for feed in store.snapshot().metadata.get("feeds", {}).values()]
     written = max([datetime.fromtimestamp((store.root / MANIFEST).stat().st_mtime, UTC), *loads])
     if (ahead := written - clock.now()) <= _CLOCK_SLACK:
@@ -90,7 +113,7 @@ def _clock(store: Store) -> Finding:
     )
 
 
-def _queue(store: Store) -> Iterator[Finding]:
+def _check_queue(store: Store) -> Iterator[Finding]:
     spool = Spool(store.root)
     if broken := spool.waiting("damaged"):
         yield Finding(
@@ -100,13 +123,13 @@ def _queue(store: Store) -> Iterator[Finding]:
             "Check the disk. `strings FILE.damaged | gridboard ingest -` saves what is left; then delete the file.",
         )
     waiting = spool.waiting()
-    if waiting and (age := timedelta(seconds=clock.now().timestamp() - waiting[0].since)) > _BACKLOG:
+    if waiting and (age := timedelta(seconds=clock.now().timestamp() - waiting[0].since)) > _MAX_QUEUE_AGE:
         size = units.volume(sum(batch.size for batch in waiting))
         text = f"{size} of messages have waited on disk for up to {units.duration(age)}."
         yield Finding("warning", "queue", text, "Start `gridboard collect`; if it runs, its log says what holds it up.")
 
 
-def _collectors(settings: Settings, store: Store) -> Iterator[Finding]:
+def _check_collectors(settings: Settings, store: Store) -> Iterator[Finding]:
     jobs = LocalSource(store).query(Collectors()).records()
     running = {job["collector"] for job in jobs if job["state"] not in ("stopped", "silent")}
     for job in jobs:
@@ -119,7 +142,7 @@ def _collectors(settings: Settings, store: Store) -> Iterator[Finding]:
         yield Finding("warning", "collector", "None is running.", "Start `gridboard collect`, or its systemd unit.")
 
 
-def _disk(settings: Settings, store: Store) -> Iterator[Finding]:
+def _check_disk(settings: Settings, store: Store) -> Iterator[Finding]:
     folder = next(path for path in (store.root, *store.root.parents) if os.path.exists(path))  # noqa: PTH110
     if not os.access(folder, os.W_OK):
         cure = "Run as the store's owner. A server alone needs only to read."
@@ -129,5 +152,88 @@ def _disk(settings: Settings, store: Store) -> Iterator[Finding]:
     cure = "Free some, or drop old raw records with `gridboard prune`."
     if free < least:
         yield Finding("problem", "disk", f"{text} Below {units.volume(least)} nothing is collected.", cure)
+    elif free < 5 * least:
+        yield Finding("warning", "disk", text, cure)
     else:
-        yield Finding("warning", "disk", text, cure) if free < 5 * least else Finding("ok", "disk", text)
+        yield Finding("ok", "disk", text)
+
+
+def check_sources(collect: CollectSettings) -> Iterator[Finding]:
+    """Check each source that the settings name, and its certificates. No message is taken."""
+    for server in collect.brokers + collect.downloads:
+        yield from _check_secrets(server)
+        try:
+            if server.certificate:
+                yield from _check_certificate(server, server.certificate)
+            yield from _check_broker(server) if isinstance(server, Broker) else _check_download(server)
+        except GridboardError as error:
+            yield Finding("problem", server.title, str(error))
+    for source in collect.dirqs + collect.folders:
+        if os.path.isdir(source.path) and os.access(source.path, os.R_OK | os.W_OK | os.X_OK):  # noqa: PTH112
+            yield Finding("ok", source.title, f"{source.path} can be read and emptied.")
+        else:
+            text = f"{source.path} is not a folder that this user can read and write."
+            yield Finding("problem", source.title, text, "Create it, or give the collector's user those rights.")
+
+
+def _check_secrets(server: Broker | Download) -> Iterator[Finding]:
+    key = server.key or server.certificate
+    for path in (key, server.key_password_file, server.password_file if isinstance(server, Broker) else None):
+        if path and os.access(path, os.R_OK) and path.stat().st_mode & 0o004:
+            yield Finding("warning", server.title, f"Every user can read {path}.", f"chmod o-r {path}")
+
+
+def _check_certificate(server: TlsSettings, path: Path) -> Iterator[Finding]:
+    credentials.tls_context(server)
+    try:
+        certificate = x509.load_pem_x509_certificates(path.read_bytes())[0]
+        is_proxy = any(extension.oid == _PROXY_EXTENSION for extension in certificate.extensions)
+    except ValueError as error:
+        raise GridboardError(f"{path} is not a well-formed certificate: {error}. Ask for a new one.") from error
+    if is_proxy:
+        cure = "Use the host or robot certificate itself."
+        yield Finding("warning", "certificate", f"{path} is a proxy, which WLCG's brokers refuse.", cure)
+    if certificate.not_valid_before_utc > clock.now():
+        text = f"{path} is not valid until {units.moment(certificate.not_valid_before_utc)} UTC."
+        yield Finding("problem", "certificate", text, "Check this machine's clock.")
+    else:
+        yield _check_expiry(str(path), certificate.not_valid_after_utc, "Renew it. The collector needs no restart.")
+
+
+def _check_expiry(what: str, end: datetime, cure: str) -> Finding:
+    left = end - clock.now()
+    if left < timedelta(0):
+        return Finding("problem", "certificate", f"{what} expired on {units.date(end)}.", cure)
+    if left < _EXPIRY_NOTICE:
+        return Finding("warning", "certificate", f"{what} expires in {units.duration(left)}.", cure)
+    return Finding("ok", "certificate", f"{what} is valid until {units.date(end)}.")
+
+
+def _check_broker(broker: Broker) -> Iterator[Finding]:
+    if broker.is_lossy:
+        text = "A topic without a durable subscription loses what is sent while the collector is down."
+        yield Finding("warning", broker.title, text, "Set `subscription`, or ask for a queue.")
+    if broker.user and not broker.uses_tls:
+        cure = "Use stomp+ssl:// if the broker offers it."
+        yield Finding("warning", broker.title, "The password crosses the network in plain text.", cure)
+    for address in addresses(broker):
+        try:
+            with Connection(broker, address) as connection:
+                connection.log_in(as_subscriber=False)
+                tls = connection.socket if isinstance(connection.socket, ssl.SSLSocket) else None
+                peer = tls and tls.getpeercert(binary_form=True)
+                connection.disconnect()
+        except GridboardError as error:
+            cure = "Check the URL, the login and any firewall. The collector keeps trying meanwhile."
+            yield Finding("problem", broker.title, f"{address}: {error}", cure)
+            continue
+        yield Finding("ok", broker.title, f"{address} accepts our login{' over TLS' if broker.uses_tls else ''}.")
+        if peer:
+            end = x509.load_der_x509_certificate(peer).not_valid_after_utc
+            yield _check_expiry(f"That of the broker at {address}", end, "Tell the broker's operators.")
+
+
+def _check_download(source: Download) -> Iterator[Finding]:
+    with TemporaryDirectory() as folder:
+        downloads.fetch(source, path := Path(folder) / "download")
+        yield Finding("ok", source.title, f"It answers with {units.volume(path.stat().st_size)}.")

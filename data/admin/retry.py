@@ -1,4 +1,4 @@
-"""Offering set-aside records to the feeds again, and deleting them."""
+"""Retrying and discarding rejects: the records that were set aside."""
 
 import re
 from collections import defaultdict
@@ -11,6 +11,7 @@ import pyarrow as pa
 from ..collector.inserter import options
 from ..core import clock
 from ..core.settings.collect import Folder, Rules
+from ..core.sql import Sql
 from ..feeds.feed import Feed, MessageFeed
 from ..ingest import framing, rejects
 from ..ingest.load import loading
@@ -24,7 +25,7 @@ _Record = dict[str, Any]
 def retry(
     store: Store, feeds: Sequence[Feed], sources: Sequence[Rules], otherwise: Rules, reason: str = "", file: str = ""
 ) -> tuple[int, int]:
-    """Loads those that can now be read, each by the rules of its source. Returns how many did, and did not.
+    """Load the rejects that can now be read, each by the rules of its source. Returns how many could, and could not.
 
     They are loaded before they are deleted, so an interrupted retry loses nothing.
     """
@@ -38,28 +39,29 @@ def retry(
         by_source = defaultdict(list)
         for record in piece.to_pylist():
             record["file"] = _RETRIED.sub("", record["file"])
-            by_source[next((n for n, s in enumerate(sources) if _gave(s, record["file"])), -1)].append(record)
+            by_source[next((n for n, s in enumerate(sources) if _came_from(s, record["file"])), -1)].append(record)
         for number, records in by_source.items():
             rules = [*sources, otherwise][number]
-            if readable := _readable(records, feeds, rules):
+            if readable := _select_readable(records, feeds, rules):
                 refused += _load(store, feeds, readable, rules)
                 taken += [record["digest"] for record in readable]
     if taken:
-        _delete(store, "digest IN (FROM taken)", taken=pa.table({"digest": pa.array(taken, pa.uint64())}))
+        _delete(store, Sql("digest IN (FROM taken)", taken=pa.table({"digest": pa.array(taken, pa.uint64())})))
     return len(taken) - refused, offered - len(taken) + refused
 
 
 def discard(store: Store, reason: str = "", file: str = "") -> int:
-    return _delete(store, rejects.MATCHING, reason=reason, file=file)
+    """Delete the rejects whose reason and file contain these texts, and return their count."""
+    return _delete(store, Sql(rejects.MATCHING, reason=reason, file=file))
 
 
-def _gave(source: Rules, file: str) -> bool:
+def _came_from(source: Rules, file: str) -> bool:
     return Path(file).is_relative_to(source.path) if isinstance(source, Folder) else file == source.title
 
 
-def _readable(records: list[_Record], feeds: Sequence[Feed], rules: Rules) -> list[_Record]:
-    """Rows of tables and whole files never are: their cure is to load the corrected file."""
-    # A rejected record comes back with its file, so that holds its place.
+def _select_readable(records: list[_Record], feeds: Sequence[Feed], rules: Rules) -> list[_Record]:
+    """Return the records that a feed now accepts. Rows of tables and whole files must be loaded again instead."""
+    # A reject comes back with its file's name, so each record is given its index as that name.
     filled = {str(place): record for place, record in enumerate(records) if record["text"].strip("[]}, \t\r\n")}
     if not filled:
         return []
@@ -73,7 +75,10 @@ def _readable(records: list[_Record], feeds: Sequence[Feed], rules: Rules) -> li
 
 
 def _load(store: Store, feeds: Sequence[Feed], records: list[_Record], rules: Rules) -> int:
-    """Returns how many the store itself refuses, as for a pruned day. Under a new name, those are kept afresh."""
+    """Load the records, and return how many the store rejects again.
+
+    Their file gets a new name, so that those are not deleted along with their earlier copies.
+    """
     by_file: dict[str, list[_Record]] = defaultdict(list)
     now = clock.iso(clock.now())
     for record in records:
@@ -84,14 +89,14 @@ def _load(store: Store, feeds: Sequence[Feed], records: list[_Record], rules: Ru
     return load.report.total("set_aside")
 
 
-def _delete(store: Store, condition: str, **values: object) -> int:
+def _delete(store: Store, condition: Sql) -> int:
     with store.transaction() as transaction:
         deleted = 0
         for day in list(transaction.tables.get(rejects.TABLE, ())):
-            values["paths"] = [transaction.path(file) for file in transaction.partition(rejects.TABLE, day)]
-            [(count,)] = db.rows(f"SELECT count(*) FROM {db.parquet('paths')} WHERE {condition}", **values)
+            stored = Sql(db.parquet("paths"), paths=transaction.partition_paths(rejects.TABLE, day))
+            [(count,)] = db.rows("SELECT count(*) FROM $stored WHERE $condition", stored=stored, condition=condition)
             if count:
-                rest = f"FROM {db.parquet('paths')} WHERE NOT ({condition})"
-                transaction.replace(rejects.TABLE, day, rest, rejects.SPAN, **values)
+                rest = Sql("FROM $stored WHERE NOT ($condition)", stored=stored, condition=condition)
+                transaction.replace(rejects.TABLE, day, rest, rejects.SPAN)
             deleted += count
     return deleted

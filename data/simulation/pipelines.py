@@ -35,7 +35,10 @@ _CAUSES = [
 
 @cache
 def pipelines() -> pa.Table:
-    """Times are in seconds. One instance is new enough to name itself in its logs; the others need a registry."""
+    """List the pipelines, with times in seconds.
+
+    One instance is new enough to name itself in its logs. The others need a registry.
+    """
     return db.table(
         """
         SELECT number, $instances[(hash(number, 'instance') % 6)::BIGINT + 1] AS instance,
@@ -63,7 +66,7 @@ def pipelines() -> pa.Table:
 
 _ENTRIES = f"""
     WITH slots AS (
-        SELECT *, if(streaming, period, period // $haste)::BIGINT * 1000 AS step,
+        SELECT *, if(streaming, period, period // $speedup)::BIGINT * 1000 AS step,
                (hash(number, 'phase') % step)::BIGINT AS phase,
                if(streaming, step, (5 * usual + 300) * 1000) AS reach,
                unnest(range((epoch_ms($start) - phase - reach) // step, (epoch_ms($end) - phase) // step + 1)) AS slot
@@ -110,9 +113,9 @@ _ENTRIES = f"""
     FROM lines WHERE time >= epoch_ms($start) AND time < epoch_ms($end)"""
 
 
-def entries(window: Window, haste: float = 1) -> Iterator[bytes]:
-    """JSON lines. With `haste`, batch pipelines run that many times as often as their 11,000 a day."""
-    values = {"pipelines": pipelines(), "causes": _CAUSES, "haste": haste}
+def entries(window: Window, speedup: float = 1) -> Iterator[bytes]:
+    """Yield log entries as JSON Lines. Batch pipelines run `speedup` times as often as their usual 11,000 a day."""
+    values = {"pipelines": pipelines(), "causes": _CAUSES, "speedup": speedup}
     for day in DAY.cut(window):
         sql = f"SELECT string_agg(entry || chr(10), '') FROM ({_ENTRIES})"
         [(lines,)] = db.rows(sql, start=day.start, end=day.end, **values)

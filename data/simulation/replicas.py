@@ -1,4 +1,4 @@
-"""A simulated catalogue in BaBar's manner, for the demo and the benchmark."""
+"""A simulated catalogue shaped like BaBar's, for the demo and the benchmark."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ STREAMS = (
     "Kstargamma", "Tau11", "Tau1N", "TwoPhoton", "XSLBtoXulnu",
 )  # fmt: skip
 
-# Chance comes from hashes, so the same arguments give the same catalogue on any number of threads.
+# Randomness comes from hashes, so the same arguments give the same catalogue on any number of threads.
 _COLLECTIONS = """
     WITH numbered AS (
         SELECT n, n % len($streams) AS rank, $streams[rank + 1] AS stream, n // len($streams) AS place,
@@ -59,7 +59,7 @@ _REPLICAS = """
 
 
 def write(folder: Path, count: int, sites: Sequence[str], streams: Sequence[str] = STREAMS) -> list[Path]:
-    """Writes the two tables: `count` collections, with three replicas each at six or more sites."""
+    """Write the two tables: `count` collections, with three replicas each at six or more sites."""
     collections, replicas = folder / "collections.parquet", folder / "replicas.parquet"
     db.write(_COLLECTIONS, collections, count=count, streams=list(streams))
     db.write(_REPLICAS, replicas, collections=collections, sites=list(sites), block=max(count // len(streams) // 40, 1))

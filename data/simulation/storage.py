@@ -57,27 +57,27 @@ class Traffic:
 
 
 def xrootd(grid: Grid, traffic: Traffic, window: Window) -> Iterator[bytes]:
-    """ATLAS's and CMS's jobs, most of them at the site that has their input. In the WLCG format."""
+    """Yield the closes of ATLAS's and CMS's jobs in the WLCG format. Most run at the site that has their input."""
     table = links(grid)[links(grid)["vo"] < 2]
-    for random, end, kept in _hours(grid, "xrootd", traffic, window):
+    for random, end, kept in _draw_hours(grid, "xrootd", traffic, window):
         link = table[choose(random, np.cumsum(table["weight"]), len(end))]
         client = np.where(random.random(len(end)) < _LOCAL, link["src"], link["dst"])
-        yield _lines(_XROOTD, _closes(grid, random, traffic, end, link["vo"], link["src"], client), kept)
+        yield _render_lines(_XROOTD, _draw_closes(grid, random, traffic, end, link["vo"], link["src"], client), kept)
 
 
 def eos(grid: Grid, traffic: Traffic, window: Window) -> Iterator[bytes]:
-    """The Tier-0's disks, read mostly from its own farm."""
+    """Yield the reports of the Tier-0's disks, which are read mostly from its own farm."""
     table = links(grid)[(links(grid)["src"] == 0) & (links(grid)["vo"] < len(_ROOTS))]
-    for random, end, kept in _hours(grid, "eos", traffic, window):
+    for random, end, kept in _draw_hours(grid, "eos", traffic, window):
         link = table[choose(random, np.cumsum(table["weight"]), len(end))]
         client = np.where(random.random(len(end)) < 0.85, 0, link["dst"])
-        yield _lines(_EOS, _closes(grid, random, traffic, end, link["vo"], link["src"], client), kept)
+        yield _render_lines(_EOS, _draw_closes(grid, random, traffic, end, link["vo"], link["src"], client), kept)
 
 
-def _hours(
+def _draw_hours(
     grid: Grid, purpose: str, traffic: Traffic, window: Window
 ) -> Iterator[tuple[np.random.Generator, np.ndarray, np.ndarray]]:
-    """For each hour: its source of chance, the times of its closes, and which of those are in the window."""
+    """Yield for each hour its random generator, the times of its closes, and which of those are in the window."""
     first, last = to_milliseconds(window.start), to_milliseconds(window.end)
     for hour in range(first // HOUR, (last - 1) // HOUR + 1):
         random = grid.random(purpose, hour)
@@ -87,7 +87,7 @@ def _hours(
             yield random, end, kept
 
 
-def _closes(
+def _draw_closes(
     grid: Grid,
     random: np.random.Generator,
     traffic: Traffic,
@@ -129,13 +129,13 @@ def _closes(
     }
 
 
-def _lines(template: str, columns: dict[str, Any], kept: np.ndarray) -> bytes:
+def _render_lines(template: str, columns: dict[str, Any], kept: np.ndarray) -> bytes:
     rows = pa.record_batch(columns).filter(pa.array(kept))
     return "".join(fill(template + "\n", rows).to_pylist()).encode()
 
 
 def alice_rates(grid: Grid, mib_a_second: float, window: Window) -> Iterator[bytes]:
-    """The reports of the intervals that end in the window or at its end. The rate is that of all sites together."""
+    """Yield the reports of the intervals that end in the window or at its end. The rate is of all sites together."""
     names = [site["alice_name"] for site in sites(grid) if site.get("alice_name")][:_ALICE_SITES]
     shares = 1 / np.arange(1, len(names) + 1)
     step = alice.INTERVAL_SECONDS * 1000

@@ -9,7 +9,7 @@ from app import create_app
 from callbacks import PAGES
 from data.query.source import LocalSource
 from data.registry import FEEDS
-from data.simulation.demo import claim, feeder
+from data.simulation import demo as simulated_demo
 from tests.support.messages import message
 
 PLACES = {"/link": "?src=CERN-PROD&dst=FZK-LCG2", "/site": "?site=CERN-PROD"}
@@ -30,11 +30,10 @@ def visit(page, url, places):
         yield path, name
 
 
-def test_on_the_demo(tmp_path, serve, page, monkeypatch):
-    monkeypatch.setattr(feeder, "_BACKFILL_STEP", timedelta(hours=1))
-    demo = claim(tmp_path / "demo")
+def test_on_the_demo(tmp_path, serve, page):
+    demo = simulated_demo.claim(tmp_path / "demo")
     for _ in range(2):
-        feeder.step(demo, FEEDS)
+        simulated_demo.step(demo, FEEDS, backfill=timedelta(hours=1))
     for path, name in visit(page, serve(create_app(LocalSource(demo, 50)).server), PLACES | {"/reports": "?last=24h"}):
         expect(page.locator(f"#{name}-body"), path).to_be_visible()
         expect(page.get_by_text("Simulated data", exact=True).locator("visible=true").first).to_be_visible()

@@ -8,7 +8,7 @@ from app import create_app
 from data.core import clock
 from data.core.clock import DAY, Window
 from data.core.settings import Settings
-from data.simulation.demo import replicas as demo
+from data.simulation.demo import load_replicas
 from tests.support.catalogues import COLLECTIONS, REPLICAS, as_csv, fill
 from tests.support.loading import loading
 
@@ -88,7 +88,7 @@ def test_the_demo_loads_its_catalogue_once_and_after_the_first_view(store, query
         with store.transaction() as transaction:
             transaction.metadata["demo"] = {"loaded": spans}
         with loading(store) as load:
-            demo.feed(load, store.snapshot(), Window(now, now + DAY.width))
+            load_replicas(load, store.snapshot(), Window(now, now + DAY.width))
         loaded.append(load.report.total("loaded") + load.report.total("repeated"))
     assert loaded == [0, 56_000, 0]
     assert query_rows("collections", "copies=0")

@@ -9,7 +9,7 @@ from data.core.clock import Window
 from data.query.result import Result
 from data.query.source import LocalSource
 from data.registry import RESOURCES
-from data.simulation.demo import storage
+from data.simulation.demo import load_storage
 from data.store import Store
 from data.transfers.read.filter import TransferFilter
 from tests.support.closes import DAY, END, report, wlcg
@@ -118,7 +118,7 @@ def test_the_demo_is_the_same_however_its_time_is_cut(store, query_rows):
         times = [at(f"2026-06-15 {clock}") for clock in clocks]
         with loading(store) as load:
             for start, end in itertools.pairwise(times):
-                storage.feed(load, store.snapshot(), Window(start, end))
+                load_storage(load, Window(start, end))
         return [load.report.total(tally) for tally in ("loaded", "repeated", "set_aside")]
 
     loaded, *others = feed("11:30:07", "11:30:12", "11:59:58", "12:00:03", "12:31:00")

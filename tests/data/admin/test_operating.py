@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 from app import create_app
 from cli.main import app
 from data.admin import backup
-from data.admin.size import StoreSize
+from data.admin.resources import StoreSize
 from data.client import open_source
 from data.collector import inserter, status
 from data.collector.jobs import Job

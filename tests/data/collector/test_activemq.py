@@ -11,7 +11,7 @@ import uuid
 import pytest
 import trustme
 
-from data.admin import reachability
+from data.admin import doctor
 from data.collector.brokers import BrokerError, Connection
 from data.collector.spool import Spool
 from data.core.settings.collect import Broker, CollectSettings
@@ -248,7 +248,7 @@ def test_doctor_logs_in_with_a_folder_of_authorities_and_takes_nothing(broker, q
     source = Broker(
         url=f"stomp+ssl://localhost:{broker.tls_port}", queue=queue, ca=tmp_path, certificate=broker.certificate
     )
-    findings = list(reachability.examine(CollectSettings(brokers=[source])))
+    findings = list(doctor.check_sources(CollectSettings(brokers=[source])))
     assert [finding.level for finding in findings] == ["ok"] * 3
     assert findings[1].text == "127.0.0.1 accepts our login over TLS."
     assert len(broker.left_in(queue)) == 3

@@ -15,7 +15,6 @@ from data.core import clock
 from data.query.source import LocalSource
 from data.registry import FEEDS, RESOURCES
 from data.simulation import demo
-from data.simulation.demo import feeder
 from data.store import Store
 from tests.support import closes
 from tests.support.loading import loading
@@ -109,7 +108,7 @@ def test_every_resource_can_be_asked_of_a_federation(members, monkeypatch):  # n
     disk = shutil.disk_usage(ROOT)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: disk)
     full, empty, _ = members
-    feeder.step(demo.claim(full.store.root), FEEDS)
+    demo.step(demo.claim(full.store.root), FEEDS)
     together = federation(empty=empty, full=full)
     for name, kind in RESOURCES.items():
         window, rows, *rest = summary(together.query(kind()))

@@ -14,8 +14,7 @@ from data.pipelines.schema import DAYS, LATEST
 from data.query.source import LocalSource
 from data.registry import RESOURCES
 from data.simulation import pipelines
-from data.simulation.demo import claim
-from data.simulation.demo import pipelines as demo
+from data.simulation.demo import claim, load_pipelines
 from data.store import Store
 from tests.support.loading import loading
 from tests.support.messages import json_lines
@@ -271,7 +270,7 @@ def test_simulated_windows_fit_together():
 
 def test_the_demo_has_2500_pipelines_on_several_instances(store, source, query_rows):
     with loading(claim(store.root)) as load:
-        demo.feed(load, store.snapshot(), Window(clock.now() - timedelta(hours=2), clock.now()))
+        load_pipelines(load, store.snapshot(), Window(clock.now() - timedelta(hours=2), clock.now()))
     assert load.report.total("set_aside") == 0
     assert source.query(RESOURCES["pipelines"]()).metadata["pipelines"] == 2500
     assert {row["instance"] for row in query_rows("run_counts", "by=instance")} == {
