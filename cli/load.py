@@ -30,6 +30,10 @@ def ingest(
     vo: Annotated[str, typer.Option(metavar="NAME", help="The VO of records that name none.")] = "",
     instance: Annotated[str, typer.Option(metavar="NAME", help="The instance of records that name none.")] = "",
     dates: Annotated[DateOrder | None, typer.Option(help="How a table means 01/02/2026, if it does not show.")] = None,
+    kind: Annotated[
+        str,
+        typer.Option("--as", metavar="KIND", help="What the tables are, such as downtimes, if a header is in doubt."),
+    ] = "",
     dry_run: DryRun = False,
     scheduler: Scheduler = None,
 ) -> None:
@@ -42,7 +46,8 @@ def ingest(
 
     if dry_run and scheduler:
         raise GridboardError("A dry run is made on this machine: leave out --scheduler.")
-    _load(paths, store, dry_run, scheduler, feeds=FEEDS, vo=vo, instance=instance, date_order=dates and dates.value)
+    order = dates and dates.value
+    _load(paths, store, dry_run, scheduler, feeds=FEEDS, vo=vo, instance=instance, date_order=order, kind=kind)
 
 
 def topology(
@@ -85,7 +90,8 @@ def _load(paths: list[Path], folder: Path | None, dry_run: bool, scheduler: str 
     store, files = open_store(folder, must_exist=False), find_files(paths)
     size = sum(file.stat().st_size for file in files) if all(file.is_file() for file in files) else None
     more = [f"and {len(paths) - 1:,} more"] if len(paths) > 1 else []
-    labels = [f"--{name} {given[name]}" for name in ("vo", "instance") if given.get(name)]
+    flags = {"vo": "--vo", "instance": "--instance", "kind": "--as"}
+    labels = [f"{flag} {given[name]}" for name, flag in flags.items() if given.get(name)]
     entry = history.entry_for(" ".join([printable(paths[0]), *more, *labels]), files, (labels, given.get("date_order")))
     with rehearsed(store, dry_run) as target:
         with progress(size) as advance:

@@ -11,7 +11,7 @@ from ..core.errors import InputError
 from ..core.settings.collect import Download
 from ..feeds.downtimes import join_pages
 from ..feeds.feed import Feed
-from ..ingest.load import Options, loading
+from ..ingest.load import Options, loading, table_feeds
 from ..store import Store
 from . import credentials
 from .jobs import Job, repeating
@@ -21,6 +21,7 @@ MAX_BYTES = 200_000_000
 
 def job(source: Download, store: Store, feeds: Sequence[Feed]) -> Job:
     credentials.tls_context(source)
+    table_feeds(feeds, source.kind)
     loaded = ""
     # Two lists from one registry may differ only in their query, which the title leaves out.
     query = urlsplit(source.url).query
@@ -33,7 +34,7 @@ def job(source: Download, store: Store, feeds: Sequence[Feed]) -> Job:
             if digest == loaded:
                 job.works("unchanged")
                 return
-            with loading(store, Options(feeds)) as load:
+            with loading(store, Options(feeds, kind=source.kind)) as load:
                 load.file(scratch / "download", name)
         if load.report.examples and not load.report.total("loaded") + load.report.total("repeated"):
             raise InputError(f"Nothing in the reply could be loaded: {load.report.examples[0]['reason']}")

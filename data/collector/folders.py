@@ -4,6 +4,7 @@ import time
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -11,8 +12,8 @@ from filelock import FileLock, Timeout
 from ..core.errors import InputError, StoreError
 from ..core.settings.collect import Folder
 from ..feeds.feed import Feed
-from ..ingest.inputs import find_files
-from ..ingest.load import load_files
+from ..ingest.inputs import find_files, may_hold_data
+from ..ingest.load import load_files, table_feeds
 from ..store import Store
 from .inserter import log_rejects, options
 from .jobs import Job, log, repeating
@@ -28,6 +29,7 @@ def job(source: Folder, store: Store, feeds: Sequence[Feed]) -> Job:
         raise InputError(f"{source.path}: no such drop folder.")
     if source.path.resolve().is_relative_to(store.root) or store.root.is_relative_to(source.path.resolve()):
         raise InputError(f"{source.path}: a drop folder and the store must not be inside one another.")
+    table_feeds(feeds, source.kind)
     watcher = Watcher(source, store, feeds)
     return repeating(source.title, _POLL_SECONDS, lambda job: job.works("watching", watcher.look()))
 
@@ -36,6 +38,7 @@ class Watcher:
     def __init__(self, source: Folder, store: Store, feeds: Sequence[Feed]) -> None:
         self._source, self._store, self._feeds = source, store, feeds
         self._seen: dict[Path, tuple[object, float]] = {}  # each file's state, and since when it has had it
+        self._links: set[Path] = set()
 
     def look(self) -> int:
         """Loads the files that have settled, and returns how many."""
@@ -50,16 +53,25 @@ class Watcher:
         """Lists the files that have stopped changing, by our own clock: a copy often keeps its original's time."""
         now, before, self._seen = time.monotonic(), self._seen, {}
         with suppress(InputError):  # something was renamed as we looked, and the next look will find it
-            entries = [path for path in sorted(self._source.path.iterdir()) if _may_hold_data(path)]
-            for path in find_files(entries):
-                state = _state(path)
-                if state and state[0] and path.suffix.lower() not in _UNFINISHED:
+            entries = (path for path in sorted(self._source.path.iterdir()) if path.name not in (DONE, FAILED))
+            for path in find_files((path for path in entries if may_hold_data(path.name)), follow_links=False):
+                if path.is_symlink():
+                    self._report_link(path)
+                elif (state := _state(path)) and state[0] and path.suffix.lower() not in _UNFINISHED:
                     self._seen[path] = before[path] if path in before and before[path][0] == state else (state, now)
         return [path for path, (_, since) in self._seen.items() if now - since >= self._source.settle_seconds]
 
+    def _report_link(self, path: Path) -> None:
+        """Says once that a link is passed over: what it points to is not ours to move or delete."""
+        if path not in self._links:
+            self._links.add(path)
+            log.warning(
+                "%s: %s is a link, and is left alone. Load it with `gridboard ingest`.", self._source.title, path
+            )
+
     def _load(self, files: list[Path]) -> None:
         try:
-            report = load_files(self._store, files, options(self._source, self._feeds))
+            report = load_files(self._store, files, replace(options(self._source, self._feeds), kind=self._source.kind))
         except (StoreError, OSError, MemoryError):
             raise
         except Exception:
@@ -84,13 +96,6 @@ class Watcher:
         target = self._source.path / folder / path.relative_to(self._source.path)
         target.parent.mkdir(parents=True, exist_ok=True)
         path.rename(target.with_name(f"{uuid.uuid4().hex[:8]}-{target.name}") if target.exists() else target)
-
-
-def _may_hold_data(path: Path) -> bool:
-    """Returns False for our own folders, for hidden files, and for links, whose targets are not ours to move."""
-    return (
-        path.name not in (DONE, FAILED, "_SUCCESS") and not path.name.startswith((".", "~$")) and not path.is_symlink()
-    )
 
 
 def _state(path: Path) -> tuple[int, int, int] | None:

@@ -40,7 +40,7 @@ _SPEC = TableSpec(
         Column("host"),
         Column("service"),
     ),
-    unlike=("bytes", "succeeded", "failed", "src", "dst", "pipeline", "run_id", "collection"),
+    companions=("id", "ticket", "url", "severity", "type", "classification", "scheduled", "contact", "duration", "vo"),
 )
 _SQL = f"""
     SELECT n,

@@ -18,7 +18,7 @@ _REGISTRY = TableSpec(
         Column("project"),
         Column("since", "time"),
     ),
-    unlike=("run", "run_id", "start", "started", "end"),
+    companions=("description", "owner", "team", "contact", "schedule", "status", "region", "url"),
 )
 _REGISTRY_SQL = f"""
     SELECT n, '{LOAD}' AS verdict,

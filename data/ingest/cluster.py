@@ -15,7 +15,7 @@ from ..store import Store
 from ..store.transaction import GRACE_SECONDS
 from ..store.workers import Job, T, Workers
 from .inputs import printable
-from .load import STEP_RECORDS, Load, Options
+from .load import STEP_RECORDS, Load, Options, table_feeds
 from .staging import LoadReport, StagedBatch
 
 try:
@@ -78,9 +78,15 @@ def load_files(cluster: Cluster, store: Store, paths: Sequence[Path], options: O
     """Workers stage the files; their batches are committed in the files' order, as in a local load."""
     if not all(path.is_file() for path in paths):
         raise GridboardError("--scheduler: workers can read only files, not standard input or a pipe.")
+    table_feeds(options.feeds, options.kind)
     threads = sum(cluster.client.nthreads().values())
     groups = _groups(paths, min(_TASK_BYTES, sum(path.stat().st_size for path in paths) // (4 * max(threads, 1))))
-    jobs = [(first, [(paths[n].resolve(), printable(paths[n])) for n in range(first, end)]) for first, end, _ in groups]
+    # An archive is as many inputs as it has members, so each task gets an equal range of the 32-bit numbers.
+    numbers = 2**31 // max(len(groups), 1)
+    jobs = [
+        (task * numbers, [(path.resolve(), printable(path)) for path in paths[first:end]])
+        for task, (first, end, _) in enumerate(groups)
+    ]
     report, waiting = LoadReport(), StagedBatch(cluster.scratch)
     for (_, end, size), batch in zip(groups, cluster.map(_stage, _portable(cluster, options), jobs), strict=True):
         cluster.progress("Reading files", size)

@@ -1,8 +1,10 @@
 """Lists the loads that `ingest` has made, and withdraws one."""
 
 import hashlib
+import json
 import uuid
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -12,10 +14,12 @@ import pyarrow as pa
 from ..core import clock
 from ..core.errors import GridboardError
 from ..feeds.feed import Feed
-from ..store import Snapshot, Store, Transaction, db, loads
+from ..feeds.privacy import scrub
+from ..store import Snapshot, Store, Transaction, db, loads, tallies
 from ..store.staged import Withdrawn
 from ..store.workers import Workers
 from ..transfers.write import withdrawal
+from . import rejects
 from .derived import update_derived
 
 TABLE = "loads"
@@ -29,6 +33,7 @@ _SCHEMA = pa.schema(
         "lasting": pa.list_(pa.string()),
         "simulated": pa.bool_(),
         "withdrawn": pa.bool_(),
+        "tallies": pa.string(),
     }
 )
 
@@ -40,9 +45,10 @@ class Entry:
     time: datetime
     loaded: int = 0
     repeated: int = 0
-    lasting: Sequence[str] = ()  # its feeds that cannot be withdrawn
+    lasting: Sequence[str] = ()  # its feeds that cannot be withdrawn, as in version 0.1 all but those of transfers
     simulated: bool = False
     withdrawn: bool = False
+    tallies: str = "{}"  # JSON: what it added to each feed's counts on the Health page
 
 
 def entry_for(arguments: str, files: Sequence[Path], options: object) -> Entry:
@@ -63,18 +69,20 @@ def entries(snapshot: Snapshot, id: str | None = None) -> list[Entry]:
     return [Entry(**row) for row in db.records(db.table(sql, paths=paths, id=id))] if paths else []
 
 
-def add_step(transaction: Transaction, step: Entry) -> None:
-    """Adds the counts of one committed step of a load to its entry."""
-    for before in entries(transaction, step.id):
-        if not before.withdrawn:
-            step = replace(
-                step,
-                loaded=before.loaded + step.loaded,
-                repeated=before.repeated + step.repeated,
-                lasting=[*before.lasting, *step.lasting],
-                simulated=before.simulated or step.simulated,
-            )
-    _save(transaction, replace(step, lasting=sorted(set(step.lasting))))
+def add_step(transaction: Transaction, step: Entry, counts: Mapping[str, Counter[str]]) -> None:
+    """Adds one committed step of a load, with each feed's counts, to the load's entry."""
+    before = next((entry for entry in entries(transaction, step.id) if not entry.withdrawn), step)
+    added = json.loads(before.tallies)
+    added |= {feed: Counter(added.get(feed)) + new for feed, new in counts.items()}
+    entry = replace(
+        step,
+        loaded=before.loaded + sum(new["loaded"] for new in counts.values()),
+        repeated=before.repeated + sum(new["repeated"] for new in counts.values()),
+        lasting=sorted({*before.lasting, *step.lasting}),
+        simulated=before.simulated or step.simulated,
+        tallies=json.dumps(added),
+    )
+    _save(transaction, entry)
 
 
 def withdraw(store: Store, id: str, feeds: Sequence[Feed], workers: Workers | None = None) -> tuple[Entry, Withdrawn]:
@@ -91,6 +99,9 @@ def withdraw(store: Store, id: str, feeds: Sequence[Feed], workers: Workers | No
             result.add(withdrawn)
             if subject == "transfers":
                 touched += withdrawn.touched
+        result.add(rejects.withdraw(transaction, id))
+        for feed, counts in json.loads(entry.tallies).items():
+            tallies.take_back(transaction, feed, counts)
         update_derived(transaction, store.snapshot(), touched)
         _save(transaction, replace(entry, withdrawn=True))
         if entry.simulated and not any(other.simulated and not other.withdrawn for other in entries(transaction)):
@@ -98,8 +109,15 @@ def withdraw(store: Store, id: str, feeds: Sequence[Feed], workers: Workers | No
     return entry, result
 
 
+def migrate_history(transaction: Transaction) -> None:
+    """Scrubs the arguments of a format-1 store's loads, and adds the column that it lacks."""
+    _write(transaction, entries(transaction))
+
+
 def _save(transaction: Transaction, entry: Entry) -> None:
-    old = transaction.paths(TABLE)
-    others = f"UNION ALL FROM {db.parquet('old')} WHERE id != $id" if old else ""
-    row = pa.Table.from_pylist([asdict(entry)], _SCHEMA)
-    transaction.replace(TABLE, "all", f"FROM entry {others}", entry=row, old=old, id=entry.id)
+    _write(transaction, [entry, *(other for other in entries(transaction) if other.id != entry.id)])
+
+
+def _write(transaction: Transaction, listed: Sequence[Entry]) -> None:
+    rows = pa.Table.from_pylist([asdict(entry) for entry in listed], _SCHEMA)
+    transaction.replace(TABLE, "all", f"SELECT * REPLACE ({scrub('input')} AS input) FROM entries", entries=rows)

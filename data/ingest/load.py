@@ -1,8 +1,8 @@
 """Recognises each input by its content, parses it on all cores, and commits in steps."""
 
 import io
-import itertools
 import os
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,13 +14,15 @@ from typing import Any, Literal, Self
 import pyarrow as pa
 
 from ..core import clock
-from ..core.errors import InputError
+from ..core.errors import GridboardError, InputError
+from ..core.sql import Sql
 from ..feeds.feed import LOAD, SKIP, Feed, FileFeed, MessageFeed, TableFeed
 from ..store import Store, db, loads
 from ..store.workers import Workers
 from . import inputs, rejects
 from .framing import Framer, holds_messages
 from .history import Entry
+from .inputs import Content
 from .messages import Parsed, parse, with_origin
 from .staging import UNRECOGNISED, Keep, LoadReport, StagedBatch, Stager
 from .tabular import read_table
@@ -29,6 +31,8 @@ _PARSE_BYTES = 96 << 20  # planning a feed's query costs as much as parsing 5 MB
 # Each step is published, so an interrupted load keeps what it did and other writers get their turn.
 STEP_RECORDS = 4_000_000
 _THREADS = min(os.cpu_count() or 1, 8)
+_MAX_ARCHIVE_DEPTH = 3  # an archive can be made to hold itself
+_IS_REJECTED = f"verdict NOT IN ('{LOAD}', '{SKIP}')"
 
 
 @dataclass(frozen=True)
@@ -37,11 +41,23 @@ class Options:
     vo: str = ""
     instance: str = ""
     date_order: Literal["dmy", "mdy"] | None = None
+    kind: str = ""  # what every table is, as `--as` names it; else its header says
     # Given each feed's good rows, as mapped. Those that it drops count as skipped.
     keep: Keep | None = None
     entry: Entry | None = None  # lists the load, so that it can be withdrawn
     # Told what is being done, and how many more bytes of input were read.
     progress: Callable[[str, int], None] = lambda doing, read: None
+
+
+def table_feeds(feeds: Sequence[Feed], kind: str = "") -> list[TableFeed]:
+    """Returns the feeds of tables, or the one that `kind` names: by its table's name, a word of that, or its own."""
+    tables = [feed for feed in feeds if isinstance(feed, TableFeed)]
+    wanted = re.sub(r"[\s_]+", "-", kind.strip().lower())
+    named = [feed for feed in tables if wanted in (feed.name, feed.spec.kind, *feed.spec.name.split())]
+    if wanted and len(named) != 1:
+        kinds = ", ".join(feed.spec.kind for feed in tables)
+        raise GridboardError(f"There is no kind of table {kind!r}. The kinds are {kinds}.")
+    return named or tables
 
 
 def load_files(store: Store, paths: Iterable[Path], options: Options) -> LoadReport:
@@ -54,6 +70,7 @@ def load_files(store: Store, paths: Iterable[Path], options: Options) -> LoadRep
 @contextmanager
 def loading(store: Store, options: Options) -> Iterator["Load"]:
     """Gives a `Load` that commits to a store. Its `report` is complete when the block ends."""
+    table_feeds(options.feeds, options.kind)  # a wrong kind should fail before anything is read
     store.snapshot()  # a store that cannot be opened should fail before hours of parsing
 
     def commit(batch: StagedBatch) -> None:
@@ -90,27 +107,49 @@ class Load:
     def file(self, path: Path, name: str | None = None) -> None:
         """Takes a file of any supported kind. One that cannot be read becomes a reject."""
         name = name or ("standard input" if path == inputs.STANDARD_INPUT else inputs.printable(path))
+        with self._next_input(name), inputs.open_input(path) as raw:
+            is_plain = raw.seekable() and path != inputs.STANDARD_INPUT and not inputs.decompressor(raw)
+            self._read(name, Content(self._counted(raw, name), path if is_plain else None), depth=0)
+
+    @contextmanager
+    def _next_input(self, name: str) -> Iterator[None]:
+        """Numbers a file or an archive's member, and makes a reject of it if it cannot be read."""
         self._source, self._name = self._source + 1, name  # even a file that is named twice is two inputs
         try:
-            with inputs.open_input(path) as raw:
-                stream = inputs.decompressed(raw)
-                blocks = self._counted(inputs.blocks(stream), raw, name)
-                head = next(blocks, b"")
-                whole = itertools.chain([head], blocks)
-                own = next((f for f in self._options.feeds if isinstance(f, FileFeed) and f.claims(head)), None)
-                if not own and holds_messages(head):
-                    self.messages(name, whole)
-                    return
-                plain = path if stream is raw and path.is_file() else self._spooled(whole)
-                if own:
-                    self._own_format(name, own, plain)
-                elif inputs.is_message_parquet(head, plain):
-                    self.messages(name, inputs.parquet_as_json_lines(plain))
-                else:
-                    self._table(name, plain)
-                    self._stager.batch.simulated |= inputs.is_simulated(head, plain)
+            yield
         except InputError as error:
             self.reject(UNRECOGNISED, [{"file": name, "line": None, "reason": str(error), "text": ""}])
+
+    def _read(self, name: str, content: Content, depth: int) -> None:
+        """Recognises an input by its first bytes. `depth` counts the archives that it is in."""
+        content = content.as_unicode()
+        head = content.head
+        if inputs.is_tar(head):
+            return self._archive(name, inputs.tar_members(content), depth)
+        own = next((feed for feed in self._options.feeds if isinstance(feed, FileFeed) and feed.claims(head)), None)
+        if not own and holds_messages(head):
+            return self.messages(name, content.blocks)
+        with content.as_file(self._scratch) as path:
+            if inputs.is_zip(head, path):
+                self._archive(name, inputs.zip_members(path), depth)
+            elif own:
+                self._own_format(name, own, path)
+            elif inputs.is_message_parquet(head, path):
+                self.messages(name, inputs.parquet_as_json_lines(path))
+            else:
+                self._table(name, path)
+                self._stager.batch.simulated |= inputs.is_simulated(head, path)
+
+    def _archive(self, name: str, members: Iterable[inputs.Member], depth: int) -> None:
+        if depth == _MAX_ARCHIVE_DEPTH:
+            raise InputError(f"archives within archives are read {_MAX_ARCHIVE_DEPTH} deep: unpack this one first")
+        first = self._source
+        for member, open_member in members:
+            inner = f"{name}/{inputs.printable(member).removeprefix('./')}"
+            with self._next_input(inner), open_member() as raw:
+                self._read(inner, Content(inputs.read_blocks(raw)), depth + 1)
+        if self._source == first:
+            self._stager.batch.report.notes.append(f"{name}: the archive has no files to load")
 
     def messages(self, name: str, blocks: Iterable[bytes]) -> None:
         """Takes the bytes of JSON messages or EOS reports, in any layout."""
@@ -154,40 +193,42 @@ class Load:
 
     def reject(self, feed: str, records: list[dict[str, Any]]) -> None:
         if records:
-            self._stager.batch.reject(feed, "FROM rejected", rejected=pa.Table.from_pylist(records, rejects.SCHEMA))
+            self._stager.batch.reject(feed, Sql("FROM given", given=pa.Table.from_pylist(records, rejects.SCHEMA)))
 
     def _table(self, name: str, path: Path) -> None:
-        feeds = {feed.spec: feed for feed in self._options.feeds if isinstance(feed, TableFeed)}
+        feeds = {feed.spec: feed for feed in table_feeds(self._options.feeds, self._options.kind)}
         table = read_table(path, list(feeds), self._scratch, self._options.date_order)
         feed, batch = feeds[table.spec], self._stager.batch
         batch.report.notes += [f"{name}: {note}" for note in table.notes]
-        values = {**self._values(), "path": table.path, "name": name, "source": self._numbered(name)}
-        judged = f"""
-            WITH rows AS (SELECT line AS n, * FROM {db.parquet("path")} WHERE problem IS NULL) FROM ({feed.sql})"""
-        self._add_judged(feed, judged, values)
+        typed = Sql(f"FROM {db.parquet('path')}", path=table.path)
+        judged = Sql(
+            "WITH rows AS (SELECT line AS n, * FROM ($typed) WHERE problem IS NULL) FROM ($mapped)",
+            typed=typed,
+            mapped=Sql(feed.sql, name=name, **self._values()),
+        )
+        self._add_judged(feed, name, judged)
         cells = ", ".join(f'"{column.name}"' for column in table.spec.columns)
         rejected = f"""
             SELECT $name AS file, line, coalesce(problem, verdict) AS reason,
                    coalesce(text, to_json(struct_pack({cells}))::VARCHAR) AS text
-            FROM {db.parquet("path")}
-            LEFT JOIN (SELECT n AS line, verdict FROM ({judged}) WHERE verdict NOT IN ('{LOAD}', '{SKIP}')) USING (line)
+            FROM ($typed) LEFT JOIN (SELECT n AS line, verdict FROM ($judged) WHERE {_IS_REJECTED}) USING (line)
             WHERE reason IS NOT NULL"""
-        batch.reject(feed.name, rejected, **values)
+        batch.reject(feed.name, Sql(rejected, name=name, typed=typed, judged=judged))
         table.path.unlink()
 
     def _own_format(self, name: str, feed: FileFeed, path: Path) -> None:
-        values = {"name": name, "source": self._numbered(name)}
+        rejected = f"""
+            SELECT $name AS file, line::BIGINT AS line, verdict AS reason, text::VARCHAR AS text
+            FROM rows WHERE {_IS_REJECTED}"""
         for rows in feed.read(path, {**self._values(), "name": name}):
-            self._add_judged(feed, "SELECT line AS n, * EXCLUDE (line, text) FROM rows", {**values, "rows": rows})
-            rejected = f"""
-                SELECT $name AS file, line::BIGINT AS line, verdict AS reason, text::VARCHAR AS text
-                FROM rows WHERE verdict NOT IN ('{LOAD}', '{SKIP}')"""
-            self._stager.batch.reject(feed.name, rejected, name=name, rows=rows)
+            self._add_judged(feed, name, Sql("SELECT line AS n, * EXCLUDE (line, text) FROM rows", rows=rows))
+            self._stager.batch.reject(feed.name, Sql(rejected, name=name, rows=rows))
 
-    def _add_judged(self, feed: Feed, judged: str, values: dict[str, Any]) -> None:
-        verdicts = dict(db.rows(f"SELECT verdict, count(*) FROM ({judged}) GROUP BY ALL", **values))
-        good = f"SELECT * EXCLUDE (n, verdict), $source AS source FROM ({judged}) WHERE verdict = '{LOAD}'"
-        self._stager.add_query(feed, verdicts.get(LOAD, 0), good, **values)
+    def _add_judged(self, feed: Feed, name: str, judged: Sql) -> None:
+        """Stages the rows whose verdict is to load them, and counts those to skip."""
+        verdicts = dict(db.rows("SELECT verdict, count(*) FROM ($judged) GROUP BY ALL", judged=judged))
+        good = f"SELECT * EXCLUDE (n, verdict), $source AS source FROM ($judged) WHERE verdict = '{LOAD}'"
+        self._stager.add_query(feed, verdicts.get(LOAD, 0), Sql(good, judged=judged, source=self._numbered(name)))
         self._stager.skip(feed, verdicts.get(SKIP, 0))
 
     def _step(self) -> None:
@@ -200,16 +241,11 @@ class Load:
         entry = self._options.entry
         return Stager(self._scratch, self._pool, self._options.keep, loads.mark(entry.id if entry else None))
 
-    def _counted(self, blocks: Iterator[bytes], raw: io.BufferedReader, name: str) -> Iterator[bytes]:
+    def _counted(self, raw: io.BufferedReader, name: str) -> Iterator[bytes]:
+        """Yields a file's uncompressed blocks, and reports the progress through it."""
         counted = 0
-        for block in blocks:
+        for block in inputs.read_blocks(raw):
             position = raw.tell() if raw.seekable() else counted + len(block)
             self._options.progress(f"Reading {Path(name).name}", position - counted)
             counted = position
             yield block
-
-    def _spooled(self, blocks: Iterable[bytes]) -> Path:
-        path = self._scratch / "table"
-        with path.open("wb") as file:
-            file.writelines(blocks)
-        return path

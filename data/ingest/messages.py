@@ -12,13 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..feeds import privacy
 from ..feeds.feed import ENVELOPES, LOAD, REPORT_OPENING, SKIP, MessageFeed
 from ..store import db
 from .framing import MAX_RECORD, Framer
 
 _SAMPLE = 16  # records that decide which feed goes first, and which envelopes to expect
 _WRAPPERS = ("data", "_source")  # the keys of the envelopes, from the inside out
+# An escaped backslash, a whole surrogate pair, or (in the group) half of one.
+_SURROGATE = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
 
 
 @dataclass
@@ -36,7 +37,7 @@ def parse(records: pa.Table, feeds: Sequence[MessageFeed], values: Mapping[str, 
     results, unclaimed = _offer(records, feeds, values)
     unknown, pieces = [], []
     for record in unclaimed.to_pylist():
-        found = [record | piece for piece in framer.split(record["text"], record["line"])]
+        found = [record | piece for piece in framer.split(_without_lone_surrogates(record["text"]), record["line"])]
         if found == [record]:
             unknown.append(record)
         else:
@@ -45,18 +46,19 @@ def parse(records: pa.Table, feeds: Sequence[MessageFeed], values: Mapping[str, 
         more, unclaimed = _offer(pa.Table.from_pylist(pieces, records.schema), feeds, values)
         results, unknown = results + more, unknown + unclaimed.to_pylist()
     if unknown:
-        rejected = pa.Table.from_pylist([record | {"reason": reject_reason(record["text"])} for record in unknown])
-        results.append(Parsed(None, rejected=_anonymous(rejected)))
+        rejected = [record | {"reason": reject_reason(record["text"])} for record in unknown]
+        results.append(Parsed(None, rejected=rejected))
     return results
+
+
+def _without_lone_surrogates(text: str) -> str:
+    """Replaces half an emoji, which Java and JavaScript leave where they cut a text, and which DuckDB refuses."""
+    return _SURROGATE.sub(lambda found: r"\ufffd" if found[1] else found[0], text)
 
 
 def with_origin(frame: pa.Table, file: str, source: int) -> pa.Table:
     frame = frame.append_column("file", pa.repeat(file, frame.num_rows))
     return frame.append_column("source", pa.repeat(pa.scalar(source, pa.int32()), frame.num_rows))
-
-
-def _anonymous(rejected: pa.Table) -> list[dict[str, Any]]:
-    return db.table(privacy.with_anonymous_text("rejected"), rejected=rejected).to_pylist() if rejected.num_rows else []
 
 
 def _sample(texts: pa.ChunkedArray) -> list[str]:
@@ -67,10 +69,10 @@ def _likeliest(feeds: Sequence[MessageFeed], texts: pa.ChunkedArray) -> MessageF
     """Picks the feed that will take the most of a sample. It goes first, since each offer parses every record."""
     sample = _sample(texts)
 
-    def promise(feed: MessageFeed) -> float:
+    def share(feed: MessageFeed) -> float:
         return sum(any(sign in text for sign in feed.signs) for text in sample) if feed.signs else 0.5
 
-    return max(feeds, key=promise)
+    return max(feeds, key=share)
 
 
 def _offer(records: pa.Table, feeds: Sequence[MessageFeed], values: Mapping[str, Any]) -> tuple[list[Parsed], pa.Table]:
@@ -86,7 +88,7 @@ def _offer(records: pa.Table, feeds: Sequence[MessageFeed], values: Mapping[str,
         rows = rows.drop_columns(["n", "verdict"]).append_column("source", records["source"].take(place))
         skipped = pc.sum(pc.equal(verdict, SKIP), min_count=0).as_py()
         all_good = pc.all(good, skip_nulls=False).as_py()
-        results.append(Parsed(feed, rows if all_good else rows.filter(good), skipped, _anonymous(rejected)))
+        results.append(Parsed(feed, rows if all_good else rows.filter(good), skipped, rejected.to_pylist()))
         records = _take(records, place.filter(pc.is_null(verdict)))
     return results, records
 
@@ -108,6 +110,7 @@ def _mapped(records: pa.Table, feed: MessageFeed, values: Mapping[str, Any]) -> 
 
 @cache
 def _sql(fields_json: str, feed_sql: str, wrappers: tuple[str, ...]) -> str:
+    """Returns a feed's query over `records`. It fails if a record has an envelope that is not among `wrappers`."""
     structure = fields = json.loads(fields_json)
     for key in _WRAPPERS:
         structure = {**structure, key: structure if key in wrappers else "JSON"}

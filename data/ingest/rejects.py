@@ -1,20 +1,25 @@
 """Keeps the records that could not be read, with their file, line and reason. Users know them as set aside."""
 
+import uuid
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 from typing import ClassVar
 
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
+from ..core import clock
 from ..core.clock import DAY, Window
-from ..feeds.privacy import scrub, scrub_record
+from ..core.sql import Sql
+from ..feeds.privacy import scrub, with_anonymous_text
 from ..query.query import ListQuery, recent
 from ..query.result import Result
 from ..query.session import Session
-from ..store import File, Transaction, db
+from ..store import File, Transaction, db, loads
 from ..store.reader import Reader
-from ..store.staged import Outcome, Staged, Target
+from ..store.staged import Staged, Withdrawn
 
 TABLE = "set_aside"
 SCHEMA = pa.schema([("file", pa.string()), ("line", pa.int64()), ("reason", pa.string()), ("text", pa.string())])
@@ -25,36 +30,81 @@ _SMALL_FILE_ROWS, _MAX_SMALL_FILES = 10_000, 4
 _ORDER = "time DESC, file, line, text"
 
 
-def scrubbed(rows: str) -> str:
-    """Returns SQL for rejected rows as they are kept: scrubbed, and stamped with the time of the load."""
-    return f"""
-        SELECT $now AS time, file, line, {scrub("reason")} AS reason,
-               {scrub_record(f"left(text, {_KEPT_CHARACTERS})")} AS text,
-               md5_number_lower(concat_ws('|', file, line, text)) AS digest
-        FROM ({rows})"""
+def stage(rows: Sql, scratch: Path) -> Staged:
+    """Stages rejects as they are kept: scrubbed, and stamped with the time of the load."""
+    now, path = clock.now(), scratch / f"{uuid.uuid4().hex}.parquet"
+    db.write(_scrubbed(Sql("SELECT $now AS time, file, line, reason, text FROM ($rows)", now=now, rows=rows)), path)
+    return {f"{now:%Y-%m-%d}": [path]}
 
 
-def _commit(transaction: Transaction, staged: Staged) -> Outcome:
+def _scrubbed(rows: Sql) -> Sql:
+    """Takes people and credentials out of every text, and then adds the `digest` by which a repeat is known."""
+    return Sql(
+        f"""
+        WITH shortened AS (
+            SELECT time, {scrub("file")} AS file, line, {scrub("reason")} AS reason,
+                   left(text, {_KEPT_CHARACTERS}) AS text
+            FROM ($rows)
+        )
+        SELECT *, md5_number_lower(concat_ws('|', file, line, text)) AS digest
+        FROM ({with_anonymous_text("shortened")})""",
+        rows=rows,
+    )
+
+
+def commit(transaction: Transaction, staged: Staged, load: str | None) -> None:
+    """Stores staged rejects. One that is stored already is not added again, but gains the mark of this load."""
     for day, paths in staged.items():
-        old = transaction.paths(TABLE)
-        sql = f"SELECT DISTINCT ON (digest) * FROM {db.parquet('paths')}"
-        if old:  # what is loaded or delivered again does not add its bad records again
-            sql += f" ANTI JOIN (SELECT digest FROM {db.parquet('old')}) USING (digest)"
-        added = transaction.write(TABLE, day, sql, SPAN, paths=paths, old=old)
+        new = _read(paths)
+        if transaction.paths(TABLE):
+            is_repeat = Sql("digest IN (SELECT digest FROM ($new))", new=new)
+            marked = Sql(loads.with_mark("loads"), mark=loads.mark(load))
+            changes = Sql("$is_repeat AND $marked IS DISTINCT FROM loads", is_repeat=is_repeat, marked=marked)
+            _rewrite(transaction, changes, marked)
+            old = _read(transaction.paths(TABLE))
+            new = Sql("FROM ($new) ANTI JOIN (SELECT digest FROM ($old)) USING (digest)", new=new, old=old)
+        sql = "SELECT DISTINCT ON (digest) *, $mark::VARCHAR AS loads FROM ($new)"
+        added = transaction.write(TABLE, day, sql, SPAN, new=new, mark=loads.mark(load))
         transaction.put(TABLE, day, _compacted(transaction, day, [*transaction.partition(TABLE, day), *added]))
-    return Outcome()
+
+
+def withdraw(transaction: Transaction, load: str) -> Withdrawn:
+    """Deletes the rejects that only this load delivered, so that a retry cannot bring its records in after all."""
+    before, mark = sum(file.rows for file in transaction.files(TABLE)), loads.mark(load)
+    if before:
+        _rewrite(transaction, Sql("contains(loads, $mark)", mark=mark), Sql("replace(loads, $mark, '')", mark=mark))
+    removed = before - sum(file.rows for file in transaction.files(TABLE))
+    return Withdrawn(notes=[f"removed {removed:,} that it had set aside."] if removed else [])
+
+
+def _rewrite(transaction: Transaction, where: Sql, marks: Sql) -> None:
+    """Gives new `loads` to the rows that meet a condition, and deletes those that are left with none."""
+    finding = f"SELECT DISTINCT filename FROM {db.parquet('paths')} WHERE $where"
+    affected = {path for (path,) in db.rows(finding, paths=transaction.paths(TABLE), where=where)}
+    sql = "FROM (SELECT * REPLACE (if($where, $marks, loads) AS loads) FROM ($old)) WHERE loads IS DISTINCT FROM ''"
+    for day in list(transaction.tables[TABLE]):
+        if affected.intersection(paths := transaction.partition_paths(TABLE, day)):
+            transaction.replace(TABLE, day, sql, SPAN, where=where, marks=marks, old=_read(paths))
+
+
+def migrate_rejects(transaction: Transaction) -> None:
+    """Scrubs a format-1 store's rejects by today's rules. They belong to no load, so no withdrawal removes them."""
+    for day in list(transaction.tables.get(TABLE, ())):
+        sql = "SELECT *, NULL::VARCHAR AS loads FROM ($rows)"
+        transaction.replace(TABLE, day, sql, SPAN, rows=_scrubbed(_read(transaction.partition_paths(TABLE, day))))
+
+
+def _read(paths: Sequence[Path | str]) -> Sql:
+    return Sql(f"FROM {db.parquet('paths')}", paths=list(paths))
 
 
 def _compacted(transaction: Transaction, day: str, files: list[File]) -> list[File]:
+    """Merges a day's small files once there are many, since a collector may add one every two seconds."""
     small = [file for file in files if file.rows < _SMALL_FILE_ROWS]
     if len(small) <= _MAX_SMALL_FILES:
         return files
-    paths = [transaction.path(file) for file in small]
-    merged = transaction.write(TABLE, day, f"FROM {db.parquet('paths')}", SPAN, paths=paths)
+    merged = transaction.write(TABLE, day, _read([transaction.path(file) for file in small]), SPAN)
     return [*(file for file in files if file not in small), *merged]
-
-
-TARGET = Target(_commit, day_column="time")
 
 
 class Reject(BaseModel):
@@ -62,7 +112,9 @@ class Reject(BaseModel):
     file: str
     line: int | None = Field(description="Null where the whole file could not be read.")
     reason: str
-    text: str = Field(description=f"Its first {_KEPT_CHARACTERS:,} characters, without DNs.")
+    text: str = Field(
+        description=f"Its first {_KEPT_CHARACTERS:,} characters, without DNs, e-mail addresses and credentials."
+    )
 
 
 class _RejectQuery(ListQuery):

@@ -1,15 +1,20 @@
 """Stages the feeds' rows in scratch files without the writer's lock, and commits them in one transaction."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import pyarrow as pa
 
-from ..core import clock
+from ..core.errors import InputError
+from ..core.sql import Sql
 from ..feeds.feed import Feed
 from ..store import Store, Transaction, db, tallies
 from ..store.staged import Outcome, Staged, Target, stage, stage_rows
@@ -19,6 +24,9 @@ from .derived import update_derived
 
 UNRECOGNISED = "unrecognised"  # stands for the feed of what no feed could read
 EXAMPLES = 10
+_FILE_BYTES = 120 << 20  # of rows in memory: about 250,000 FTS records
+
+Keep = Callable[[pa.Table], pa.Table]
 
 
 @dataclass
@@ -75,20 +83,21 @@ class StagedBatch:
         for day, paths in files.items():
             self.staged.setdefault(name, {}).setdefault(day, []).extend(paths)
 
-    def reject(self, feed: str, sql: str, /, **values: Any) -> int:
+    def reject(self, feed: str, rows: Sql) -> int:
         """Stages rejects, from a query with `file`, `line`, `reason` and `text`. Returns how many it gave."""
-        [(count,)] = db.rows(f"SELECT count(*) FROM ({sql})", **values)
+        [(count,)] = db.rows("SELECT count(*) FROM ($rows)", rows=rows)
         if count:
-            sql, values = rejects.scrubbed(sql), {**values, "now": clock.now()}
+            staged = rejects.stage(rows, self.scratch)
+            self.add_staged(rejects.TABLE, staged)
             self.report.feeds[feed]["set_aside"] += count
             if len(self.report.examples) < EXAMPLES:
-                first = f"SELECT file, line, reason FROM ({sql}) ORDER BY file, line LIMIT {EXAMPLES}"
-                self.report.examples += db.table(first, **values).to_pylist()
-            self.add_staged(rejects.TABLE, stage(rejects.TARGET, self.scratch, sql, **values))
+                first = f"SELECT file, line, reason FROM {db.parquet('paths')} ORDER BY file, line LIMIT {EXAMPLES}"
+                self.report.examples += db.table(first, paths=[*chain(*staged.values())]).to_pylist()
         return int(count)
 
     def commit(self, store: Store, workers: Workers, entry: history.Entry | None) -> LoadReport:
-        with store.transaction(workers) as transaction:
+        """Stores the rows and rejects, and all that is derived from them. `entry` is the load that they belong to."""
+        with _explaining_overflow(), store.transaction(workers) as transaction:
             outcomes: dict[Target, Outcome] = defaultdict(Outcome)
             for name in self.rows:
                 outcomes[self.targets[name]].add(self._commit_feed(transaction, name))
@@ -99,16 +108,13 @@ class StagedBatch:
                     transaction.metadata["simulated"] = True
             transfers = [outcome for target, outcome in outcomes.items() if target.subject == "transfers"]
             update_derived(transaction, store.snapshot(), [span for outcome in transfers for span in outcome.touched])
-            if rejects.TABLE in self.staged:
-                rejects.TARGET.commit(transaction, self.staged[rejects.TABLE])
+            rejects.commit(transaction, self.staged.get(rejects.TABLE, {}), entry.id if entry else None)
             for name, counts in self.report.feeds.items():
                 tallies.note_counts(transaction, name, counts)
-            if entry and self.rows:
+            if entry and self.staged:
                 lasting = [name for name, target in self.targets.items() if not target.withdraw]
                 simulated = any(outcome.simulated for outcome in outcomes.values())
-                loaded, repeated = self.report.total("loaded"), self.report.total("repeated")
-                step = replace(entry, loaded=loaded, repeated=repeated, lasting=lasting, simulated=simulated)
-                history.add_step(transaction, step)
+                history.add_step(transaction, replace(entry, lasting=lasting, simulated=simulated), self.report.feeds)
         return self.report
 
     def _commit_feed(self, transaction: Transaction, name: str) -> Outcome:
@@ -118,15 +124,24 @@ class StagedBatch:
             sql = f"""
                 SELECT file, NULL::BIGINT AS line, reason, text FROM {db.parquet("paths")} JOIN names USING (source)"""
             names = pa.table({"source": list(self.names), "file": list(self.names.values())})
-            refused = self.reject(name, sql, paths=outcome.refused, names=names)
+            refused = self.reject(name, Sql(sql, paths=outcome.refused, names=names))
         self.report.feeds[name].update(loaded=outcome.loaded, repeated=self.rows[name] - outcome.loaded - refused)
         tallies.note_events(transaction, name, self.targets[name].subject, outcome.touched)
         return outcome
 
 
-_FILE_BYTES = 120 << 20  # of rows in memory: about 250,000 FTS records
-
-Keep = Callable[[pa.Table], pa.Table]
+@contextmanager
+def _explaining_overflow() -> Iterator[None]:
+    """Turns DuckDB's error for a sum that does not fit in 64 bits into one that the user can act on."""
+    try:
+        yield
+    except (duckdb.ConversionException, duckdb.OutOfRangeException) as error:
+        if not re.search("out of range|overflow", str(error), re.IGNORECASE):
+            raise
+        raise InputError(
+            "The input's figures add up to more than a store can hold (9.2 EB, or 2^63), so it was not loaded. "
+            "Check their unit."
+        ) from error
 
 
 class Stager:
@@ -150,14 +165,14 @@ class Stager:
             if self._waiting_bytes[feed.name] > _FILE_BYTES:
                 self._flush(feed.name)
 
-    def add_query(self, feed: Feed, count: int, sql: str, /, **values: Any) -> None:
+    def add_query(self, feed: Feed, count: int, sql: Sql) -> None:
         """Like `add`, for more rows than memory should hold."""
         if self._keep:
-            for rows in db.stream(sql, **values):
+            for rows in db.stream(sql):
                 self.add(feed, rows)
         elif count:
             self._count(feed, count)
-            self.batch.add_staged(feed.name, stage(feed.target, self.batch.scratch, sql, self._mark, **values))
+            self.batch.add_staged(feed.name, stage(feed.target, self.batch.scratch, "$rows", self._mark, rows=sql))
 
     def skip(self, feed: Feed, count: int) -> None:
         self.batch.report.feeds[feed.name]["skipped"] += count

@@ -158,6 +158,9 @@ class Folder(Rules):
     )
     settle_seconds: float = Field(5, ge=0, description="How long a file must stay unchanged before it is loaded.")
     delete: bool = Field(False, description="Delete a file of which nothing was set aside, in place of moving it.")
+    kind: str = Field(
+        "", description="What its tables are, as for `ingest --as`, if a header is in doubt.", examples=["downtimes"]
+    )
 
     @property
     def title(self) -> str:
@@ -170,6 +173,9 @@ class Download(TlsSettings):
         examples=["https://cric.example.org/api/core/rcsite/query/?json"],
     )
     minutes: float = Field(60, gt=0, description="How often it is fetched.")
+    kind: str = Field(
+        "", description="What its tables are, as for `ingest --as`, if a header is in doubt.", examples=["downtimes"]
+    )
 
     @property
     def title(self) -> str:

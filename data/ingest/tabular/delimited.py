@@ -2,10 +2,12 @@
 
 import csv
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from itertools import islice
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import TextIO
 
@@ -14,41 +16,51 @@ import pyarrow.csv
 
 from ...core.errors import InputError
 from ...feeds.table_spec import TableSpec
+from .. import inputs
 from .formats import CellBatch, RawTable
 from .header import SEARCHED_ROWS, find_header
 
 BLOCK_CHARACTERS = 4_000_000
-MAX_LINE = 131_072  # The csv module's limit for one cell.
-_MAX_LINES_IN_ROW = 1000
-_NOT_UTF8 = "this is not UTF-8 text, a workbook or Parquet: save it as CSV UTF-8"
-_HAS_NUL = "this has NUL bytes, so it is binary, damaged or UTF-16: save it as CSV UTF-8"
+_ENCODINGS = (*inputs.UNICODE, "cp1252")  # what Excel saves as CSV UTF-8, Unicode Text and plain CSV
+# Both are far above the limit for a cell, so that a row with a huge cell is still read as one row, and rejected.
+_MAX_LINE = 1 << 21
+_MAX_LINES_IN_ROW = 10_000
+_NOT_TEXT = "this is not a workbook, Parquet, or text in UTF-8, UTF-16 or Windows-1252: save it as CSV UTF-8"
+_HAS_NUL = "this has NUL bytes, so it is binary, damaged, or UTF-16 with no byte order mark: save it as CSV UTF-8"
+_SHORT = "rows with fewer cells than the header end in blanks"
+
+csv.field_size_limit(sys.maxsize)
 
 
 def open_delimited(path: Path, specs: Sequence[TableSpec]) -> RawTable:
-    with _text(path) as file:
+    with path.open("rb") as binary:
+        blocks = iter(partial(binary.read, inputs.BLOCK_BYTES), b"")
+        encoding = inputs.detect_encoding(next(filterfalse(bytes.isascii, blocks), b""), _ENCODINGS)
+    with _text(path, encoding) as file:
         top = list(islice(iter(lambda: _line(file), ""), SEARCHED_ROWS))
     if not "".join(top).strip():
         raise InputError("the file is empty")
     (taken, separator), header = find_header(_possible_headers(top), specs)
-    notes: list[str] = []
-    return RawTable(header, lambda: _batches(path, taken, separator, len(header.names), notes), notes)
+    notes = [] if encoding.lower().startswith("utf") else [f"read as {encoding} text, since it is not UTF-8"]
+    return RawTable(header, lambda: _batches(_text(path, encoding), taken, separator, len(header.names), notes), notes)
 
 
 @contextmanager
-def _text(path: Path) -> Iterator[TextIO]:
+def _text(path: Path, encoding: str) -> Iterator[TextIO]:
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with path.open(encoding=encoding) as file:
             yield file
-    except UnicodeDecodeError:
-        raise InputError(_NOT_UTF8) from None
+    except UnicodeError:
+        raise InputError(_NOT_TEXT) from None
 
 
 def _line(file: TextIO) -> str:
-    line = file.readline(MAX_LINE)
+    """Reads a line. Of one that is too long, only the beginning is kept."""
+    line = piece = file.readline(_MAX_LINE)
     if "\0" in line:
         raise InputError(_HAS_NUL)
-    if len(line) == MAX_LINE:
-        raise InputError(f"a line reaches the limit of {MAX_LINE:,} characters")
+    while len(piece) == _MAX_LINE and not piece.endswith("\n"):
+        piece, line = file.readline(_MAX_LINE), line[:_MAX_LINE] + "\n"
     return line
 
 
@@ -60,10 +72,12 @@ def _possible_headers(top: list[str]) -> Iterator[tuple[tuple[int, str], list[st
             yield (first + taken, separator), names or []
 
 
-def _batches(path: Path, done: int, separator: str, width: int, notes: list[str]) -> Iterator[CellBatch]:
-    with _text(path) as file:
+def _batches(
+    text: AbstractContextManager[TextIO], done: int, separator: str, width: int, notes: list[str]
+) -> Iterator[CellBatch]:
+    with text as file:
         for _ in range(done):
-            file.readline()
+            _line(file)
         while block := file.read(BLOCK_CHARACTERS) + _line(file):
             if "\0" in block:
                 raise InputError(_HAS_NUL)
@@ -133,18 +147,20 @@ def _ragged(lines: list[str], file: TextIO, first: int, separator: str, width: i
         at += taken
     lengths = Counter(map(len, rows))
     usual = max(lengths, key=lambda length: (lengths[length], -length), default=width)
-    problems = [_misfit(cells, width, usual) for cells in rows]
+    problems = [_misfit(cells, text, width, usual) for cells, text in zip(rows, written, strict=True)]
     short = [number for number, cells in zip(numbers, rows, strict=True) if 1 < len(cells) < width]
     if short == [first + len(lines) - 1] and not lines[-1].endswith("\n"):
         problems[-1] = f"the file seems cut off: its last row has {len(rows[-1])} of {width} cells"
-    elif short and not notes:
-        notes.append(f"rows with fewer cells than the header end in blanks (the first is line {short[0]})")
+    elif short and not any(note.startswith(_SHORT) for note in notes):
+        notes.append(f"{_SHORT} (the first is line {short[0]})")
     columns = [[cells[i] if i < len(cells) else "" for cells in rows] for i in range(width)]
     arrays = [pa.array(column, pa.string()) for column in columns]
     return CellBatch(numbers, arrays, lambda: written, pa.array(problems, pa.string()))
 
 
-def _misfit(cells: list[str], width: int, usual: int) -> str | None:
+def _misfit(cells: list[str], text: str, width: int, usual: int) -> str | None:
+    if len(text) >= _MAX_LINE:
+        return f"the row is longer than the limit of {_MAX_LINE:,} characters"
     if not cells:
         return "a quotation mark is opened and not closed"
     # Even a blank extra cell may have been pushed there by an unquoted 1,234, unless most rows have it.

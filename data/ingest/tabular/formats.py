@@ -77,14 +77,23 @@ def _parquet_file(path: Path) -> Iterator[pq.ParquetFile]:
 
 
 def _parquet_batches(path: Path, header: Header) -> Iterator[CellBatch]:
-    types = {header.names[position]: column.type for column, position in header.positions.items()}
+    types = {position: column.type for column, position in header.positions.items()}
     first = 1
     with _parquet_file(path) as file:
-        for batch in file.iter_batches(BATCH_ROWS, columns=list(types)):
-            unread = pa.nulls(len(batch), pa.string())
-            cells = [_parquet_cells(batch[name], types[name]) if name in types else unread for name in header.names]
+        for batch in file.iter_batches(BATCH_ROWS):
+            cells = [
+                _parquet_cells(values, types[position]) if position in types else _ignored_cells(values)
+                for position, values in enumerate(batch.columns)
+            ]
             yield CellBatch(range(first, first + len(batch)), cells)
             first += len(batch)
+
+
+def _ignored_cells(values: pa.Array) -> pa.Array:
+    """Spells a column of any type. Its text only tells rows apart, so one that has no spelling is left blank."""
+    with suppress(pa.ArrowException):
+        return _parquet_cells(values, "text")
+    return pa.nulls(len(values), pa.string())
 
 
 def _parquet_cells(values: pa.Array, wanted: str) -> pa.Array:

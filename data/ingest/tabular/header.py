@@ -1,95 +1,156 @@
-"""Finds the header among a file's first rows, and tells from it which table this is."""
+"""Finds the header among a file's first rows, and tells from it which kind of table this is."""
 
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import TypeVar
 
 from ...core.errors import InputError
 from ...core.parsing import quoted
-from ...feeds.table_spec import Column, TableSpec
+from ...feeds.table_spec import SYNONYMS, Column, TableSpec
 
 SEARCHED_ROWS = 200
 MAX_COLUMNS = 2000
+_MAX_NAME = 200  # characters; a longer cell is no column's name
+_FEW_COLUMNS = 3  # so few required columns can be met by chance
 
 Place = TypeVar("Place")
 
 
 @dataclass(frozen=True)
 class Header:
+    """A row of names, read as the header of one kind of table."""
+
     spec: TableSpec
     names: Sequence[str]
     positions: dict[Column, int]
-    rival: "Header | None" = None  # a table of which it has more columns, but lacks one
+    rival: "Header | None" = None  # a kind of which it has more columns, but lacks a required one
 
     @property
     def missing(self) -> list[str]:
         return [column.name for column in self.spec.columns if column.required and column not in self.positions]
 
+    @property
+    def unknown(self) -> list[str]:
+        """The names that are not the table's columns."""
+        known = set(self.positions.values())
+        return [name for position, name in enumerate(self.names) if position not in known and key(name)]
+
+    @property
+    def renamed(self) -> dict[Column, str]:
+        """The columns that were found by a synonym, with the name that the file gives them."""
+        written = {column: self.names[position] for column, position in self.positions.items()}
+        return {column: name for column, name in written.items() if key(name) != key(column.name)}
+
+    @property
+    def doubts(self) -> list[str]:
+        """The unknown names that suggest an unrelated table, which has the required columns by chance."""
+        if self.spec.companions is not None:
+            usual = (*self.spec.companions, *(column.name for column in self.spec.columns if column.type == "text"))
+            return [name for name in self.unknown if not any(_is_name_of(other, name) for other in usual)]
+        is_weak = _count_required(self) <= _FEW_COLUMNS and any(column.required for column in self.renamed)
+        return self.unknown if is_weak else []
+
+    def notes(self) -> list[str]:
+        """Says what was assumed in reading the header."""
+        notes = [f"read {quoted(name)} as {column.name}" for column, name in self.renamed.items()]
+        if self.rival:
+            other = self.rival
+            notes.append(
+                f"read as the {self.spec.name} table; the {other.spec.name} table would need {other.missing[0]}"
+            )
+        present = [column.name for column in self.positions if column.name in self.spec.together]
+        if present and (absent := [name for name in self.spec.together if name not in present]):
+            notes.append(f"there is a column for {present[0]} and none for {absent[0]}, which therefore counts as 0")
+        return notes
+
 
 def key(name: str) -> str:
-    """`Run ID` and `run_id` are one name, as are `Start (UTC)` and `start`."""
+    """Reduces a name so that `Run ID` and `run_id` are equal, as are `Start (UTC)` and `start`."""
+    return _key(name[:_MAX_NAME])
+
+
+@lru_cache(maxsize=2 * MAX_COLUMNS)
+def _key(name: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold()).removesuffix("utc")
 
 
+def _is_name_of(column: str, name: str) -> bool:
+    return bool(re.fullmatch(f"{key(column)}|{SYNONYMS.get(column, key(column))}", key(name)))
+
+
 def match(names: Sequence[str], spec: TableSpec) -> Header:
+    """Finds each column by its own name, or else by the first synonym that no other column has taken."""
     found = {key(name): position for position, name in enumerate(names)}
-    return Header(spec, names, {c: found[key(c.name)] for c in spec.columns if key(c.name) in found})
+    positions = {column: found[key(column.name)] for column in spec.columns if key(column.name) in found}
+    unplaced = [column for column in spec.columns if column not in positions and column.name in SYNONYMS]
+    for column in unplaced:
+        if candidates := _synonyms(column, Header(spec, names, positions)):
+            # `From` and `To` may be times or sites, so a column with a clearer name leaves them to another.
+            positions[column] = min(candidates, key=lambda position: key(names[position]) in ("from", "to"))
+    return Header(spec, names, positions)
+
+
+def _synonyms(column: Column, header: Header) -> list[int]:
+    """Lists the free positions that have a synonym of the column."""
+    taken, is_synonym = set(header.positions.values()), re.compile(SYNONYMS[column.name]).fullmatch
+    return [position for position, name in enumerate(header.names) if position not in taken and is_synonym(key(name))]
 
 
 def find_header(rows: Iterable[tuple[Place, Sequence[str]]], specs: Sequence[TableSpec]) -> tuple[Place, Header]:
-    """The first of the rows that heads one of the tables, with the place that came with it."""
+    """Returns the first row that heads one of the tables, with its place. A single spec leaves no doubt of the kind."""
     near: list[Header] = []
     for place, names in rows:
         headers = [header for spec in specs if (header := match(names[:MAX_COLUMNS], spec)).positions]
-        complete = [header for header in headers if not header.missing and not _foreign(header, headers)]
-        if len(complete) > 1:
-            raise InputError(
-                f"the header fits both the {complete[0].spec.name} and the {complete[1].spec.name} table: "
-                "remove the columns of one, or split the file"
-            )
-        if complete:
-            _check(names, complete[0])
-            return place, replace(complete[0], rival=_rival(complete[0], headers))
+        if complete := [header for header in headers if not header.missing]:
+            header = _choose(complete, headers) if len(specs) > 1 else complete[0]
+            _check(names, header)
+            return place, replace(header, rival=_rival(header, headers))
         near += headers
     if not near:
         tables = ", ".join(spec.name for spec in specs)
         raise InputError(f"no header in the first {SEARCHED_ROWS} rows names the columns of a table ({tables})")
-    raise InputError(_refusal(near))
+    raise InputError(f"the header {_shortfall(max(near, key=_closeness))}")
+
+
+def _choose(complete: list[Header], headers: list[Header]) -> Header:
+    """Picks one of the kinds whose required columns are all there, or refuses to guess."""
+    best = [header for header in complete if not any(_is_better(other, header) for other in complete)] or complete
+    options = " or ".join(f"--as {header.spec.kind}" for header in best)
+    if len(best) > 1:
+        raise InputError(
+            f"the header fits both the {best[0].spec.name} and the {best[1].spec.name} table: give {options}"
+        )
+    [header] = best
+    if header.doubts:
+        doubt = (
+            f"has the columns of the {header.spec.name} table, but also {', '.join(map(quoted, header.doubts[:20]))}: "
+            f"if it is that table, give {options}"
+        )
+        rival = _rival(header, headers)
+        raise InputError(f"the header {doubt}. Otherwise it {_shortfall(rival)}" if rival else f"the header {doubt}")
+    return header
+
+
+def _is_better(one: Header, other: Header) -> bool:
+    explains_more = set(one.positions.values()) > set(other.positions.values())
+    return explains_more or (bool(other.doubts) and _count_required(one) > _count_required(other))
+
+
+def _count_required(header: Header) -> int:
+    return sum(column.required for column in header.spec.columns)
 
 
 def _rival(header: Header, others: list[Header]) -> Header | None:
-    rivals = [other for other in others if len(other.missing) == 1 and _closeness(other) > _closeness(header)]
+    rivals = [other for other in others if other.missing and len(other.positions) > len(header.positions)]
     return max(rivals, key=_closeness, default=None)
 
 
-def _foreign(header: Header, others: list[Header]) -> list[str]:
-    """The extra columns that make it doubtful which table this is. Any others do no harm."""
-    telling = set(map(key, header.spec.unlike))
-    if rival := _rival(header, others):
-        shared = set(rival.positions.values())
-        # Only a required column that the larger table does not have shows that the smaller is meant.
-        if all(position in shared for column, position in header.positions.items() if column.required):
-            telling |= {key(header.names[position]) for position in shared - set(header.positions.values())}
-    return [name for name in header.names if key(name) in telling]
-
-
-def _refusal(near: list[Header]) -> str:
-    doubtful = next((header for header in near if not header.missing), None)
-    if doubtful:
-        near = [header for header in near if header.names == doubtful.names]
-    closest = max((header for header in near if header.missing), key=_closeness, default=None)
-    faults = []
-    if closest:
-        faults.append(
-            f"is closest to the {closest.spec.name} table, but lacks {', '.join(closest.missing)} "
-            f"(it has {', '.join(map(quoted, closest.names[:20]))})"
-        )
-    if doubtful:
-        foreign = ", ".join(map(quoted, _foreign(doubtful, near)))
-        faults.append(f"would be read as the {doubtful.spec.name} table if you removed or renamed {foreign}")
-    return f"the header {', and '.join(faults)}"
+def _shortfall(header: Header) -> str:
+    names = ", ".join(map(quoted, header.names[:20]))
+    return f"is closest to the {header.spec.name} table, but lacks {', '.join(header.missing)} (it has {names})"
 
 
 def _closeness(header: Header) -> tuple[int, int]:
@@ -103,3 +164,10 @@ def _check(names: Sequence[str], header: Header) -> None:
     for column in header.positions:
         if keys.count(key(column.name)) > 1:
             raise InputError(f"the header has the column {column.name} more than once: remove or rename one")
+    for column, name in header.renamed.items():
+        # Of two optional texts, such as a reason and a comment, the first will do.
+        if (others := _synonyms(column, header)) and (column.required or column.type != "text"):
+            raise InputError(
+                f"both {quoted(name)} and {quoted(names[others[0]])} could be the column {column.name}: "
+                f"give that name to the one that has the whole value"
+            )

@@ -4,6 +4,7 @@ import re
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 
@@ -14,13 +15,30 @@ import pyarrow.parquet as pq
 
 from ...core.errors import InputError
 from ...core.parsing import DateOrder, quoted
-from ...feeds.table_spec import Table, TableSpec
+from ...feeds.table_spec import TableSpec
 from .cells import FORMULA_ERRORS, TYPES, CellReader
 from .delimited import open_delimited
 from .formats import CellBatch, RawTable, open_parquet, open_workbook
 from .header import Header, key, match
 
 _OPENERS = {b"PAR1": open_parquet, b"PK\x03\x04": open_workbook, b"\xd0\xcf\x11\xe0": open_workbook}
+MAX_CELL = 131_072  # characters: four times what a cell of Excel holds
+# Besides spaces, the invisible marks that come along with pasted text and concatenated files.
+_PADDING = " \t\r\n\v\f\x1a\u00a0\u2002\u2003\u2007\u2009\u202f\u3000\u200b\u200e\u200f\u2060\ufeff"
+_TOTAL = re.compile(r"(grand |sub-?)?totals?( \(.*\))?:?|sum:?", re.IGNORECASE)
+_ADDED = ("other_cells", "problem", "text")
+
+
+@dataclass(frozen=True)
+class Table:
+    """`path` is Parquet: `line`, the spec's columns, `other_cells`, and for a bad row its `problem` and `text`.
+
+    `other_cells` joins the cells of the ignored columns, so that rows which differ only there can be told apart.
+    """
+
+    spec: TableSpec
+    path: Path
+    notes: tuple[str, ...]
 
 
 def read_table(path: Path, specs: Sequence[TableSpec], scratch: Path, date_order: DateOrder | None = None) -> Table:
@@ -30,10 +48,6 @@ def read_table(path: Path, specs: Sequence[TableSpec], scratch: Path, date_order
     scratch.mkdir(parents=True, exist_ok=True)
     target = scratch / f"table-{uuid.uuid4().hex}.parquet"
     notes: dict[str, str] = {}  # By subject, so that each is said once.
-    if rival := raw.header.rival:
-        notes["rival"] = (
-            f"read as the {raw.header.spec.name} table; the {rival.spec.name} table would need {rival.missing[0]}"
-        )
     cells = CellReader(date_order, notes)
     try:
         # Evidence only grows, so this ends; most files need one turn.
@@ -43,7 +57,7 @@ def read_table(path: Path, specs: Sequence[TableSpec], scratch: Path, date_order
     except BaseException:
         target.unlink(missing_ok=True)
         raise
-    return Table(raw.header.spec, target, (*raw.notes, *notes.values()))
+    return Table(raw.header.spec, target, (*raw.header.notes(), *raw.notes, *notes.values()))
 
 
 def _write(raw: RawTable, cells: CellReader, notes: dict[str, str], target: Path) -> bool:
@@ -65,22 +79,18 @@ def _write(raw: RawTable, cells: CellReader, notes: dict[str, str], target: Path
     return True
 
 
-# Besides spaces, the invisible marks that come along with pasted text and concatenated files.
-_PADDING = " \t\r\n\v\f\x1a\u00a0\u2002\u2003\u2007\u2009\u202f\u3000\u200b\u200e\u200f\u2060\ufeff"
-_TOTAL = re.compile(r"(grand |sub-?)?totals?( \(.*\))?:?|sum:?", re.IGNORECASE)
-
-
 def _schema(spec: TableSpec) -> pa.Schema:
     columns = [(column.name, TYPES[column.type]) for column in spec.columns]
-    return pa.schema([("line", pa.int64()), *columns, ("problem", pa.string()), ("text", pa.string())])
+    return pa.schema([("line", pa.int64()), *columns, *((name, pa.string()) for name in _ADDED)])
 
 
 def _typed_rows(batch: CellBatch, header: Header, reader: CellReader, notes: dict[str, str]) -> pa.Table:
     size = len(batch.lines)
     cells = [_trimmed(column) for column in batch.cells]
-    _note_ignored(header, cells, notes)
+    nothing = pa.nulls(size, pa.string())
+    cells, problems = _without_huge(cells, header, nothing)
+    other_cells = _other_cells(header, cells, notes)
     columns = []
-    problems = nothing = pa.nulls(size, pa.string())
     for column in header.spec.columns:
         values, faults = pa.nulls(size, TYPES[column.type]), nothing
         if column in header.positions:
@@ -96,7 +106,7 @@ def _typed_rows(batch: CellBatch, header: Header, reader: CellReader, notes: dic
     keep[_not_data(batch, header, cells, problems, notes)] = False
     text = pc.if_else(problems.is_valid(), _written(batch), None) if problems.null_count < size else nothing
     lines = np.arange(batch.lines.start, batch.lines.stop) if isinstance(batch.lines, range) else batch.lines
-    table = pa.table([lines, *columns, problems, text], schema=_schema(header.spec))
+    table = pa.table([lines, *columns, other_cells, problems, text], schema=_schema(header.spec))
     return table if keep.all() else table.filter(keep)
 
 
@@ -108,6 +118,18 @@ def _trimmed(cells: pa.Array) -> pa.Array:
     return cells if pc.all(filled).as_py() else pc.if_else(filled, cells, None)
 
 
+def _without_huge(cells: list[pa.Array], header: Header, problems: pa.Array) -> tuple[list[pa.Array], pa.Array]:
+    """Cuts the cells that are over the limit, and gives their rows a problem."""
+    kept = []
+    for name, column in zip(header.names, cells, strict=True):
+        is_huge = column.type == pa.string() and (pc.max(pc.binary_length(column)).as_py() or 0) > MAX_CELL
+        if is_huge:
+            problem = f"the cell under {quoted(name)} is longer than the limit of {MAX_CELL:,} characters"
+            problems = pc.coalesce(problems, pc.if_else(pc.greater(pc.utf8_length(column), MAX_CELL), problem, None))
+        kept.append(pc.utf8_slice_codeunits(column, 0, MAX_CELL) if is_huge else column)
+    return kept, problems
+
+
 def _written(batch: CellBatch) -> pa.Array:
     if batch.written:
         return pa.array(batch.written(), pa.string())
@@ -115,12 +137,19 @@ def _written(batch: CellBatch) -> pa.Array:
     return pc.binary_join_element_wise(*cells, ",", null_handling="replace")
 
 
-def _note_ignored(header: Header, cells: list[pa.Array], notes: dict[str, str]) -> None:
-    for position in sorted(set(range(len(cells))) - set(header.positions.values())):
+def _other_cells(header: Header, cells: list[pa.Array], notes: dict[str, str]) -> pa.Array:
+    """Joins each row's cells in the columns that are not read, and notes those columns."""
+    ignored = sorted(set(range(len(cells))) - set(header.positions.values()))
+    for position in ignored:
         if name := header.names[position].strip():
             notes[f"column {position}"] = f"ignored the unknown column {quoted(name)}"
         elif cells[position].null_count < len(cells[position]):
             notes[f"column {position}"] = f"ignored column {position + 1}, which has values but no name"
+    if not ignored:
+        return pa.nulls(len(cells[0]), pa.string())
+    joined = pc.binary_join_element_wise(*(cells[position] for position in ignored), "\t", null_handling="replace")
+    joined = pc.utf8_rtrim(joined, "\t")
+    return pc.if_else(pc.equal(joined, ""), None, joined)
 
 
 def _not_data(
@@ -132,7 +161,8 @@ def _not_data(
     if not texts:
         return []
     leading = pc.coalesce(*texts) if texts[0].null_count else texts[0]
-    names = "|".join(r"[\W_]*".join(key(column.name)) for column in header.spec.columns)
+    keys = {key(name) for name in (*header.renamed.values(), *(column.name for column in header.spec.columns))}
+    names = "|".join(r"[\W_]*".join(name) for name in sorted(keys))
     suspect = pc.match_substring_regex(leading, rf"^(#|\W*({names}|{_TOTAL.pattern})(\W*utc)?\W*$)", ignore_case=True)
     found = []
     for index in pc.indices_nonzero(suspect).to_pylist():
