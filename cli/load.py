@@ -32,7 +32,7 @@ def ingest(
     dates: Annotated[DateOrder | None, typer.Option(help="How a table means 01/02/2026, if it does not show.")] = None,
     kind: Annotated[
         str,
-        typer.Option("--as", metavar="KIND", help="What the tables are, such as downtimes, if a header is in doubt."),
+        typer.Option("--as", metavar="KIND", help="The kind of the tables, if a header leaves doubt."),
     ] = "",
     dry_run: DryRun = False,
     scheduler: Scheduler = None,

@@ -65,9 +65,7 @@ class Watcher:
         """Says once that a link is passed over: what it points to is not ours to move or delete."""
         if path not in self._links:
             self._links.add(path)
-            log.warning(
-                "%s: %s is a link, and is left alone. Load it with `gridboard ingest`.", self._source.title, path
-            )
+            log.warning("%s: %s is a link, which only `gridboard ingest` follows.", self._source.title, path)
 
     def _load(self, files: list[Path]) -> None:
         try:

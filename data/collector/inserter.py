@@ -18,7 +18,7 @@ from ..core.settings.collect import Rules
 from ..feeds.feed import Feed
 from ..ingest import framing
 from ..ingest.load import Options, loading
-from ..ingest.staging import UNRECOGNISED, LoadReport
+from ..ingest.staging import LoadReport
 from ..store import Store
 from .jobs import Job, log
 from .spool import Spool, read_batch
@@ -88,7 +88,7 @@ def _load(store: Store, feeds: Sequence[Feed], rules: Rules, messages: pa.Table)
     bundles = texts.filter(is_bundle).to_pylist()
     texts = texts.filter(pc.invert(is_bundle)) if bundles else texts
     with loading(store, options(rules, feeds)) as load:
-        load.reject(UNRECOGNISED, [place | {"reason": row["problem"], "text": row["text"]} for row in problems])
+        load.reject([place | {"reason": row["problem"], "text": row["text"]} for row in problems])
         for first in range(0, len(texts), _PARSE_ROWS):
             some = texts.slice(first, _PARSE_ROWS)
             load.records(rules.name, pa.table([pa.repeat(1, len(some)), some], schema=framing.SCHEMA))

@@ -1,11 +1,15 @@
 """The table of transfers that were aggregated elsewhere."""
 
-from ..transfers.schema import COUNTS, LABELS
+from ..transfers.schema import COUNTS, DIMENSIONS, ENDS
 from ..transfers.write import aggregated, records
 from . import labels
 from .feed import LOAD, TableFeed
+from .privacy import scrub_label
 from .table_spec import Column, TableSpec
 
+# Sums are 64-bit integers, which end at 9.2e18. More than this in one row is a wrong unit or a mark for "no value".
+MAX_BYTES, MAX_COUNT = 10**18, 10**12
+_LABELS = [dimension for dimension in DIMENSIONS if dimension.title and dimension.name not in ENDS]
 _SPEC = TableSpec(
     "aggregated transfers",
     (
@@ -15,9 +19,26 @@ _SPEC = TableSpec(
         Column("dst", required=True, blank_ok=True),
         Column("bytes", "count", required=True),
         *(Column(name, "count") for name in COUNTS),
-        *(Column(name) for name in LABELS),
+        *(Column(dimension.name) for dimension in _LABELS),
     ),
+    together=("succeeded", "failed"),
 )
+# The labels that have spellings of their own, which must agree with those of messages.
+_SPELLINGS = {
+    "instance": (labels.instance("instance"), labels.instance("$instance")),
+    "vo": (labels.vo("vo"), labels.vo("$vo")),
+    "protocol": (labels.protocol("protocol"),),
+    "auth": (labels.auth("auth"),),
+    "ip_version": (r"regexp_extract(ip_version, '(?i)^(?:ip ?)?v?([46])(?:\.0)?$', 1)",),
+    "src_media": (labels.media("src_media"),),
+    "dst_media": (labels.media("dst_media"),),
+}
+
+
+def _label(name: str, is_code: bool) -> str:
+    plain = f"lower({scrub_label(name)})" if is_code else scrub_label(name)
+    return f"{labels.label(*_SPELLINGS.get(name, (plain,)))} AS {name}"
+
 
 _SQL = f"""
     SELECT n,
@@ -26,18 +47,18 @@ _SQL = f"""
                 THEN 'end is not after start: a row covers the time from start up to end, so a day ends on the next'
             WHEN NOT {records.plausible_time("epoch_ms(start)")} THEN 'start is not between the year 2000 and tomorrow'
             WHEN "end" > start + INTERVAL 30 YEAR THEN 'end is over 30 years after start'
+            WHEN bytes > {MAX_BYTES} THEN 'bytes is over the limit of 1 EB for one row: check its unit'
+            WHEN greatest({", ".join(COUNTS)}) > {MAX_COUNT} THEN 'a count is over the limit of {MAX_COUNT:,}'
             ELSE '{LOAD}'
         END AS verdict,
         epoch_ms(epoch_ms(start)) AS start,
         epoch_ms(epoch_ms("end")) AS "end",
         {labels.label("src")} AS src,
         {labels.label("dst")} AS dst,
-        {labels.label("lower(technology)")} AS technology,
-        {labels.label(labels.instance("instance"), labels.instance("$instance"))} AS instance,
-        {labels.label(labels.vo("vo"), labels.vo("$vo"))} AS vo,
-        {labels.activity("activity")} AS activity,
+        {", ".join(_label(dimension.name, dimension.is_code) for dimension in _LABELS)},
         {", ".join(f"coalesce({count}, 0) AS {count}" for count in COUNTS)},
-        bytes
+        bytes,
+        other_cells
     FROM rows"""
 
 FEED = TableFeed("aggregated", aggregated.TARGET, _SPEC, _SQL)

@@ -37,7 +37,7 @@ class MessageFeed:
 
 @dataclass(frozen=True)
 class TableFeed:
-    """A table that people write. `sql` reads `rows`: `n`, and the spec's columns, already typed."""
+    """A table that people write. `sql` reads `rows`: `n`, the spec's columns, typed, and `other_cells`."""
 
     name: str
     target: Target

@@ -14,7 +14,7 @@ import pyarrow as pa
 from ..core import clock
 from ..core.errors import GridboardError
 from ..feeds.feed import Feed
-from ..feeds.privacy import scrub
+from ..feeds.privacy import clean_url
 from ..store import Snapshot, Store, Transaction, db, loads, tallies
 from ..store.staged import Withdrawn
 from ..store.workers import Workers
@@ -120,4 +120,4 @@ def _save(transaction: Transaction, entry: Entry) -> None:
 
 def _write(transaction: Transaction, listed: Sequence[Entry]) -> None:
     rows = pa.Table.from_pylist([asdict(entry) for entry in listed], _SCHEMA)
-    transaction.replace(TABLE, "all", f"SELECT * REPLACE ({scrub('input')} AS input) FROM entries", entries=rows)
+    transaction.replace(TABLE, "all", f"SELECT * REPLACE ({clean_url('input')} AS input) FROM entries", entries=rows)

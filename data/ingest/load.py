@@ -118,17 +118,19 @@ class Load:
         try:
             yield
         except InputError as error:
-            self.reject(UNRECOGNISED, [{"file": name, "line": None, "reason": str(error), "text": ""}])
+            self.reject([{"file": name, "line": None, "reason": str(error), "text": ""}])
 
     def _read(self, name: str, content: Content, depth: int) -> None:
         """Recognises an input by its first bytes. `depth` counts the archives that it is in."""
         content = content.as_unicode()
         head = content.head
         if inputs.is_tar(head):
-            return self._archive(name, inputs.tar_members(content), depth)
+            self._archive(name, inputs.tar_members(content), depth)
+            return
         own = next((feed for feed in self._options.feeds if isinstance(feed, FileFeed) and feed.claims(head)), None)
         if not own and holds_messages(head):
-            return self.messages(name, content.blocks)
+            self.messages(name, content.blocks)
+            return
         with content.as_file(self._scratch) as path:
             if inputs.is_zip(head, path):
                 self._archive(name, inputs.zip_members(path), depth)
@@ -185,15 +187,17 @@ class Load:
             self._parsing.append(self._pool.submit(parse, records, feeds, self._values(), self._framer))
         while len(self._parsing) > leave_running:
             for parsed in self._parsing.popleft().result():
-                self.reject(parsed.feed.name if parsed.feed else UNRECOGNISED, parsed.rejected)
+                self.reject(parsed.rejected, parsed.feed)
                 if parsed.feed and parsed.rows is not None:
                     self._stager.add(parsed.feed, parsed.rows)
                 if parsed.feed and parsed.skipped:
                     self._stager.skip(parsed.feed, parsed.skipped)
 
-    def reject(self, feed: str, records: list[dict[str, Any]]) -> None:
+    def reject(self, records: list[dict[str, Any]], feed: MessageFeed | None = None) -> None:
+        """Takes records that cannot be loaded, with their `file`, `line`, `reason` and `text`."""
         if records:
-            self._stager.batch.reject(feed, Sql("FROM given", given=pa.Table.from_pylist(records, rejects.SCHEMA)))
+            rows = Sql("FROM given", given=pa.Table.from_pylist(records, rejects.SCHEMA))
+            self._stager.batch.reject(feed.name if feed else UNRECOGNISED, rows, feed.fields if feed else None)
 
     def _table(self, name: str, path: Path) -> None:
         feeds = {feed.spec: feed for feed in table_feeds(self._options.feeds, self._options.kind)}

@@ -1,11 +1,11 @@
 """Keeps the records that could not be read, with their file, line and reason. Users know them as set aside."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import pyarrow as pa
 from pydantic import BaseModel, Field
@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from ..core import clock
 from ..core.clock import DAY, Window
 from ..core.sql import Sql
-from ..feeds.privacy import scrub, with_anonymous_text
+from ..feeds.privacy import clean_url, scrub, scrub_record
 from ..query.query import ListQuery, recent
 from ..query.result import Result
 from ..query.session import Session
@@ -30,24 +30,24 @@ _SMALL_FILE_ROWS, _MAX_SMALL_FILES = 10_000, 4
 _ORDER = "time DESC, file, line, text"
 
 
-def stage(rows: Sql, scratch: Path) -> Staged:
-    """Stages rejects as they are kept: scrubbed, and stamped with the time of the load."""
+def stage(rows: Sql, scratch: Path, fields: Mapping[str, Any] | None = None) -> Staged:
+    """Stages rejects as they are kept: scrubbed, and stamped with the time. `fields` are what their feed reads."""
     now, path = clock.now(), scratch / f"{uuid.uuid4().hex}.parquet"
-    db.write(_scrubbed(Sql("SELECT $now AS time, file, line, reason, text FROM ($rows)", now=now, rows=rows)), path)
+    stamped = Sql("SELECT $now AS time, file, line, reason, text FROM ($rows)", now=now, rows=rows)
+    db.write(_scrubbed(stamped, fields), path)
     return {f"{now:%Y-%m-%d}": [path]}
 
 
-def _scrubbed(rows: Sql) -> Sql:
+def _scrubbed(rows: Sql, fields: Mapping[str, Any] | None = None) -> Sql:
     """Takes people and credentials out of every text, and then adds the `digest` by which a repeat is known."""
     return Sql(
         f"""
-        WITH shortened AS (
-            SELECT time, {scrub("file")} AS file, line, {scrub("reason")} AS reason,
-                   left(text, {_KEPT_CHARACTERS}) AS text
-            FROM ($rows)
+        WITH scrubbed AS (
+            SELECT time, {clean_url("file")} AS file, line, {scrub("reason")} AS reason,
+                   {scrub_record("text", fields)} AS text
+            FROM (SELECT * REPLACE (left(text, {_KEPT_CHARACTERS}) AS text) FROM ($rows))
         )
-        SELECT *, md5_number_lower(concat_ws('|', file, line, text)) AS digest
-        FROM ({with_anonymous_text("shortened")})""",
+        SELECT *, md5_number_lower(concat_ws('|', file, line, text)) AS digest FROM scrubbed""",
         rows=rows,
     )
 
@@ -112,9 +112,7 @@ class Reject(BaseModel):
     file: str
     line: int | None = Field(description="Null where the whole file could not be read.")
     reason: str
-    text: str = Field(
-        description=f"Its first {_KEPT_CHARACTERS:,} characters, without DNs, e-mail addresses and credentials."
-    )
+    text: str = Field(description=f"Its first {_KEPT_CHARACTERS:,} characters, without people and credentials.")
 
 
 class _RejectQuery(ListQuery):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -83,11 +83,11 @@ class StagedBatch:
         for day, paths in files.items():
             self.staged.setdefault(name, {}).setdefault(day, []).extend(paths)
 
-    def reject(self, feed: str, rows: Sql) -> int:
+    def reject(self, feed: str, rows: Sql, fields: Mapping[str, Any] | None = None) -> int:
         """Stages rejects, from a query with `file`, `line`, `reason` and `text`. Returns how many it gave."""
         [(count,)] = db.rows("SELECT count(*) FROM ($rows)", rows=rows)
         if count:
-            staged = rejects.stage(rows, self.scratch)
+            staged = rejects.stage(rows, self.scratch, fields)
             self.add_staged(rejects.TABLE, staged)
             self.report.feeds[feed]["set_aside"] += count
             if len(self.report.examples) < EXAMPLES:

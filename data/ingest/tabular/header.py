@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain
 from typing import TypeVar
 
 from ...core.errors import InputError
@@ -56,8 +58,7 @@ class Header:
     def notes(self) -> list[str]:
         """Says what was assumed in reading the header."""
         notes = [f"read {quoted(name)} as {column.name}" for column, name in self.renamed.items()]
-        if self.rival:
-            other = self.rival
+        if other := self.rival:
             notes.append(
                 f"read as the {self.spec.name} table; the {other.spec.name} table would need {other.missing[0]}"
             )
@@ -86,10 +87,12 @@ def match(names: Sequence[str], spec: TableSpec) -> Header:
     found = {key(name): position for position, name in enumerate(names)}
     positions = {column: found[key(column.name)] for column in spec.columns if key(column.name) in found}
     unplaced = [column for column in spec.columns if column not in positions and column.name in SYNONYMS]
+    candidates = {column: _synonyms(column, Header(spec, names, positions)) for column in unplaced}
+    # `To` may be a time or a site, so a column that has a clearer name leaves it to the other.
+    claims = Counter(chain(*candidates.values()))
     for column in unplaced:
-        if candidates := _synonyms(column, Header(spec, names, positions)):
-            # `From` and `To` may be times or sites, so a column with a clearer name leaves them to another.
-            positions[column] = min(candidates, key=lambda position: key(names[position]) in ("from", "to"))
+        if free := [position for position in candidates[column] if position not in positions.values()]:
+            positions[column] = min(free, key=claims.__getitem__)
     return Header(spec, names, positions)
 
 

@@ -9,6 +9,7 @@ import xlsxwriter
 
 from data.core.errors import InputError
 from data.feeds.table_spec import Column, TableSpec
+from data.ingest import inputs
 from data.ingest.tabular import delimited, formats, read_table
 
 SITES = TableSpec("sites", (Column("site", required=True), Column("hosts", required=True), Column("tier")))
@@ -26,8 +27,8 @@ CLEAN = "start,src,bytes,failed\n2026-06-01T14:00:00Z,CERN,1234,2\n2026-06-30T00
 FIRST, SECOND = datetime(2026, 6, 1, 14, tzinfo=UTC), datetime(2026, 6, 30, tzinfo=UTC)
 NAIVE = [moment.replace(tzinfo=None) for moment in (FIRST, SECOND)]
 EXPECTED = [
-    (NAIVE[0], "CERN", 1234, 2, None, None, None),
-    (NAIVE[1], "Zürich", 5000000, None, None, None, None),
+    (NAIVE[0], "CERN", 1234, 2, None, None),
+    (NAIVE[1], "Zürich", 5000000, None, None, None),
 ]
 
 
@@ -48,7 +49,7 @@ def read(tmp_path):
 
 
 def values(rows):
-    return [tuple(row.values())[1:] for row in rows]
+    return [tuple(row[name] for name in ("start", "src", "bytes", "failed", "run_id", "problem")) for row in rows]
 
 
 def xlsx(merge=None, **sheets):
@@ -74,6 +75,11 @@ def parquet(**columns):
     [
         CLEAN,
         CLEAN.rstrip(),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+        ("\ufeff" + CLEAN).encode("utf-16-be"),
+        CLEAN.replace("start,src,bytes,failed", "Start time,Source,Volume (bytes),Number of failures"),
+        CLEAN.replace("start,src", "From,Origin").replace(",2\n", ",2\nFrom,Origin,bytes,failed\n"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         "sep=;\n" + CLEAN.replace(",", ";"),
@@ -129,6 +135,34 @@ def test_shifted_and_cut_rows(read, row, problem):
     assert problem in read(CLEAN + row)[0][-1]["problem"]
 
 
+@pytest.mark.parametrize("before", [0, 300])
+@pytest.mark.parametrize(
+    "cell",
+    ["x" * 140_000, '"' + "x, y" * 35_000 + '"', '"' + ("x" * 69 + "\n") * 2000 + '"', '"' + "x" * 5_000_000 + '"'],
+    ids=["plain", "quoted", "many lines", "past the limit for a line"],
+)
+def test_a_huge_cell_costs_only_its_row(read, blocks, before, cell):
+    rows, _ = read("site,hosts\n" + "A,a.ch\n" * before + f'B,{cell}\nC,"c.ch"\n')
+    assert [row["site"] for row in rows if not row["problem"]] == [*"A" * before, "C"]
+    [bad] = [row for row in rows if row["problem"]]
+    assert bad["line"] == before + 2 and "longer than the limit" in bad["problem"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("name", ["Türkiye", "é", "São Paulo – €"])
+def test_the_first_letter_beyond_ascii_may_come_late(read, monkeypatch, encoding, name):
+    monkeypatch.setattr(inputs, "BLOCK_BYTES", 1000)
+    rows, notes = read(("site,hosts\n" + "A,a.ch\n" * 500 + f"{name},b.ch\n").encode(encoding))
+    assert rows[-1]["site"] == name
+    assert ("Windows-1252" in notes) == (encoding == "cp1252")
+
+
+def test_ignored_cells_still_tell_rows_apart(read):
+    text = "site,disk,hosts,\nA,1,a.ch,\nA,2,a.ch,\nA,,a.ch,\n"
+    for content in text, parquet(site=["A"] * 3, disk=[1, 2, None], hosts=["a.ch"] * 3):
+        assert [row["other_cells"] for row in read(content)[0]] == ["1", "2", None]
+
+
 def test_a_cell_of_several_lines(read, blocks):
     rows, _ = read('site,hosts\nA,"a.ch\nb.ch"\nsite,hosts\nNA,c.na\n')
     assert [(row["line"], row["site"], row["hosts"]) for row in rows] == [
@@ -142,16 +176,17 @@ def test_a_cell_of_several_lines(read, blocks):
     [
         ("", "empty"),
         ("a,b\n1,2\n", "no header"),
-        ("start,source,bytes\n", "closest to the flows table, but lacks src"),
+        ("start,where,bytes\n", "closest to the flows table, but lacks src"),
         ("site,hosts,Site\n", "site more than once"),
         ("site,hosts\nA,a.ch\nhosts,site\nb.ch,B\n", "line 3 is a second header"),
         ("start,src,bytes\n01/02/2026,A,1\n", "'01/02/2026' is ambiguous.*--dates dmy"),
         ("start,src,bytes\n30/01/2026,A,1\n01/02/2026,A,1\n01/30/2026,A,1\n", "'01/30/2026' the month"),
-        (CLEAN.encode("cp1252"), "CSV UTF-8"),
-        (CLEAN.encode("utf-16"), "CSV UTF-8"),
+        ("Start date,Start time,src,bytes\n", "both 'Start date' and 'Start time' could be the column start"),
+        (CLEAN.encode("utf-16-le"), "CSV UTF-8"),
+        (CLEAN.encode() + b"\x81\x8d\n", "CSV UTF-8"),
         (b"PK\x03\x04 and no more", "workbook cannot be read"),
         (b"PAR1 and no more", "damaged"),
-        pytest.param("x" * 200_000, "limit", id="long line"),
+        pytest.param("x" * 5_000_000, "no header", id="long line"),
     ],
 )
 def test_faults_of_the_whole_file(read, blocks, tmp_path, content, cause):
