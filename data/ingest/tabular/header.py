@@ -108,9 +108,12 @@ def find_header(rows: Iterable[tuple[Place, Sequence[str]]], specs: Sequence[Tab
     for place, names in rows:
         headers = [header for spec in specs if (header := match(names[:MAX_COLUMNS], spec)).positions]
         if complete := [header for header in headers if not header.missing]:
-            header = _choose(complete, headers) if len(specs) > 1 else complete[0]
+            header = _choose(complete)
+            header = replace(header, rival=_rival(header, headers))
             _check(names, header)
-            return place, replace(header, rival=_rival(header, headers))
+            if header.doubts and len(specs) > 1:
+                raise InputError(_explain_doubt(header))
+            return place, header
         near += headers
     if not near:
         tables = ", ".join(spec.name for spec in specs)
@@ -118,23 +121,24 @@ def find_header(rows: Iterable[tuple[Place, Sequence[str]]], specs: Sequence[Tab
     raise InputError(f"the header {_shortfall(max(near, key=_closeness))}")
 
 
-def _choose(complete: list[Header], headers: list[Header]) -> Header:
+def _choose(complete: list[Header]) -> Header:
     """Picks one of the kinds whose required columns are all there, or refuses to guess."""
     best = [header for header in complete if not any(_is_better(other, header) for other in complete)] or complete
-    options = " or ".join(f"--as {header.spec.kind}" for header in best)
     if len(best) > 1:
+        options = " or ".join(f"--as {header.spec.kind}" for header in best)
         raise InputError(
             f"the header fits both the {best[0].spec.name} and the {best[1].spec.name} table: give {options}"
         )
-    [header] = best
-    if header.doubts:
-        doubt = (
-            f"has the columns of the {header.spec.name} table, but also {', '.join(map(quoted, header.doubts[:20]))}: "
-            f"if it is that table, give {options}"
-        )
-        rival = _rival(header, headers)
-        raise InputError(f"the header {doubt}. Otherwise it {_shortfall(rival)}" if rival else f"the header {doubt}")
-    return header
+    return best[0]
+
+
+def _explain_doubt(header: Header) -> str:
+    others = ", ".join(map(quoted, header.doubts[:20]))
+    doubt = (
+        f"the header has the columns of the {header.spec.name} table, but also {others}: "
+        f"if it is that table, give --as {header.spec.kind}"
+    )
+    return f"{doubt}. Otherwise it {_shortfall(header.rival)}" if header.rival else doubt
 
 
 def _is_better(one: Header, other: Header) -> bool:

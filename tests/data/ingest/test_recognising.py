@@ -83,8 +83,8 @@ def test_a_refusal_names_what_is_missing(ingest, header, kind, reason):
 )
 def test_synonyms(ingest, query_rows, header, row):
     ingest(f"{header}\n{row}\n")
-    [found] = query_rows("transfers", "from=2026-06-15&to=2026-06-15&by=src_site,dst_site")
-    assert [found[name] for name in ("src_site", "dst_site", "bytes", "succeeded", "failed")] == ["A", "B", 5, 1, 3]
+    [found] = query_rows("transfers", "from=2026-06-15&to=2026-06-15&by=src,dst")
+    assert [found[name] for name in ("src", "dst", "bytes", "succeeded", "failed")] == ["A", "B", 5, 1, 3]
 
 
 @pytest.mark.parametrize(
