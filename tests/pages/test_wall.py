@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from app import create_app
 from data.core import clock
 from tests.support.grids import SITES, A, traffic
+from tests.support.messages import message
 from tests.support.programs import GRIDBOARD, free_port
 
 FITS = "document.documentElement.scrollHeight <= innerHeight && document.documentElement.scrollWidth <= innerWidth"
@@ -62,6 +63,38 @@ def test_data_that_stops_is_stale_and_never_all_clear(load, page, url, headline)
     expect(headline).to_have_text("Stale, 1 incident")
 
 
+def test_one_experiment_that_fails_or_stops_is_never_all_clear(load, page, url, headline):
+    expired = traffic(lambda **_: 1, start=until(), minutes=120, error="HTTP 401 : the certificate has expired")
+    stopped = traffic(start=until(), minutes=60)
+    load(traffic(start=until(), minutes=120))
+    load([*(one | {"vo": "lhcb"} for one in expired), *(one | {"vo": "cms"} for one in stopped)])
+    page.goto(f"{url}/wall?vo=lhcb")
+    expect(headline).to_have_text("1 incident")
+    expect(page.locator("#wall-incidents")).to_contain_text("Fails everywhere")
+    page.goto(f"{url}/wall?view=cms")
+    expect(headline).to_contain_text("Stale")
+    expect(page.locator("#wall-age")).to_be_hidden()
+    page.goto(f"{url}/wall?view=atlas")
+    expect(headline).to_have_text("All clear")
+
+
+def test_a_few_old_messages_are_stale_and_no_incident(load, page, url, headline):
+    load(message(clock.now() - timedelta(days=10, minutes=minutes)) for minutes in range(5))
+    page.goto(f"{url}/wall")
+    expect(headline).to_have_text("Stale")
+
+
+def test_long_names_are_whole_and_another_days_time_has_its_date(load, ingest, page, url):
+    ingest(f"site,hosts\nUKI-SOUTHGRID-OXFORD-HEP,{A}\nUKI-NORTHGRID-LANCS-HEP,{SITES[1]}\n")
+    start = until(2 * 24 * 60)
+    load(traffic(lambda src, dst, minute, **_: [src, dst] == SITES[:2] and minute < 120, start=start))
+    load(traffic(start=until(), minutes=120))
+    page.goto(f"{url}/wall?last=7d")
+    card = page.locator("#wall .incident", has_text="UKI-SOUTHGRID-OXFORD-HEP → UKI-NORTHGRID-LANCS-HEP")
+    expect(card).to_contain_text(re.compile(r"until \d+ [A-Z][a-z][a-z] "))
+    assert card.locator(".title").evaluate("title => title.scrollWidth <= title.clientWidth")
+
+
 def test_an_upright_wall_with_no_rated_attempts_says_why_it_shows_throughput(ingest, page, url):
     start = clock.iso(clock.HOUR.floor(until()))
     ingest(f"start,end,src,dst,bytes\n{start},{clock.iso(clock.HOUR.floor(until(-60)))},CERN-PROD,RAL-LCG2,5000000\n")
@@ -73,7 +106,7 @@ def test_an_upright_wall_with_no_rated_attempts_says_why_it_shows_throughput(ing
 
 def test_it_takes_turns(load, page, url):
     load(traffic(start=until(), minutes=120))
-    page.goto(f"{url}/wall?refresh=0.7&rotate=atlas,belle&every=2")
+    page.goto(f"{url}/wall?rotate=atlas,belle&every=1")  # Turns are shorter than the refresh interval.
     expect(page.locator("#wall-caption")).to_contain_text("ATLAS")
     expect(page.locator("#wall-caption")).to_contain_text("belle")
 
