@@ -22,7 +22,7 @@ from ..endpoints import DERIVED
 from ..schema import AGGREGATED_SUMS, IMPORTED, RAW, RESOLUTIONS, SHOWN_MEASURES, SUMS_OF, share_sql
 from .filter import TransferFilter
 
-_MAX_SHARES = 100_000_000  # aggregated rows times bins, which is some seconds of work
+MAX_SHARES = 100_000_000  # aggregated rows times bins, which is some seconds of work
 
 
 def read(
@@ -101,7 +101,7 @@ def _select_shares(snapshot: Snapshot, resolution: Bin, runs: list[Window], grou
     files, bin = list(snapshot.files(coverage.table(resolution), *runs)), grouping.bin
     if not files or not (rows := coverage.counted_rows(snapshot, resolution, runs[0].join(runs[-1]))):
         return None
-    if bin and sum(file.rows for file in files) * (resolution.width / bin.width) > _MAX_SHARES:
+    if bin and sum(file.rows for file in files) * (resolution.width / bin.width) > MAX_SHARES:
         raise QueryError(f"bin: the window has too many rows of a {resolution.noun} to cut so finely. Use a wider bin.")
     reach = reduce(Window.join, (file.span for file in files if file.span))
     cuts = [cut for run in runs for cut in (bin.cut(run) if bin else [run]) if cut.overlaps(reach)]

@@ -33,9 +33,9 @@ from . import frozen
 
 # Every query reads the head whole and every small commit rewrites it, so it must stay small. At the grid's rate it
 # fills in about 20 minutes.
-_MAX_HEAD_RECORDS = 10_000  # in one commit
-_MAX_HEAD_ROWS = 8_000
-_MAX_HEAD_SPAN = 3 * DAY.width  # emptying the head computes all of its span again
+MAX_HEAD_RECORDS = 10_000  # in one commit
+MAX_HEAD_ROWS = 8_000
+MAX_HEAD_SPAN = 3 * DAY.width  # emptying the head computes all of its span again
 _DIMENSIONS = ", ".join(dimension.name for dimension in DIMENSIONS)
 
 
@@ -75,9 +75,9 @@ def try_adding_to_head(transaction: Transaction, added: Sequence[File], has_fail
     """Counts files of new records without rewriting any rollup. If it returns False, the caller must `refresh`."""
     window = HOUR.widen(reduce(Window.join, (file.span for file in added if file.span)))
     if (
-        sum(file.rows for file in added) > _MAX_HEAD_RECORDS
-        or any(writer.count_head_rows(transaction, table) >= _MAX_HEAD_ROWS for table in FACT_TABLES)
-        or window.join(transaction.span(RECORD_SUMS.head) or window).length > _MAX_HEAD_SPAN
+        sum(file.rows for file in added) > MAX_HEAD_RECORDS
+        or any(writer.count_head_rows(transaction, table) >= MAX_HEAD_ROWS for table in FACT_TABLES)
+        or window.join(transaction.span(RECORD_SUMS.head) or window).length > MAX_HEAD_SPAN
     ):
         return False
     batch = Snapshot(transaction.root, transaction.id, tables={RAW: {"new": tuple(added)}})

@@ -15,8 +15,7 @@ from data.core import clock
 from data.core.errors import StoreError
 from data.core.settings.collect import Folder, Rules
 from data.registry import FEEDS
-from data.transfers.schema import RAW, RECENT
-from data.transfers.write import rollups
+from data.transfers.schema import RAW, RECORD_SUMS
 from tests.data.store.test_store import counts, listed, on_disk, private_mounts
 from tests.support.messages import json_lines, message
 from tests.support.programs import ROOT, gridboard
@@ -90,7 +89,7 @@ def test_a_truncated_file_is_named_and_dropped_files_wait_for_its_cure(store, lo
 def test_the_next_batch_heals_a_file_of_recent_sums(store, load, query_rows, harm):
     load([message()])
     load([message()])
-    [file] = store.snapshot().partition(rollups.FINEST, RECENT)
+    [file] = store.snapshot().files(RECORD_SUMS.head)
     harm(store.snapshot().path(file))
     load([message()])
     assert counts(query_rows) == {3}

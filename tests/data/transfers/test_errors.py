@@ -9,7 +9,7 @@ import pytest
 
 from data.reports import files
 from data.store import staged
-from data.transfers.read import attempts, scanning
+from data.transfers.read import attempts, sums
 from data.transfers.read.attempts import Attempts, every_page
 from tests.support.messages import at, message
 
@@ -130,7 +130,7 @@ def test_a_slow_search_stops_early_and_says_how_far_it_got(load, source, monkeyp
 
 @pytest.mark.parametrize(
     ("module", "limit", "address", "named"),
-    [(scanning, "_MAX_SHARES", "transfers?bin=10m", "bin"), (files, "_MAX_FILES", "file_outcomes?", "one_in")],
+    [(sums, "MAX_SHARES", "transfers?bin=10m", "bin"), (files, "_MAX_FILES", "file_outcomes?", "one_in")],
 )
 def test_hopeless_questions_are_refused_by_name(failures, ingest, client, monkeypatch, module, limit, address, named):
     ingest("start,end,src,dst,bytes,failed\n2026-06-15,2026-06-16,A,B,0,7\n")

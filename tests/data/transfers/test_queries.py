@@ -1,35 +1,36 @@
-"""An answer depends neither on the engine that sums it nor on what was asked before. The data is simulated."""
+"""A result depends neither on the rollups that give it nor on what was asked before. The data is simulated."""
 
 import json
 import random
 import shutil
+from collections import defaultdict
 from datetime import timedelta
 
+import numpy as np
 import pytest
 
 from data.core import clock
 from data.core.clock import BINS, TEN_MINUTES, Window
 from data.core.errors import StoreError
-from data.incidents import stretches
-from data.incidents.query import Incidents
 from data.ingest import history
 from data.query.source import LocalSource
 from data.registry import FEEDS
-from data.store import Store, loads
+from data.store import Store, db, loads
 from data.transfers.read import sums
 from data.transfers.read.attempts import Attempts, every_page
 from data.transfers.read.errors import Errors, ErrorTrends
 from data.transfers.read.filter import DIMENSIONS
 from data.transfers.read.speeds import Speeds
 from data.transfers.read.transfers import Transfers
-from data.transfers.write import recent
-from tests.data.transfers.test_recent import has_recent
+from data.transfers.schema import COUNTS, RAW
+from data.transfers.write import rollups
+from tests.data.transfers.test_head import has_head
 from tests.support import grids
 from tests.support.closes import gled, report
 from tests.support.loading import load_files
 from tests.support.messages import at, json_lines, message
 
-# The first two have settled, with their weeks and May, by the last.
+# The first two are closed, with their weeks and May, by the last.
 EARLY, MIDDLE, TODAY = DAYS = [at("2026-05-31"), at("2026-06-01"), at("2026-06-15")]
 EVER = Window(at("2026-05-01"), at("2026-07-01"))
 HOSTS = [*grids.SITES, "wn.local"]
@@ -40,17 +41,20 @@ Gamma,c.example,2,Sylvania,T2_C
 Delta,d.example,2,Freedonia,T2_C
 """
 OTHER_SITES = "site,hosts,tier,country,cms_name\nAlpha,a.example,0,Sylvania,T0_A\nGamma,b.example c.example,2,,T2_G\n"
-NAMES = ["Alpha", "GAMMA", "delta", "t2_c", "T1_A", "e.example", "unknown", "Elsewhere"]
+NAMES = ["Alpha", "GAMMA", "delta", "t2_c", "T1_A", "e.example", "unknown", "Elsewhere", "!alpha", "*.example", "!*ta"]
 WANTED = {
-    "vo": ["atlas", "CMS", "unknown"],
+    "vo": ["atlas", "CMS", "unknown", "!cms", "*s"],
     "instance": ["FTS1.example", "fts2.example", "old.example"],
-    "technology": ["fts", "eos", "xrootd"],
+    "technology": ["fts", "eos", "xrootd", "!fts"],
     "activity": ["tpc", "read", "data consolidation", "unknown"],
-    "access": ["local", "remote", "unknown"],
+    "access": ["local", "remote", "unknown", "!remote"],
+    "ip_version": ["4", "6", "!6"],
+    "auth": ["token", "certificate", "unknown"],
+    "rse": ["A_DISK", "!*_tape", "b*"],
     **dict.fromkeys(("site", "src", "dst"), NAMES),
     **dict.fromkeys(("src_tier", "dst_tier"), ("1", "2", "unknown")),
     **dict.fromkeys(("src_country", "dst_country"), ("FREEDONIA", "Sylvania", "unknown")),
-    **dict.fromkeys(("src_endpoint", "dst_endpoint"), ("A.example", "c.example", "alpha", "wn.local")),
+    **dict.fromkeys(("src_endpoint", "endpoint"), ("!b.*", "A.example", "c.example", "alpha", "wn.local")),
 }
 
 
@@ -68,6 +72,9 @@ def fts(chance, day, count):
             endpnt=chance.choice(["fts1.example", "fts2.example"]),
             activity=chance.choice(["Data Consolidation", ""]),
             error=chance.choice(ERRORS),
+            ipver=chance.choice(["ipv4", "ipv6"]),
+            auth_method=chance.choice(["oauth2", "certificate"]),
+            file_metadata={f"{side}_rse": chance.choice(["A_DISK", "B_TAPE"]) for side in ("src", "dst")},
         )
         for end in ends
     )
@@ -118,7 +125,7 @@ def grid(tmp_path_factory):
     add(store, b"".join([*days, outage(TODAY, grids.C)]))
     add(store, fts(chance, TODAY, 30))
     add(store, fts(chance, TODAY, 30))
-    assert has_recent(store)
+    assert has_head(store)
     return store
 
 
@@ -134,49 +141,114 @@ def some_transfers(chance):
     return Transfers(**some_selection(chance), by=by, bin=chance.choice([None, None, *BINS]))
 
 
-def told(source, query):
+def answer(source, query):
     result = source.query(query)
     return result.records(), result.metadata, result.next
 
 
-def test_duckdb_and_numpy_agree(grid, monkeypatch):
-    chance, source = random.Random(1), LocalSource(grid)
-    queries = [some_transfers(chance) for _ in range(50)]
-    queries += [Transfers(by=[name]).within(EVER) for name in DIMENSIONS]
-    in_memory = [told(source, query) for query in queries]
-    assert sum(any(row["bytes"] for row in rows) for rows, *_ in in_memory) > 50
-    assert (
-        len({note for _, metadata, _ in in_memory for note in metadata.get("notes", ())}) == 2
-    )  # both kinds of repeats
-    monkeypatch.setattr(sums, "MAX_FILES_IN_MEMORY", 0)
-    for query, wanted in zip(queries, in_memory, strict=True):
-        assert told(source, query) == wanted, query.query_string()
+def records(store, query):
+    """The selected raw records, by way of SQL and no rollup."""
+    snapshot = store.snapshot()
+    ended = rollups.select_ended(snapshot, query.given_window())
+    return db.records(db.table(query.select(snapshot, ended, with_sites=True))) if ended else []
+
+
+def group(rows, query):
+    groups = defaultdict(list)
+    for row in rows:
+        time = [BINS[query.bin].floor(row["end"])] if query.bin else []
+        groups[*time, *(row[name] for name in query.by)].append(row)
+    return groups
+
+
+def test_rollups_count_what_the_records_do(grid):
+    chance, reader, matched = random.Random(1), LocalSource(grid).reader(), 0
+    queries = [some_transfers(chance) for _ in range(60)] + [Transfers(by=[name]).within(EVER) for name in DIMENSIONS]
+    for query in queries:
+        summed = sums.read(reader, query, query.given_window(), query.by, BINS.get(query.bin), [RAW], COUNTS)
+        found = {tuple(row[key] for key in query.keys): [row[n] for n in COUNTS] for row in db.records(summed.table())}
+        groups = group(records(grid, query), query)
+        wanted = {key: [sum(row[name] for row in rows) for name in COUNTS] for key, rows in groups.items()}
+        assert {key: counts for key, counts in found.items() if any(counts)} == wanted, query.query_string()
+        matched += bool(wanted)
+    assert matched > 60
+
+
+def test_percentiles_of_rates_are_within_five_percent(grid):
+    chance, source, matched = random.Random(3), LocalSource(grid), 0
+    for _ in range(40):
+        query = some_transfers(chance).convert_to(Speeds)
+        timed = [row for row in records(grid, query) if row["succeeded"] and row["bytes"] and seconds(row)]
+        found = {tuple(row[key] for key in query.keys): row for row in source.query(query).records() if row["count"]}
+        groups = group(timed, query)
+        assert found.keys() == groups.keys(), query.query_string()
+        for key, rows in groups.items():
+            exact = np.percentile([row["bytes"] / seconds(row) for row in rows], [10, 50, 90])
+            assert [found[key][name] for name in ("p10", "median", "p90")] == pytest.approx(exact, rel=0.05)
+            assert found[key]["count"] == len(rows)
+        matched += bool(groups)
+    assert matched > 20
+
+
+def seconds(record):
+    return (record["copy_ms"] or 0) / 1000 or (record["end"] - (record["start"] or record["end"])).total_seconds()
+
+
+@pytest.mark.parametrize(
+    ("filters", "size"),
+    [
+        ("vo=!cms", 1 + 4),
+        ("vo=!cms,!atlas", 4),
+        ("vo=*s&vo=!CMS", 1),
+        ("vo=*", 7),
+        ("site=!b.example", 4),
+        ("endpoint=*.EXAMPLE&endpoint=!c*", 3),
+        ("activity=data*", 3),
+        ("activity=Data [x]?*", 2),
+        ("activity=data %", 0),
+        ("site=T1_UK_RAL", 4),
+    ],
+)
+def test_filters_exclude_and_match_any_text(load, query_rows, filters, size):
+    load(
+        [
+            message(size=1, activity="Data Challenge"),
+            message(size=2, vo="cms", src="b.example", dst="a.example", activity="Data [x]? 100%"),
+            message(size=4, vo="lhcb", src="c.example", dst="webdav.echo.stfc.ac.uk"),
+        ]
+    )
+    query = f"from=2026-06-15&to=2026-06-15&{filters}"
+    assert query_rows("transfers", query)[0]["bytes"] == size
+    for search in ("", "&search=file"):
+        assert sum(row["bytes"] for row in query_rows("attempts", query + search)) == size
+
+
+def test_labels_that_differ_in_letter_case_are_one_row(load, query_rows):
+    load([message(activity="Data Challenge"), message(activity="data challenge")])
+    rows = query_rows("transfers", "from=2026-06-15&to=2026-06-15&by=activity")
+    assert [(row["activity"], row["succeeded"]) for row in rows] == [("Data Challenge", 2)]
 
 
 def test_a_source_that_has_kept_results_answers_like_a_new_one(grid, store, monkeypatch):
-    # So that only the worst hours are examined, whose incidents are kept for long.
-    monkeypatch.setattr(stretches, "_MAX_ATTEMPTS", 0)
     shutil.copytree(grid.root, store.root)
     chance, lasting = random.Random(2), LocalSource(store, cache_mb=50)
-    since = Window(at("2026-06-03"), EVER.end)  # after the aggregated rows, which are too coarse
-    watched = [Incidents(names=names).within(since) for names in ("", "cms")]
-    watched += [kind().within(EVER) for kind in (Errors, Attempts)] + [Transfers(by=["src", "dst"]).within(EVER)]
+    watched = [kind().within(EVER) for kind in (Errors, Attempts)] + [Transfers(by=["src", "dst"]).within(EVER)]
     queries = [*watched, *(some_transfers(chance) for _ in range(5)), Speeds(hours=3, dst=["gamma"]).within(EVER)]
     queries += [kind(**some_selection(chance)) for kind in (Errors, ErrorTrends, Attempts, Speeds)]
 
     def checked():
-        results = [told(lasting, query) for query in queries]
+        results = [answer(lasting, query) for query in queries]
         for query, result in zip(queries, results, strict=True):
-            assert result == told(LocalSource(store), query), f"{query.resource}?{query.query_string()}"
+            assert result == answer(LocalSource(store), query), f"{query.resource}?{query.query_string()}"
         return results[: len(watched)]
 
     states = [checked()]
     add(store, fts(chance, TODAY, 40))
-    assert has_recent(store)
+    assert has_head(store)
     states.append(checked())
-    monkeypatch.setattr(recent, "MAX_RECORDS", 100)
-    add(store, fts(chance, MIDDLE, 60) + outage(at("2026-06-10"), grids.B) + outage(TODAY, grids.C), id="a")
-    assert not has_recent(store)
+    monkeypatch.setattr(rollups, "MAX_HEAD_RECORDS", 100)
+    add(store, fts(chance, MIDDLE, 60) + outage(at("2026-06-10"), grids.B), id="a")
+    assert not has_head(store)
     states.append(checked())
     add(store, OTHER_SITES)
     states.append(checked())
@@ -184,7 +256,6 @@ def test_a_source_that_has_kept_results_answers_like_a_new_one(grid, store, monk
     states.append(checked())
     add(store, aggregated(chance))  # which replaces the rows
     states.append(checked())
-    assert all(any(row["site"] == "Gamma" for row in state[0][0]) for state in states)
     assert len({repr(state[0]) for state in states}) >= 4
     assert len({repr(state[-1]) for state in states}) == len(states)
 
@@ -207,9 +278,7 @@ def test_pages_of_attempts_fit_together_in_order(grid, filters):
         assert (page.records(), bool(page.next)) == (wanted[offset : offset + 7], offset + 7 < len(wanted))
 
 
-@pytest.mark.parametrize("files", [0, 12])
-def test_both_fold_letter_case_alike(ingest, query_rows, monkeypatch, files):
-    monkeypatch.setattr(sums, "MAX_FILES_IN_MEMORY", files)
+def test_filters_fold_the_letter_case_of_any_alphabet(ingest, query_rows):
     rows = ["UNKNOWN,CERN,1,x", "Unknown,Unknown,2,x", "İTÜ,ΑΘΗΝΑΣ,4,İzmir"]
     ingest("start,end,src,dst,bytes,activity\n" + "".join(f"2026-06-01,2026-06-02,{row}\n" for row in rows))
     filters = {"access=unknown": 3, "activity=İzmir": 4, "src=İTÜ": 4, "site=ΑΘΗΝΑΣ": 4}
@@ -218,15 +287,13 @@ def test_both_fold_letter_case_alike(ingest, query_rows, monkeypatch, files):
     } == filters
 
 
-@pytest.mark.parametrize("files", [0, 12])
 @pytest.mark.parametrize(
     "damage", [lambda b: b[:4] + bytes(60) + b[64:], lambda b: b.replace(b"a.example", b"a.exam\xff\xfee")]
 )
-def test_a_damaged_rollup_is_named_with_its_cure(store, load, query_rows, monkeypatch, files, damage):
-    monkeypatch.setattr(sums, "MAX_FILES_IN_MEMORY", files)
+def test_a_damaged_rollup_is_named_with_its_cure(store, load, query_rows, damage):
     load([message()])
     load([message()])
-    for path in store.root.rglob("recent/*.parquet"):
+    for path in store.root.rglob("head/*/*.parquet"):
         path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(StoreError, match="gridboard rebuild"):
         query_rows("transfers", "from=2026-06-15&to=2026-06-15&by=src")
