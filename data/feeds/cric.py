@@ -9,7 +9,7 @@ import pyarrow as pa
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ..topology import stored
-from ..topology.sites import network
+from ..topology.sites import CRIC_RSES, CRIC_SERVICES, CRIC_SITES, network
 from .documents import OPENING, read_json
 from .feed import FileFeed
 from .site_list import SiteList
@@ -20,49 +20,49 @@ _SIGNS = re.compile(rb'"(?:rc_tier_level|netroutes|rcsite|rc_site)"\s*:')
 _URL = re.compile(r"[a-z0-9]+://")
 
 
-class _Part(BaseModel):
+class _Entry(BaseModel):
     model_config = ConfigDict(str_strip_whitespace=True)
 
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, fields: Any) -> Any:
-        """CRIC writes a missing value as null, "", [] or {}, whatever its type."""
+        """Drops missing values, which CRIC writes as null, "", [] or {}, whatever their type."""
         if not isinstance(fields, dict):
             raise ValueError("not a JSON object")
         return {name: value for name, value in fields.items() if value or value == 0}
 
 
-class _Route(_Part):
+class _Route(_Entry):
     networks: dict[str, list[str] | None] = {}
 
 
-class _VoSite(_Part):
+class _VoSite(_Entry):
     name: str = ""
     vo_name: str = ""
-    tier_level: int = 9
+    tier_level: int = 9  # A site without one sorts last.
 
 
-class _Site(_Part):
+class _RcSite(_Entry):
     rc_tier_level: int | None = None
     country: str | None = None
     netroutes: dict[str, _Route] = {}
     sites: list[_VoSite | str] = []
 
 
-class _Protocol(_Part):
+class _Protocol(_Entry):
     endpoint: str = ""
 
 
-class _Service(_Part):
+class _Service(_Entry):
     rcsite: str = Field(min_length=1)
     endpoint: str = ""
     protocols: dict[str, _Protocol] = {}
 
 
-class _Rse(_Part):
+class _Rse(_Entry):
     rcsite: str = Field(min_length=1, validation_alias=AliasChoices("rcsite", "rc_site"))
     site: str = ""
-    vo_name: str = "atlas"  # whose CRIC has this list
+    vo_name: str = "atlas"  # Only ATLAS's CRIC has this list.
     tier_level: int | None = None
     country: str | None = None
     se: str = ""
@@ -71,7 +71,7 @@ class _Rse(_Part):
 
 
 def _add_site(sites: SiteList, name: str, entry: Any) -> None:
-    site = _Site.model_validate(entry)
+    site = _RcSite.model_validate(entry)
     blocks = [b.strip() for route in site.netroutes.values() for some in route.networks.values() for b in some or ()]
     for block in blocks:
         if not network(block):
@@ -94,7 +94,7 @@ def _add_rse(sites: SiteList, _name: str, entry: Any) -> None:
 
 
 def _urls(value: Any) -> Iterator[str]:
-    """Every URL, however its lists and objects are nested."""
+    """Yields every URL, however its lists and objects are nested."""
     waiting = [value]
     while waiting:
         match waiting.pop():
@@ -106,14 +106,14 @@ def _urls(value: Any) -> Iterator[str]:
                 yield text
 
 
-_ADDERS = {stored.CRIC_SITES: _add_site, stored.CRIC_SERVICES: _add_service, stored.CRIC_RSES: _add_rse}
+_ADDERS = {CRIC_SITES: _add_site, CRIC_SERVICES: _add_service, CRIC_RSES: _add_rse}
 
 
 def _kind(entries: dict[str, Any]) -> str:
     fields = {field for entry in entries.values() if isinstance(entry, dict) for field in entry}
     if not fields & {"rcsite", "rc_site"}:
-        return stored.CRIC_SITES
-    return stored.CRIC_RSES if fields & {"arprotocols", "rprotocols", "is_tape", "se"} else stored.CRIC_SERVICES
+        return CRIC_SITES
+    return CRIC_RSES if fields & {"arprotocols", "rprotocols", "is_tape", "se"} else CRIC_SERVICES
 
 
 def _claims(head: bytes) -> bool:

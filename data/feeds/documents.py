@@ -14,7 +14,7 @@ OPENING = rb"(?:\xef\xbb\xbf)?\s*"
 
 
 def read_xml(path: Path, kind: str) -> ElementTree.Element:
-    """`kind` names the document in an error, as in "a VO feed"."""
+    """Parses an XML file. `kind` names the document in an error, as in "a VO feed"."""
     content = _content(path, kind)
     if b"<!ENTITY" in content:
         raise InputError(f"{kind} that declares XML entities is not read")
@@ -25,7 +25,7 @@ def read_xml(path: Path, kind: str) -> ElementTree.Element:
 
 
 def read_json(path: Path, kind: str, errors: str = "strict") -> Any:
-    """`errors` is what to do with bytes that are not UTF-8."""
+    """Parses a JSON file. `errors` is what to do with bytes that are not UTF-8."""
     try:
         return orjson.loads(_content(path, kind).decode(errors=errors))
     except ValueError as error:

@@ -19,6 +19,7 @@ class _ListedSite:
     name: str
     addresses: set[str] = field(default_factory=set)
     details: dict[str, str] = field(default_factory=dict)
+    other_names: set[str] = field(default_factory=set)
 
 
 class SiteList:
@@ -28,7 +29,7 @@ class SiteList:
         self._rejected: list[dict[str, str]] = []
 
     def add(self, name: str, addresses: list[str], tier: int | None = None, country: str | None = None) -> None:
-        """`addresses` are hosts, URLs or networks. A site keeps the first country and the best tier that it gets."""
+        """Adds hosts, URLs or networks to a site. It keeps the first country and the best tier that it is given."""
         site = self._sites.setdefault(name.lower(), _ListedSite(name))
         site.addresses.update(addresses)
         if country:
@@ -38,12 +39,15 @@ class SiteList:
             site.details["tier"] = min(str(tier), site.details.get("tier", "3"))
 
     def add_vo_name(self, site: str, vo: str, name: str) -> None:
-        """A VO may have several names for one site. The first is kept."""
+        """Adds a VO's name for a site. Its first is the one that pages show, and the others are only recognised."""
+        listed = self._sites[site.lower()]
         if name and vo.lower() in VO_NAMES:
-            self._sites[site.lower()].details.setdefault(VO_NAMES[vo.lower()], name)
+            listed.details.setdefault(VO_NAMES[vo.lower()], name)
+        if name not in listed.details.values() and len(name.split()) == 1:
+            listed.other_names.add(name)
 
     def reject(self, entry: str, reason: str) -> None:
-        """Only the entry's name is kept: the rest may hold people's addresses."""
+        """Sets an entry aside by its name alone, since the rest may hold people's addresses."""
         self._rejected.append({"text": f"{entry}: {reason}", "verdict": f"{entry}: {reason}"})
 
     def to_table(self) -> pa.Table:
@@ -56,6 +60,7 @@ class SiteList:
             owned[owners[host]].append(host)
         rows = [
             {"verdict": LOAD, "kind": self._kind, "site": s.name, "hosts": " ".join(owned[s.name]), **s.details}
+            | {"other_names": " ".join(sorted(s.other_names))}
             for s in ranked
         ]
         return pa.Table.from_pylist(rows + self._rejected, _SCHEMA)

@@ -1,7 +1,7 @@
 """The topology table: sites, their hosts and networks, tier, country and other names."""
 
 from ..topology import stored
-from ..topology.sites import DETAILS
+from ..topology.sites import DETAILS, TYPED
 from . import labels
 from .feed import LOAD, TableFeed
 from .table_spec import Column, TableSpec
@@ -11,7 +11,7 @@ _SPEC = TableSpec(
     (
         Column("site", required=True),
         Column("hosts", required=True, blank_ok=True),
-        *(Column(name) for name in ("networks", *DETAILS)),
+        *(Column(name) for name in ("networks", *DETAILS, "other_names")),
     ),
 )
 
@@ -23,13 +23,13 @@ _HOST = r"([\w-]+\.)*[a-z][\w-]*"
 _BLANKS = "('-', '–', 'n/a', 'null', 'none')"
 
 
-def _tidy(word: str) -> str:
-    """A URL or `*.domain` becomes a host. Whatever else has a slash is left to be judged as a network."""
+def _host_or_network(word: str) -> str:
+    """Turns a URL or `*.domain` into a host. Any other word with a slash is checked later as a network."""
     is_address = f"regexp_matches({word}, '^[0-9a-f]*:[0-9a-f]*:|^[^:/]*/.')"
     return f"""CASE WHEN {is_address} THEN {word} ELSE {labels.host(f"ltrim({word}, '*.')")} END"""
 
 
-def _filled(column: str) -> str:
+def _unless_blank(column: str) -> str:
     return f"CASE WHEN lower({column}) NOT IN {_BLANKS} THEN {column} END"
 
 
@@ -37,7 +37,9 @@ _SQL = rf"""
     WITH words AS (
         SELECT *, regexp_extract_all(lower(concat_ws(' ', hosts, networks)), '[^\s\pZ,;|]+') AS words FROM rows
     ), sites AS (
-        SELECT *, list_sort(list_distinct([{_tidy("word")} FOR word IN words IF word NOT IN {_BLANKS}])) AS names
+        SELECT *, list_sort(list_distinct(
+            [{_host_or_network("word")} FOR word IN words IF word NOT IN {_BLANKS}]
+        )) AS names
         FROM words
     ), listed AS (
         SELECT n, site, unnest(names) AS name FROM sites
@@ -55,11 +57,12 @@ _SQL = rf"""
     )
     SELECT n,
         if(regexp_matches(site, '[\pL\pN]'), coalesce(fault, '{LOAD}'), 'site has no letter or digit') AS verdict,
-        '{stored.TYPED}' AS kind,
+        '{TYPED}' AS kind,
         site,
         coalesce(array_to_string(names, ' '), '') AS hosts,
-        regexp_replace({_filled("tier")}, '(?i)^(?:t(?:ier)?[ _-]*)?(\d)(?:[.,]0+)?$', '\1') AS tier,
-        {", ".join(f"{_filled(name)} AS {name}" for name in DETAILS if name != "tier")}
+        regexp_replace({_unless_blank("tier")}, '(?i)^(?:t(?:ier)?[ _-]*)?(\d)(?:[.,]0+)?$', '\1') AS tier,
+        {", ".join(f"{_unless_blank(name)} AS {name}" for name in DETAILS if name != "tier")},
+        regexp_replace({_unless_blank("other_names")}, '[\s,;|]+', ' ', 'g') AS other_names
     FROM sites LEFT JOIN faults USING (n)"""
 
 FEED = TableFeed("topology", stored.TARGET, _SPEC, _SQL)

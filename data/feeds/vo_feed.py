@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from ..topology import stored
+from ..topology.sites import VO_FEED
 from .documents import OPENING, read_xml
 from .feed import FileFeed
 from .site_list import SiteList
@@ -25,7 +26,7 @@ def _read(path: Path, values: Mapping[str, Any]) -> list[pa.Table]:
     types = (group.get("type", "").lower() for group in root.iterfind(".//{*}group"))
     named = next((type.removesuffix("_site") for type in types if type.endswith("_site")), values["vo"])
     vo = (root.findtext("{*}vo", "").strip() or named).lower()
-    sites = SiteList(f"vo feed {vo}")
+    sites = SiteList(f"{VO_FEED} {vo}")
     for number, entry in enumerate(entries, 1):
         groups = {g.get("type", "").lower(): g.get("name", "").strip() for g in reversed(entry.findall("{*}group"))}
         own_name = groups.get(f"{vo}_site", "")

@@ -8,32 +8,31 @@ import pyarrow as pa
 from ..store import Transaction, db
 from ..store.replay import replayed_target
 from ..store.staged import Outcome, Staged
-from . import sites as topology
+from .sites import DETAILS, KINDS, TABLE
 
-# Where two kinds disagree, the earlier wins. Each VO's feed is a kind of its own, after these.
-KINDS = TYPED, CRIC_SITES, CRIC_SERVICES, CRIC_RSES = "table", "cric sites", "cric services", "cric rses"
-SCHEMA = pa.schema([(name, pa.string()) for name in ("kind", "site", "hosts", *topology.DETAILS)])
+# `hosts` and `other_names` are separated by blanks.
+SCHEMA = pa.schema([(name, pa.string()) for name in ("kind", "site", "hosts", *DETAILS, "other_names")])
 
 Row = dict[str, Any]
 
 
 def _commit(transaction: Transaction, staged: Staged) -> Outcome:
-    before = transaction.paths(topology.TABLE)
+    before = transaction.paths(TABLE)
     old = db.table(f"FROM {db.parquet('paths')}", paths=before).to_pylist() if before else []
     files = defaultdict(list)
     for row in db.table(f"FROM {db.parquet('paths')}", paths=staged["all"]).to_pylist():
         files[row.pop("source")].append(row)
     rows = old
     for _, new in sorted(files.items()):
-        rows = _replaced(rows, new)
+        rows = _replace_rows(rows, new)
     if rows != old:
-        transaction.replace(topology.TABLE, "all", "FROM sites", sites=pa.Table.from_pylist(rows, SCHEMA))
+        transaction.replace(TABLE, "all", "FROM sites", sites=pa.Table.from_pylist(rows, SCHEMA))
     changed = {_key(row) for row in rows} - {_key(row) for row in old}
     return Outcome(sum(_key(row) in changed for new in files.values() for row in new))
 
 
-def _replaced(old: list[Row], new: list[Row]) -> list[Row]:
-    """A site that is loaded again is replaced, and a host that moves leaves its old site."""
+def _replace_rows(old: list[Row], new: list[Row]) -> list[Row]:
+    """Replaces each site that is loaded again, and takes each host that moves from its old site."""
     sites = {(row["kind"], row["site"].lower()) for row in new}
     hosts = {(row["kind"], host) for row in new for host in row["hosts"].split()}
     kept = [
@@ -45,7 +44,7 @@ def _replaced(old: list[Row], new: list[Row]) -> list[Row]:
 
 
 def _key(row: Row) -> tuple[str, ...]:
-    return tuple(row[name] or "" for name in SCHEMA.names)
+    return tuple(row.get(name) or "" for name in SCHEMA.names)
 
 
-TARGET = replayed_target("topology", [topology.TABLE], _commit)
+TARGET = replayed_target("topology", [TABLE], _commit)

@@ -1,17 +1,30 @@
-"""Error patterns: messages with what varies masked, and what names the cause kept.
+"""Error patterns: messages in which whatever varies is masked, and whatever names the cause is kept.
 
-The rules are fixed, so a message has the same pattern in every store, whatever else was seen.
+The rules are fixed, so a message has the same pattern in every store. Patterns are public, so they must hold no path
+and no user's name.
 """
 
-from functools import reduce
-
-from ..core.sql import replace_sql
+from ..core.sql import mask_sql, replace_sql
 
 NO_MESSAGE = "(no message)"
-_LONGEST = 1100  # FTS cuts its messages at 1,024 characters
+_MAX_LENGTH = 1100  # FTS cuts its messages at 1,024 characters.
 
-# Nearly every message names its own file, so this is all that must run on each one.
-_FILES = (r"""\b[a-z][a-z0-9+]*://[^\s"'>)]*|(^|[\s(\[{'"`‘“=:,;|>])/[^\s;,"')\]}]+""", r"\1<path>")
+# A bracket, comma or quote ends a path only if no more of a name follows it.
+_PATH_END = r"""(?:[;,')\]}]+[\w/-][^\s;,"')\]}]*)*"""
+_URL_OR_PATH = rf"""\b[a-z][a-z0-9+]*://[^\s"'>)]*{_PATH_END}|(^|[\s(\[{{'"`‘“=:,;|>])/[^\s;,"')\]}}]+{_PATH_END}"""
+_EXTENSION = r"\.[A-Za-z0-9]{0,7}[A-Za-z][0-9]?\b"
+# The words with which a message goes on after a path or after "user". Any other word may be part of a name.
+_PROSE = (
+    "a|aborted|access|account|after|agent|already|an|and|are|as|at|authentication|authorization|authorized|bad|because"
+    "|before|being|but|by|can|cancell?ed|cannot|certificate|checksum|connection|could|credentials?|data|defined|denied"
+    "|destination|did|directory|disk|does|during|error|exceeded|exists|expired|failed|failure|file|for|forbidden|found"
+    "|from|group|had|has|http|id|if|in|incorrect|input|internal|into|invalid|is|it|lacks|limit|login|mapping|may"
+    "|missing|must|name|no|not|of|on|operation|or|over|path|permissions?|privileges|provided|proxy|quota|read|reason"
+    "|refused|rejected|request(?:ed)?|required|returned|server|should|size|source|space|specified|srm|status|supplied"
+    "|the|this|timed|timeout|to|token|too|transfer|unable|unauthorized|unknown|user|using|via|was|when|which|while|will"
+    "|with|without|write"
+)
+_BEFORE_USER = r"(?i:\b(?:user|user ?name|account|owner|owned by|mapped to|(?:denied|mapping|exceeded) for)[:=]? +)"
 
 _NUMBERS_THAT_NAME_A_CAUSE = (
     r"HTTP/[\d.]+ \d{3}\b",
@@ -33,8 +46,8 @@ _HOST = (
     r"|\d{1,3}(?:\.\d{1,3}){3}|(?:[a-z0-9-]+\.)+[a-z]{2,}|(?:[A-Z0-9-]+\.){2,}[A-Z]{2,}"
 )
 _DAYS, _MONTHS = "mon|tue|wed|thu|fri|sat|sun", "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-# In order, on each distinct message that the first step leaves.
-_MASKS = (
+# Patterns and their replacements, in the order in which they apply.
+_TEXT_MASKS = (
     # Wrappers that differ by the route a message took: Rucio's, and gfal's call stack.
     (r"^(?:RequestErrMsg\.)?TRANSFER_FAILED: ?(?:\[TAPE SOURCE\] )?", ""),
     (r"^(?:(SOURCE |DESTINATION |AGENT )|TRANSFER |GENERAL_FAILURE )\[\d+\] ", r"\1"),
@@ -48,11 +61,19 @@ _MASKS = (
     (r"@(?:[\w-]*Domain|local)($|[^\w.-]|\.(?:\s|$))", r"@<host>\1"),
     (r"[\w.+>-]+@[\w.-]+", "<user>"),
     (r"\b(?:user|group)\.[\w-]+[:.][\w.:-]*\w", "<path>"),
+    (r"\S*\\\S*\\\S*", "<path>"),
+    (
+        r"(?i)\b((?:file|directory|open|stat|create|remove):? )"
+        r"""(?:'[^']*'|"[^"]*"|(?-i:[\w.-]*[a-z]_[\w.-]*\w)\b($|[^(]))""",
+        r"\1<path>\2",
+    ),
     (r"[\w./-]*\w\.(?:root|dst|raw|t?gz|tar|zip|dat|log|pem)\b[\w.]*|[\w.-]+(?:/[\w.-]+){2,}", "<path>"),
     (rf"(?i)\b({_SLASHED_WORDS})\b|[\w.-]+/[\w.-]*\w", r"⟦\1⟧"),
     ("⟦⟧", "<path>"),
     (r"[⟦⟧]", ""),
     (rf"(^|[^\w.:-]|: ?)(?:{_HOST})(?::\d+)?(\W|$)", r"\1<host>\2"),
+)
+_NUMBER_MASKS = (
     (
         rf"(?i)\b(?:(?:{_DAYS}),? )?(?:\d+ )?(?:{_MONTHS}) +\d",
         "0",
@@ -69,25 +90,65 @@ _MASKS = (
 )
 
 
-def _masked(text: str, mask: tuple[str, str]) -> str:
-    return replace_sql(text, *mask)
+def _replace_all(text: str, masks: tuple[tuple[str, str], ...]) -> str:
+    for pattern, replacement in masks:
+        text = replace_sql(text, pattern, replacement)
+    return text
+
+
+def _gist(error: str, scope: str) -> str:
+    """Masks paths and URLs. Nearly every message names its own file, so only this must run on each one."""
+    side = f"""CASE
+        WHEN {scope} IN ('SOURCE', 'DESTINATION', 'AGENT')
+            AND NOT starts_with(upper({error}), {scope}) AND NOT contains(left({error}, 70), {scope})
+        THEN {scope} || ' ' ELSE ''
+    END"""
+    # A path that has no extension yet may go on after a blank: up to an extension or a slash, or over capitals.
+    joined = mask_sql(
+        f"left({error}, {_MAX_LENGTH})",
+        r"""/[^\s/]+/[^\s/.:,;"')\]]+""",
+        rf"(?: [^\s/:]+){{1,8}}(?:/[^\s/]|{_EXTENSION})|(?: [A-Z][a-z]+)+",
+        "",
+        unless=rf" (?:(?i:{_PROSE})\b|[^\w(])[^\x02]*",
+    )
+    masked = replace_sql(joined, _URL_OR_PATH, r"\1<path>")
+    return f"coalesce({side} || {masked}, '')"
+
+
+def _pattern(gist: str) -> str:
+    text = mask_sql(
+        _replace_all(gist, _TEXT_MASKS),
+        "",
+        rf"""[^\s"'`()<>\[\]{{}}:,;=/]*[^\s"'`()<>\[\]{{}}:,;=/.\d][^\s"'`()<>\[\]{{}}:,;=/.]*{_EXTENSION}(?:\.?\w)*""",
+        "<path>",
+        unless=r"[\w.$]*(?:Exception|Error)|(?:globus_\w+|gridmap|s3_\w+)\.c|e\.g|i\.e",
+    )
+    text = mask_sql(
+        text,
+        _BEFORE_USER,
+        r"""'[^']*'|"[^"]*"|\[\w[\w.-]*\]|\pL[\pL\d_-]*(?: \p{Lu}\p{Ll}+)*""",
+        "<user>",
+        unless=rf"(?i:{_PROSE})(?: [^\x02]*)?|\[[A-Z_]+\]",
+    )
+    return f"coalesce(nullif(trim({_replace_all(text, _NUMBER_MASKS)}), ''), '{NO_MESSAGE}')"
+
+
+def pattern_sql(error: str, scope: str) -> str:
+    """Returns SQL for the pattern of one message. For many rows, `with_patterns` is far faster."""
+    return _pattern(_gist(error, scope))
 
 
 def with_patterns(rows: str) -> str:
-    """SQL for the rows with the `pattern` of their `error`. A pattern opens with the side that FTS gave."""
-    scope = """CASE WHEN error_scope IN ('SOURCE', 'DESTINATION', 'AGENT')
-                         AND NOT starts_with(upper(error), error_scope) AND NOT contains(left(error, 70), error_scope)
-                    THEN error_scope || ' ' ELSE '' END"""
+    """Returns a query of the rows with the `pattern` of their `error`. It opens with the side that FTS gave."""
     return f"""
         WITH messages AS MATERIALIZED (
-            SELECT *, coalesce({scope} || {_masked(f"left(error, {_LONGEST})", _FILES)}, '') AS gist FROM ({rows})
-        ), patterns AS MATERIALIZED (  -- or DuckDB masks after the join, once for every row
-            SELECT gist, coalesce(nullif(trim({reduce(_masked, _MASKS, "gist")}), ''), '{NO_MESSAGE}') AS pattern
-            FROM (SELECT DISTINCT gist FROM messages)
+            SELECT *, {_gist("error", "error_scope")} AS gist FROM ({rows})
+        ), patterns AS MATERIALIZED (  -- Otherwise DuckDB masks after the join, once for every row.
+            SELECT gist, {_pattern("gist")} AS pattern FROM (SELECT DISTINCT gist FROM messages)
         )
         SELECT * EXCLUDE (gist) FROM messages JOIN patterns USING (gist)"""
 
 
 def id_sql(pattern: str) -> str:
-    """A short name for a pattern, for addresses."""
+    """Returns SQL for a pattern's short id, which links use."""
     return f"left(md5({pattern}), 10)"

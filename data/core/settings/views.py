@@ -12,7 +12,9 @@ class ViewSettings(BaseModel):
 
     title: str = Field(description="Shown in the header and on the wall.", examples=["Belle II"])
     vo: list[str] = Field([], description="The VOs that it shows.", examples=[["belle"]])
-    technology: list[str] = Field([], description="The technologies that it shows.", examples=[["fts"]])
+    technology: list[str] = Field(
+        [], description="The technologies that it shows, or with `!` hides. All by default.", examples=[["!xrootd"]]
+    )
     site: list[str] = Field([], description="Only traffic to or from these sites.", examples=[["DESY-HH"]])
     names: str = Field("wlcg", description="The VO whose names for sites it uses, where the topology has them.")
     columns: Level = Field("site", description="What the matrix groups sources by.")
@@ -25,8 +27,8 @@ class ViewSettings(BaseModel):
 
 
 DEFAULT_VIEWS = {
-    "atlas": ViewSettings(title="ATLAS", vo=["atlas"], technology=["fts", "xrootd", "eos"], names="atlas"),
-    "cms": ViewSettings(title="CMS", vo=["cms"], technology=["fts", "xrootd", "eos"], names="cms"),
-    "lhcb": ViewSettings(title="LHCb", vo=["lhcb"], technology=["fts", "eos"], names="lhcb"),
+    "atlas": ViewSettings(title="ATLAS", vo=["atlas"], names="atlas"),
+    "cms": ViewSettings(title="CMS", vo=["cms"], names="cms"),
+    "lhcb": ViewSettings(title="LHCb", vo=["lhcb"], names="lhcb"),
     "alice": ViewSettings(title="ALICE", vo=["alice"], names="alice", stack="technology"),
 }

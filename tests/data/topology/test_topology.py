@@ -4,7 +4,7 @@ import json
 import pytest
 
 from data.registry import TOPOLOGY_FEEDS
-from data.topology.sites import Topology, topology
+from data.topology.sites import Topology, built_in_rows, topology
 from tests.support.closes import DAY, stored_text, wlcg
 from tests.support.messages import message
 
@@ -100,7 +100,32 @@ def test_a_table_as_people_type_it(ingest, known):
     [a] = {known().of_host(host) for host in hosts}
     assert (a.name, a.tier, a.country, a.resource, known().names("CMS")["A"]) == ("A", "0", "X", "a-ce", "T0_A")
     assert (known().of_name("b").tier, known().of_name("b").country) == ("2", "unknown")
-    assert (known().of_name("T0_A").name, known().of_name("T0_A").tier) == ("T0_A", "0")
+    assert known().of_name("T0_A") == a
+
+
+def test_a_site_is_one_row_under_any_of_its_names(ingest, load, query_rows):
+    ingest('site,hosts,cms_name,other_names\nAlder,a.example,T1_XX_Alder,"T0_XX_Alder, ALD"\n')
+    load([message()])
+    names = ["ALDER", "t1_xx_alder", "ald", "se.a.example", "Rowan", "ROWAN"]
+    rows = (f"2026-06-0{day},2026-06-0{day + 1},{name},B,1\n" for day, name in enumerate(names, 1))
+    ingest("start,end,src,dst,bytes\n" + "".join(rows))
+    found = query_rows("transfers", "from=2026-06-01&to=2026-06-30&by=src")
+    assert {row["src"]: row["bytes"] for row in found} == {"Alder": 1004, "ROWAN": 2}
+
+
+def test_one_vos_tier_counts_only_where_a_site_has_no_other(ingest, known):
+    entry = '<atp_site name="{}"><group name="Tier-3" type="DEMO_Tier"/></atp_site>'
+    ingest(f"<root><vo>demo</vo>{entry.format('CERN-PROD')}{entry.format('NEW')}</root>")
+    assert [known().of_name(name).tier for name in ("CERN-PROD", "NEW")] == ["0", "3"]
+
+
+def test_the_built_in_list_gives_each_host_and_name_to_one_site():
+    rows, sites = built_in_rows(), Topology([], built_in_rows())
+    for row in rows:
+        names = f"{row['site']} {row['cms_name']} {row['alice_name']} {row['other_names']}".split()
+        found = [*map(sites.of_host, row["hosts"].split()), *map(sites.of_name, names)]
+        assert {site.name for site in found} == {row["site"]}
+    assert [sites.of_host(f"{door}.ihep.ac.cn").name for door in ("cceos", "eoslhcb")] == ["BEIJING-LCG2", "BEIJING-T1"]
 
 
 def test_a_bad_or_doubly_listed_host_sets_its_row_aside(ingest):
@@ -140,6 +165,7 @@ def test_the_kinds_of_input_combine_in_any_order(ingest, known, store):
         hosts = ("door.a.example", "bare.a.example", "a.example", "bridge.shared.example", "192.0.2.0/24")
         [a] = {known().of_host(host) for host in (*hosts, "2001:db8:a:1::/64")}
         assert (a.name, a.tier, a.country, a.cms_name, a.lhcb_name) == ("A", "0", "Typed", "T2_XX_A", "LCG.A.xx")
+        assert known().of_name("T2_XX_A_HLT") == a
         [b] = {known().of_host(host) for host in ("se.b.example", "dav.b.example", "ce.b.example")}
         assert (b.name, b.tier, b.cms_name) == ("B", "2", "T1_XX_B")
         assert (known().of_host("se.d.example").name, known().of_name("C").tier) == ("T3_XX_D", "unknown")

@@ -1,3 +1,5 @@
+import re
+
 import pyarrow as pa
 
 from data.store import db
@@ -60,6 +62,34 @@ def test_what_varies_is_masked():
 def test_what_names_the_cause_is_kept():
     patterns = [row[0] for row in described(*(message for group in DIFFERENT for message in group))]
     assert [pattern for pattern in patterns if patterns.count(pattern) > 1] == []
+
+
+PRIVATE = [
+    "No such file /home/a/My Rowan Plots final.h5",
+    "No such file /home/a/notes by rowan/x",
+    "No such file /home/a/Thesis Rowan",
+    "No such file /data/run,rowan,final/x",
+    "No such file /data/plots(v2)rowan",
+    "No such file davs://a.example/data/plots(v2)rowan",
+    "No such file C:\\Users\\rowan\\x",
+    "Could not read Rowan_Pay.PDF in time",
+    "Could not read draft-by_rowan.h5 in time",
+    "Could not open rowan_draft for writing",
+    "cannot stat 'by rowan'",
+    "Permission denied: user rowan is over quota",
+    "User Ash Rowan is not authorized",
+    "Access denied for rowan",
+]
+
+
+def test_a_pattern_holds_no_path_or_name():
+    assert [row[0] for row in described(*PRIVATE) if "rowan" in row[0].lower()] == []
+
+
+def test_the_words_after_a_path_or_a_user_stay():
+    kept = ["{} Permission denied", "copy {} to {} failed", "{}: Stale handle in I/O", "User defined sum of {} differs"]
+    messages = [text.replace("{}", "/data/dir") for text in kept]
+    assert [row[0] for row in described(*messages)] == [re.sub("{}:?", "<path>", text) for text in kept]
 
 
 def test_a_failure_without_words_has_a_pattern_too():
