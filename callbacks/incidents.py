@@ -24,6 +24,7 @@ from data.query.session import Session
 from data.transfers.read import timeline
 from data.transfers.read.extent import Extent
 from data.transfers.read.filter import TransferFilter
+from data.transfers.read.speeds import Speeds
 from data.transfers.read.transfers import Transfers
 from pages.incidents import STATES, incident_layout, ledger_layout
 
@@ -155,8 +156,12 @@ def _render_charts(session: Session, view: View, incident: Incident) -> Rendered
 
 def _draw(session: Session, view: View, selection: TransferFilter, incident: Incident) -> Figure:
     axis = timeline.time_axis(session, selection, session.query(selection.convert_to(Transfers)))
-    rows = session.query(selection.convert_to(Transfers, bin=axis.bin.name)).records()
-    figure = timelines.outcomes(rows, axis, view, view.link("/attempts"))
+    if incident.kind == "slow":
+        rows = session.query(selection.convert_to(Speeds, bin=axis.bin.name)).records()
+        figure = parts.speed_chart(rows, axis, view)
+    else:
+        rows = session.query(selection.convert_to(Transfers, bin=axis.bin.name)).records()
+        figure = timelines.outcomes(rows, axis, view, view.link("/attempts"))
     return timelines.mark_onset(figure, incident.since, axis)
 
 

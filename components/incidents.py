@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 from dash import html
 
-from components import tables
+from components import colours, tables, timelines
+from components.figures import Figure
 from components.page import View, data, icon
 from components.tables import Column
 from data.core import clock, units
@@ -18,6 +20,7 @@ from data.incidents.incident import Incident
 from data.incidents.notes import Note
 from data.incidents.verdicts import Assessment, Finding
 from data.transfers.error_patterns import NO_MESSAGE
+from data.transfers.read.timeline import TimeAxis
 
 Notes = Mapping[str, Sequence[Note]]  # by the incident's id
 
@@ -265,6 +268,15 @@ def _choose_ticks(window: Window) -> list[tuple[datetime, str]]:
         (time, f"{time:%b %Y}" if bin is clock.MONTH else f"{time.day} {time:%b}" if bin >= DAY else short_time(time))
         for time in times[:: len(times) // (_MAX_TICKS + 1) + 1]
     ]
+
+
+def speed_chart(speeds: Sequence[tables.Row], axis: TimeAxis, view: View) -> Figure:
+    """Draw the median speed of a single file in each bin."""
+    rows, size = [row | {"partial": False} for row in speeds], 8 if view.bits else 1
+    factor, prefix = units.scale(max((row["median"] or 0 for row in rows), default=0) * size)
+    show = partial(units.rate, bits=view.bits)
+    trace = timelines.bars(rows, axis, "Median speed of one file", colours.SLATE, "median", show, size / factor)
+    return timelines.over_time([trace], axis, view, f"{prefix}{'b' if view.bits else 'B'}/s", view.link("/attempts"))
 
 
 def history(incident: Incident, notes: Sequence[Note]) -> html.Ol:

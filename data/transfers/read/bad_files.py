@@ -61,7 +61,7 @@ class BadFiles(TransferFilter, ListQuery):
     def read(self, reader: Reader, window: Window) -> Result:
         found = _SCHEMA.empty_table()
         if failures := self._read_repeated_failures(reader, window):
-            found = self._without_recovered(reader, self._by_file(failures))
+            found = self._without_recovered(reader, self._sum_by_file(failures))
         return Result(window, found)
 
     def merge(self, partials: Result) -> Result:
@@ -91,7 +91,7 @@ class BadFiles(TransferFilter, ListQuery):
             )
         )
 
-    def _by_file(self, failures: pa.Table) -> pa.Table:
+    def _sum_by_file(self, failures: pa.Table) -> pa.Table:
         """Sum up the failures that may be the replica's own, for each URL that has enough of them."""
         sql = f"""
             SELECT min(site) AS site, file, count(*) AS failures, arg_max(cause, "end") AS cause,
@@ -117,26 +117,26 @@ class BadFiles(TransferFilter, ListQuery):
             WITH successes AS NOT MATERIALIZED (
                 SELECT src_endpoint, vo, src_url, dst_url, "end" FROM ($records) WHERE succeeded > 0 AND "end" >= $since
             ),
-            recovered AS (SELECT file FROM suspects JOIN successes ON src_url = file AND "end" > last),
-            served AS (
-                SELECT file, successes.src_endpoint, "end"
-                FROM (SELECT file, unnest(targets) AS dst_url FROM suspects) JOIN successes USING (dst_url)
-                UNION ALL
-                SELECT file, successes.src_endpoint, "end"
-                FROM (SELECT file, {_tail("file")} AS tail FROM suspects)
-                JOIN successes ON {_tail("src_url")} = tail
+            -- URLs are the bulk of the records, so they are read once, and sifted by the file's name alone.
+            namesakes AS MATERIALIZED (
+                FROM successes WHERE {_file_name("src_url")} IN (SELECT {_file_name("file")} FROM suspects)
             ),
+            recovered AS (SELECT file FROM suspects JOIN namesakes ON src_url = file AND "end" > last),
             other_sources AS (
                 SELECT file, arg_max(places.site, "end") AS served_by
-                FROM served JOIN places ON endpoint = served.src_endpoint JOIN suspects USING (file)
-                WHERE "end" >= suspects.first AND places.site != suspects.site
+                FROM suspects
+                JOIN namesakes ON {_file_name("src_url")} = {_file_name("file")}
+                JOIN places ON endpoint = namesakes.src_endpoint
+                WHERE "end" >= first AND places.site != suspects.site
+                  AND (list_contains(targets, dst_url) OR {_tail("src_url")} = {_tail("file")})
                 GROUP BY file
             ),
             -- An ambiguous error counts only if the same storage served the VO's other files meanwhile.
+            doubted AS (FROM suspects WHERE cause NOT IN $of_the_file),
             working AS (
-                SELECT file FROM (FROM suspects WHERE cause NOT IN $of_the_file) AS doubted
-                ASOF JOIN successes ON successes.src_endpoint = doubted.src_endpoint AND successes.vo = doubted.vo
-                                   AND first <= "end"
+                SELECT file FROM doubted
+                ASOF JOIN (FROM successes WHERE src_endpoint IN (SELECT src_endpoint FROM doubted)) AS others
+                  ON others.src_endpoint = doubted.src_endpoint AND others.vo = doubted.vo AND first <= "end"
                 WHERE "end" <= last
             )
             SELECT {", ".join(_SCHEMA.names)}
@@ -153,6 +153,11 @@ class BadFiles(TransferFilter, ListQuery):
             only_lost=self.lost,
         )
         return db.table(statement).cast(_SCHEMA)
+
+
+def _file_name(url: str) -> str:
+    """Return SQL for the last part of a URL's path."""
+    return f"split_part(parse_filename({url}, 'forward_slash'), '?', 1)"
 
 
 def _tail(url: str) -> str:
