@@ -19,6 +19,8 @@ def pictures(url: str) -> dict[str, tuple[str, str, int]]:
         "overview": ("/", "light", 1100),
         "wall": ("/wall", "dark", 810),
         "link": ("/link?src={}&dst={}".format(*ends), "light", 960),
+        "incidents": ("/incidents?last=24h", "light", 900),
+        "incident": (f"/incident?id={fault['id']}", "dark", 900),
         "reports": (f"/reports?from={monday - WEEK.width:%F}&to={monday - DAY.width:%F}", "light", 1100),
         "pipelines": ("/pipelines", "dark", 1000),
         "replicas": ("/replicas", "light", 900),

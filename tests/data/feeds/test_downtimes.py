@@ -131,6 +131,14 @@ def test_withdrawing_a_load_takes_back_what_it_added_changed_and_dropped(ingest,
     assert query_rows("downtimes", JUNE) == before
 
 
+def test_a_mistyped_table_is_withdrawn_and_its_correction_stays(ingest, store, query_rows):
+    typo, correction = (entry_for(name, [], name) for name in "ab")
+    ingest("site,start,end\nELM,2026-06-02 10:00,2026-06-20 18:00\n", entry=typo)
+    ingest("site,start,end\nELM,2026-06-20 10:00,2026-06-20 18:00\n", entry=correction)
+    withdraw(store, typo.id)
+    assert [row["start"] for row in query_rows("downtimes", JUNE)] == [at("2026-06-20 10:00")]
+
+
 @pytest.mark.parametrize(
     ("host", "service", "kinds"),
     [
