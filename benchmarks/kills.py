@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from benchmarks.harness import report
 from data import simulation
-from data.admin.damage import damaged
+from data.admin.damage import find_damaged
 from data.core.clock import DAY, Window
 from data.ingest.load import Options, loading
 from data.query.source import LocalSource
@@ -102,8 +102,8 @@ def main(kills: int = 100, seed: int = 0) -> None:
             killed, ran = run_writer(store, waiting[-1], chance.uniform(0, 1.3 * seconds))
             totals = found(store)
             is_in = totals == {expected(after)}
-            if damaged(store) or not (is_in or (killed and totals == {expected(stored)})):
-                raise SystemExit(f"WRONG after {outcomes.total()} kills: {totals}, {damaged(store)}")
+            if find_damaged(store) or not (is_in or (killed and totals == {expected(stored)})):
+                raise SystemExit(f"WRONG after {outcomes.total()} kills: {totals}, {find_damaged(store)}")
             if killed:
                 outcomes["after its commit" if is_in else "with files half written" if strays(store) else "early"] += 1
             else:

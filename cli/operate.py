@@ -36,7 +36,7 @@ def init(
 
 def doctor(
     store: StoreOption = None,
-    deep: Annotated[bool, typer.Option("--deep", help="Read every row of every file, not just its footer.")] = False,
+    deep: Annotated[bool, typer.Option("--deep", help="Read every file in full, and compare its checksum.")] = False,
     forget: Annotated[bool, typer.Option("--forget", help="Give up the files that are missing or damaged.")] = False,
 ) -> None:
     """Find what is wrong with an installation, and name each cure.
@@ -50,7 +50,7 @@ def doctor(
     from data.core.settings import load_settings
 
     opened = open_store(store, must_exist=False)
-    for lost in damage.forget(opened, deep) if forget else ():
+    for lost in damage.forget_lost(opened, deep) if forget else ():
         period = f", {units.period(lost.file.span)}" if lost.file.span else ""
         print(f"Gave up {lost.file.rows:,} rows of {lost.table}{period}. Load them again, then `gridboard rebuild`.")
     with progress(doing="Checking"):
@@ -124,17 +124,18 @@ def backup(
     ],
     store: StoreOption = None,
 ) -> None:
-    """Copy the store, while it is in use. Only what is new since the last backup is copied.
+    """Copy the store, while it is in use. Every file is checked, and only new ones are copied.
 
-    A backup is a store: to restore it, back it up into an empty folder.
+    A backup is a store, with the notes and the queue. To restore it, back it up into an empty folder.
     """
-    from data.admin.backup import back_up, back_up_notes
+    from data.admin.backup import back_up
     from data.core.settings import load_settings
-    from data.query.source import LocalSource
 
-    opened = open_store(store)
-    with progress(doing="Copying"):
-        copied, total = back_up(opened, folder)
-    print(f"Copied {copied:,} of {total:,} files to {folder}.")
-    notes = LocalSource(opened).session(load_settings(store=store)).notes_path
-    print(f"Copied the notes in {notes}." if back_up_notes(notes, folder) else f"No notes in {notes}.")
+    notes = load_settings(store=store).notes
+    with progress(1, doing="Checking and copying") as advance:
+        copied = back_up(open_store(store, must_exist=False), folder, notes and notes.expanduser(), advance)
+    print(f"Copied {copied.new_files:,} of {copied.all_files:,} files to {folder}.")
+    if copied.notes:
+        print(f"Copied the notes in {copied.notes}.")
+    else:
+        print(f"No notes in {notes or 'the store'}. If they are kept elsewhere, set GRIDBOARD_NOTES.")

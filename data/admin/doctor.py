@@ -60,11 +60,12 @@ def _check_store(settings: Settings, store: Store, deep: bool) -> Iterator[Findi
     if not snapshot.id:
         yield Finding("warning", "store", f"There is none at {store.root}.", "`ingest` or `collect` creates it.")
         return
-    faults = damage.damaged(store, deep)
-    yield from _report_damage(faults)
-    if not faults:
+    damaged = damage.find_damaged(store, deep)
+    yield from _report_damage(damaged)
+    if not damaged:
         count = sum(len(snapshot.paths(table)) for table in snapshot.tables)
-        yield Finding("ok", "store", f"{store.root}: all {count:,} files are {'readable' if deep else 'whole'}.")
+        checked = "are as they were written" if deep else "are there. --deep also compares their checksums"
+        yield Finding("ok", "store", f"{store.root}: all {count:,} files {checked}.")
     yield _check_clock(store)
     yield from _check_queue(store)
     yield from _check_collectors(settings, store)
@@ -77,10 +78,10 @@ def _check_store(settings: Settings, store: Store, deep: bool) -> Iterator[Findi
     yield Finding("warning" if is_late else "ok", "data", f"{state.label()}.", cure if is_late else "")
 
 
-def _report_damage(faults: list[damage.Damage]) -> Iterator[Finding]:
+def _report_damage(damaged: list[damage.DamagedFile]) -> Iterator[Finding]:
     by_cure = defaultdict(list)
-    for fault in faults:
-        by_cure[_prescribe(fault)].append(f"{fault.file.path} {fault.problem}")
+    for one in damaged:
+        by_cure[_prescribe(one)].append(f"{one.file.path} {one.defect.text}")
     for cure, texts in by_cure.items():
         text = "; ".join(texts[:_MAX_FILES_NAMED])
         if len(texts) > _MAX_FILES_NAMED:
@@ -88,10 +89,10 @@ def _report_damage(faults: list[damage.Damage]) -> Iterator[Finding]:
         yield Finding("problem", "store", f"{text}.", cure)
 
 
-def _prescribe(fault: damage.Damage) -> str:
-    if not fault.is_lost:
+def _prescribe(one: damage.DamagedFile) -> str:
+    if not one.defect.is_lost:
         return "Check the disk, and let this user read the store (chown, chmod)."
-    if is_rollup(fault.table):
+    if is_rollup(one.table):
         return "`gridboard rebuild` remakes rollups. That of a pruned day must be copied from a backup."
     return (
         "Copy the file of the same name from a backup. With none, run `gridboard doctor --forget`, "

@@ -15,6 +15,7 @@ from .manifest import Snapshot, decode
 from .transaction import MANIFEST, TABLES, Transaction
 from .workers import Workers
 
+UNFINISHED_BACKUP = "unfinished-backup"  # an empty file that a first backup has until its manifest is written
 _OPENING_BYTES = 100
 
 
@@ -38,6 +39,8 @@ class Store:
                     latest = self._latest = opening, decode(self.root, opening + manifest.read(), earlier)
                 return latest[1]
         except FileNotFoundError:
+            if (self.root / UNFINISHED_BACKUP).exists():
+                raise StoreError(f"{self.root} is an unfinished backup. Run that `gridboard backup` again.") from None
             if any(self._parquet_files()) and not self.exists():
                 raise StoreError(f"{self.root} has lost its {MANIFEST}. Restore it from a backup.") from None
             return Snapshot(self.root, id="")
