@@ -33,8 +33,7 @@ class Copied(NamedTuple):
 
 
 def back_up(
-    store: Store, folder: Path, notes: Path | None = None, progress: SIGNED_OUT_FOLDER = "signed-out"  # beside the notes: the logins that have ended
-Progress = lambda doing, share: None
+    store: Store, folder: Path, notes: Path | None = None, progress: Progress = lambda doing, share: None
 ) -> Copied:
     """Make `folder` a store with the same data, queue and notes. `notes` is their file, if it is not in the store.
 
@@ -53,7 +52,8 @@ Progress = lambda doing, share: None
             # The queue comes first, so a message that is being loaded is in it or in the tables. Both is harmless.
             queued = _copy_queue(source, target)
             manifest, listed, copied = _copy_tables(source, target, progress)
-            _copy_signed_out((notes or source / NOTES_FILE).parent, target)
+            for home in [source, notes.parent] if notes else [source]:
+                _copy_signed_out(home, target)
             if found_notes:
                 _copy_notes(found_notes, target / NOTES_FILE)
             _publish(target, manifest, listed | queued)

@@ -25,11 +25,11 @@ _VO_SHARES = [0.50, 0.32, 0.12, 0.06]
 _MEMBERSHIP = [0.62, 0.38, 0.2, 0.17]  # a site's chance of serving each VO, where it is not named below
 _EVERY_VO = "CERN-PROD FZK-LCG2 IN2P3-CC INFN-T1 RAL-LCG2 GRIF"
 _MEMBERS = [
-    """BNL-ATLAS TRIUMF-LCG2 pic NDGF-T1 SARA-MATRIX NIKHEF-ELPROD RRC-KI-T1 BEIJING-T1 DESY-HH MWT2 AGLT2
+    """BNL-ATLAS TRIUMF-LCG2 pic NDGF-T1 SARA-MATRIX NIKHEF-ELPROD RRC-KI-T1 BEIJING-LCG2 DESY-HH MWT2 AGLT2
     UKI-LT2-IC-HEP TOKYO-LCG2 UKI-NORTHGRID-MAN-HEP CSCS-LCG2 SWT2_CPB praguelcg2 UKI-LT2-QMUL LRZ-LMU NET2
     UKI-SCOTGRID-GLASGOW INFN-NAPOLI-ATLAS DESY-ZN UKI-NORTHGRID-LANCS-HEP IFIC-LCG2 IN2P3-LAPP UAM-LCG2
     UKI-SOUTHGRID-RALPP CA-VICTORIA-WESTGRID-T2 wuppertalprod INFN-ROMA1 AU-Melbourne TW-FTT""",
-    """USCMS-FNAL-WC1 pic JINR-T1 KR-KISTI-GSDC-01 NCBJ-CIS BEIJING-T1 DESY-HH Nebraska UKI-LT2-IC-HEP GLOW
+    """USCMS-FNAL-WC1 pic JINR-T1 KR-KISTI-GSDC-01 NCBJ-CIS BEIJING-LCG2 DESY-HH Nebraska UKI-LT2-IC-HEP GLOW
     CSCS-LCG2 MIT_CMS CIT_CMS_T2 INFN-LNL-2 Purdue UCSDT2 RWTH-Aachen UFlorida-HPC INFN-BARI BEgrid-ULB-VUB
     CIEMAT-LCG2 Vanderbilt UKI-SOUTHGRID-RALPP INFN-PISA T2_Estonia INFN-ROMA1 SPRACE INDIACMS-TIFR""",
     """pic SARA-MATRIX NIKHEF-ELPROD RRC-KI-T1 NCBJ-CIS BEIJING-T1 UKI-LT2-IC-HEP UKI-NORTHGRID-MAN-HEP
@@ -86,7 +86,7 @@ def site_traits(grid: Grid) -> np.ndarray:
     """Return a record for each site of what sets it apart from the others."""
     random, count = grid.random("sites"), grid.sites
     rank = np.arange(count)
-    has_tape = np.array([site["tier"] != "2" for site in sites(grid)])
+    has_tape = np.array([site["tier"] in ("0", "1") for site in sites(grid)])
     is_small = rank >= _BIG_SITES
     hubs = np.flatnonzero(np.isin(site_names(grid), _EVERY_VO.split()))
     return _records(

@@ -54,13 +54,14 @@ def read_all(folder):
     }
 
 
-def test_a_backup_moves_on_when_a_writer_deletes_what_it_was_to_copy(load, store, tmp_path):
+def test_a_backup_moves_on_when_a_writer_deletes_what_it_was_to_copy(load, run, store, tmp_path):
     load([message(), message("2026-05-01 10:00")])
     late = [message()]
 
     def write_meanwhile(doing, share):
         if late:
             load([late.pop()])
+            run("rebuild")
             store.sweep(grace_seconds=0)
 
     back_up(store, tmp_path / "copy", progress=write_meanwhile)

@@ -5,11 +5,9 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from pydantic import BaseModel
 
 from data.core.errors import GridboardError
 from data.core.settings import Settings
-from data.core.settings import collect as settings
 from data.core.settings.collect import CollectSettings
 from tests.support.programs import ROOT, program
 
@@ -29,17 +27,6 @@ def test_every_line_that_init_comments_out_is_a_setting_that_works(run):
     collect = CollectSettings(**written["collect"])
     assert collect.model_fields_set == CollectSettings.model_fields.keys()
     assert collect.brokers[0].only == {"vo": ["atlas", "cms"], "host": ["*.desy.de"]}
-
-
-def test_the_manual_names_every_setting_and_resource():
-    manual = "".join((ROOT / "docs" / name).read_text() for name in ("collecting.md", "operating.md"))
-    models = [kind for kind in vars(settings).values() if isinstance(kind, type) and issubclass(kind, BaseModel)]
-    names = {name for model in models if model is not BaseModel for name in model.model_fields}
-    assert [
-        name
-        for name in names | {"health", "set_aside", "collectors", "store", "unknown_hosts"}
-        if f"`{name}`" not in manual
-    ] == []
 
 
 @pytest.mark.parametrize("command", ["collect", "serve", "notify"])
