@@ -30,7 +30,7 @@ _CELLS = {
         html.Div(units.day_and_time(row["first"]), className="aside"),
         units.day_and_time(row["last"]),
     ],
-    "served_by": lambda row: row["served_by"] or html.Span("no other site", className="aside"),
+    "served_by": lambda row: row["served_by"] or html.Span("none seen", className="aside"),
 }
 
 

@@ -47,12 +47,14 @@ def render_verdict(
     session: Session, view: View, selection: TransferFilter, assessment: Assessment, verdict: Verdict
 ) -> html.Section:
     """Render the banner of a site or a link."""
-    more = [_render_present(session, view, selection), incidents.shares(assessment, view)]
+    present, shares = _render_present(session, view, selection), incidents.shares(assessment, view)
     if not (incident := verdict.incident):
-        return incidents.finding_banner(verdict.sentence, assessment.finding, *more)
+        return incidents.finding_banner(verdict.sentence, assessment.finding, present, beside=shares)
     title = html.A(verdict.sentence, href=incidents.address(incident, view))
     notes = read_notes(session, [incident])[incident.id]
-    return incidents.incident_banner(title, incident, notes, incidents.caveat(assessment.finding), *more)
+    return incidents.incident_banner(
+        title, incident, notes, incidents.caveat(assessment.finding), present, beside=shares
+    )
 
 
 def _render_present(session: Session, view: View, selection: TransferFilter) -> html.P | None:

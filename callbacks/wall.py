@@ -53,7 +53,7 @@ def render(session: Session, view: View) -> Rendered:
     return rendered | {
         "wall-metric.children": wall.matrix_title(metric, wanted, view.bits),
         "wall-incidents.children": wall.incident_list(assessment.incidents, finding, totals, view.bits),
-        "wall-matrix.figure": matrix.heatmap(folded, metric, view, longest_name=14),
+        "wall-matrix.figure": matrix.heatmap(folded, metric, view, longest_name=20),
         "wall-throughput.figure": timelines.throughput(top_n.series(stacked, stack, _SERIES), axis, view, view.link()),
     }
 

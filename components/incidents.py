@@ -34,7 +34,7 @@ _ICONS = {
     "silence": "volume-mute",
 }
 _MAX_UNSEEN = timedelta(days=3)  # a long weekend
-_MAX_CARDS, _MAX_SHARES, _MAX_LANES, _MAX_TICKS = 30, 5, 20, 8
+_MAX_CARDS, _MAX_SHARES, _MAX_LANES, _MAX_TICKS = 30, 5, 14, 8
 _COLUMNS = (
     Column("title", "Incident", 260, grow=1),
     Column("state", "State"),
@@ -158,7 +158,9 @@ def tally(incidents: Sequence[Incident]) -> str:
     return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
 
 
-def incident_banner(title: Any, incident: Incident, notes: Sequence[Note], *more: Any) -> html.Section:
+def incident_banner(
+    title: Any, incident: Incident, notes: Sequence[Note], *more: Any, beside: Any = None
+) -> html.Section:
     """Show an incident with its evidence and advice, under a sentence of the page's own."""
     parts = [
         html.H2(title),
@@ -171,12 +173,12 @@ def incident_banner(title: Any, incident: Incident, notes: Sequence[Note], *more
         _sentence(incident.downtime_ended and f"The downtime ended at {short_time(incident.downtime_ended)} UTC."),
         _sentence(describe_advice(incident), "advice"),
     ]
-    return html.Section([*parts, *more], className=f"verdict incident {state(incident)}")
+    return html.Section([html.Div([*parts, *more]), beside], className=f"verdict incident {state(incident)}")
 
 
-def finding_banner(title: str, finding: Finding, *more: Any) -> html.Section:
+def finding_banner(title: str, finding: Finding, *more: Any, beside: Any = None) -> html.Section:
     parts = [html.H2(title), _sentence(finding.detail), _error(finding.error), _sentence(finding.advice, "advice")]
-    return html.Section([*parts, *more], className=f"verdict incident {finding.level}")
+    return html.Section([html.Div([*parts, *more]), beside], className=f"verdict incident {finding.level}")
 
 
 def caveat(finding: Finding) -> html.P | None:
@@ -262,10 +264,18 @@ def _stack(incidents: Sequence[Incident]) -> list[tuple[Incident, int]]:
 
 
 def _choose_ticks(window: Window) -> list[tuple[datetime, str]]:
-    bin = next((bin for bin in BINS.values() if window.length / bin.width <= 4 * _MAX_TICKS), clock.MONTH)
+    """Choose a few evenly spaced starts of bins, with their labels."""
+    bin = next((bin for bin in BINS.values() if window.length / bin.width <= 10 * _MAX_TICKS), clock.MONTH)
     times = [cut.start for cut in bin.cut(window) if bin.floor(cut.start) == cut.start]
     return [
-        (time, f"{time:%b %Y}" if bin is clock.MONTH else f"{time.day} {time:%b}" if bin >= DAY else short_time(time))
+        (
+            time,
+            f"{time:%b %Y}"
+            if bin is clock.MONTH
+            else f"{time.day} {time:%b}"
+            if bin >= DAY
+            else units.day_and_time(time),
+        )
         for time in times[:: len(times) // (_MAX_TICKS + 1) + 1]
     ]
 

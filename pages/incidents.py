@@ -93,10 +93,10 @@ def bad_files_layout() -> html.Div:
         "files",
         "Bad files",
         transfer_filter_bar(),
-        panel("Replicas that keep failing", html.Div(id="files-table"), actions=actions),
         panel(
             "Declaring them bad",
             html.P([advice, html.Code(_DECLARE, className="command")]),
             actions=[csv_link("files-list", "List for Rucio")],
         ),
+        panel("Replicas that keep failing", html.Div(id="files-table"), actions=actions),
     )
