@@ -146,7 +146,7 @@ def _render_charts(session: Session, view: View, incident: Incident) -> Rendered
     span = incident.span
     margin = max(span.length / 2, HOUR.width)
     window = TEN_MINUTES.widen(Window(span.start - margin, max(min(span.end + margin, clock.now()), span.end)))
-    rendered = {}
+    rendered: Rendered = {}
     for name, filters in (("own", incident.filters()), ("rest", incident.complement_filters())):
         selection = diagnosis.select_traffic(view, filters, window)
         rendered[f"incident-{name}.figure"] = _draw(session, _view_of(view, selection), selection, incident)

@@ -31,7 +31,7 @@ def _find_ends(session: Session, selection: TransferFilter) -> tuple[str, str] |
 def render(session: Session, view: View) -> Rendered:
     page = page_context(session, view)
     selection = page.selection
-    if not ((selection.src or selection.src_endpoint) and (selection.dst or selection.dst_endpoint)):
+    if not all(selection.filters().keys() & {end, f"{end}_endpoint"} for end in ("src", "dst")):
         return page.rendered | {"notice": _ask_for_ends(), "link-title.children": "Link"}
     ends = _find_ends(session, selection)
     if page.is_empty or not ends:

@@ -170,7 +170,7 @@ def incident_banner(
         _sentence(incident.evidence),
         _sentence(incident.named_host and f"Most of its errors name the host {incident.named_host}."),
         _sentence(incident.alternative and f"The evidence cannot rule out another reading: {incident.alternative}"),
-        _sentence(incident.downtime_ended and f"The downtime ended at {short_time(incident.downtime_ended)} UTC."),
+        _sentence(f"The downtime ended at {short_time(ended)} UTC." if (ended := incident.downtime_ended) else None),
         _sentence(describe_advice(incident), "advice"),
     ]
     return html.Section([html.Div([*parts, *more]), beside], className=f"verdict incident {state(incident)}")
@@ -307,7 +307,7 @@ def earlier_occurrences(incident: Incident, notes: Notes, view: View) -> Any:
         return html.Div("This has not happened before.", className="nothing")
     rows = []
     for one in incident.earlier:
-        lasted = one.until and f"Lasted {units.duration(one.until - one.since)}"
+        lasted = f"Lasted {units.duration(one.until - one.since)}" if one.until else None
         link = html.A(units.moment(one.since), href=view.link(id=one.id, counts=None))
         rows.append((link, [": ".join(filter(None, [lasted, one.cause])), *map(note_line, notes[one.id])]))
     return _dated(rows)

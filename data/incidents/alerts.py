@@ -59,9 +59,9 @@ class Notifier:
         if result.missing:  # A missing member's traffic would read as a silence, or as a recovery.
             raise GridboardError(f"No answer from {', '.join(result.missing)}.")
         found, told = {incident.id: incident for incident in incidents(result)}, self._load()
-        for incident in found.values():
-            if incident.id not in told:
-                told[incident.id] = self._inherit(incident, told)
+        for new in found.values():
+            if new.id not in told:
+                told[new.id] = self._inherit(new, told)
         self._save(told)
         # With a whole feed silent, nothing is known of the faults in it, so they stay as they are.
         is_blind = any(incident.technology and incident.ongoing for incident in found.values())

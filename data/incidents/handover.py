@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from ..core import units
 from ..query.session import Session
+from ..transfers.read.filter import TransferFilter
 from .incident import Incident
 from .notes import Note, read_notes
 from .query import Incidents, incidents
+from .verdicts import assess
 
 
 def describe_span(incident: Incident) -> str:
@@ -64,6 +66,9 @@ def write_handover(session: Session, query: Incidents, dashboard: str = "") -> s
         "Closed": [one for one in found if not one.ongoing],
     }
     lines = [" · ".join(filter(None, [f"Handover for {units.period(shift)}", query.caption()]))]
+    finding = assess(session, query.convert_to(TransferFilter).within(shift)).finding
+    if finding.level in ("stale", "failing"):
+        lines.append(f"{finding.headline}: {finding.detail}")
     if result.missing:
         lines.append(f"Incomplete: no answer from {', '.join(result.missing)}")
     for title, group in groups.items():

@@ -133,7 +133,7 @@ def _is_in_time(note: Note, incident: Incident) -> bool:
 
 def _read_aliases(session: Session) -> dict[str, set[str]]:
     """Map each name of a site to all its names, in lower case. Version 0.1 stored the name of the view in use."""
-    aliases = defaultdict(set)
+    aliases: dict[str, set[str]] = defaultdict(set)
     for site in session.query(Sites()).records():
         names = {site[column].lower() for column in ("site", *VO_NAMES.values()) if site[column]}
         for name in names:

@@ -5,7 +5,7 @@ attempts, and a success rate at its usual level.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
@@ -77,14 +77,18 @@ def _find(session: Session, selection: TransferFilter, totals: Result) -> Findin
     last = _find_last_attempt(session, selection, min(window.end, bin.ceil(now)), bin)
     # Aggregated rows arrive once their period is over, so they are late only after another.
     allowed = STALE_AFTER[TRANSFERS] if bin.width < clock.HOUR.width else 2 * bin.width
+    whole = Finding("doubt", "No transfers", "No attempt succeeded or failed in this window.")
+    if attempts:
+        whole = _judge_failures(session, selection, window, "")
     if last and window.end >= now and now - last > allowed:
         detail = f"No attempt has ended for {units.duration(now - last)}, since {units.day_and_time(last)} UTC."
-        return Finding("stale", "Stale", detail)
+        if whole.level == "failing":
+            detail += f" Before that, {whole.detail}"
+        return replace(whole, level="stale", headline="Stale", detail=detail)
     if not (attempts and last):
-        return Finding("doubt", "No transfers", "No attempt succeeded or failed in this window.")
+        return whole
     # A long window would dilute what has only just begun.
     recent = Window(bin.floor(last - _RECENT_BINS * bin.width), last).clip(window)
-    whole = _judge_failures(session, selection, window, "")
     if whole.level != "failing" and recent.start > window.start:
         latest = _judge_failures(session, selection, recent, f" since {units.day_and_time(recent.start)} UTC")
         if latest.level == "failing":

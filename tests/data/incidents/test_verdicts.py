@@ -62,6 +62,12 @@ def test_failure_is_never_cleared_and_its_error_is_named(load, assessed, message
         assert assessment.finding.advice.startswith("This is for ")
 
 
+def test_staleness_does_not_hide_the_last_failures(load, assessed):
+    load([*traffic(), *attempts(4, 4, until=100)])
+    finding = assessed(f"site={QUIET}").finding
+    assert finding.level == "stale" and "4 of 4 attempts failed" in finding.detail and "refused" in finding.error
+
+
 def test_users_own_errors_are_called_so(load, assessed):
     load([*traffic(), *attempts(4, 4, EXPIRED)])
     assert judge_site(assessed(f"site={QUIET}"), QUIET).sentence == "Users' own errors."
