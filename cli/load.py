@@ -63,10 +63,9 @@ def topology(
 
 def rebuild(store: StoreOption = None, scheduler: Scheduler = None) -> None:
     """Recompute all rollups from the stored records. Those of pruned days are kept."""
-    from data.ingest.derived import update_derived
+    from data.admin import upgrade
     from data.pipelines import partitions
     from data.store.workers import Workers
-    from data.transfers.write import rollups
 
     target = open_store(store)
     with progress() as advance, ExitStack() as stack:
@@ -76,9 +75,8 @@ def rebuild(store: StoreOption = None, scheduler: Scheduler = None) -> None:
 
             workers = stack.enter_context(cluster.connected(scheduler, target, advance))
         with target.transaction(workers) as transaction:
-            rollups.rebuild(transaction)
+            upgrade.rebuild(transaction)
             partitions.rebuild(transaction)
-            update_derived(transaction, target.snapshot(), None)
     print("Rebuilt all rollups.")
 
 

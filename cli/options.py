@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cli.terminal import progress, tell
 from data.core.errors import GridboardError, QueryError, StoreError
 
 if TYPE_CHECKING:
@@ -44,13 +45,34 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what it would do, 
 
 
 def open_store(folder: Path | None, must_exist: bool = True) -> "Store":
+    """Returns the configured store, or the one in this folder, upgraded if an earlier version wrote it."""
     from data.core.settings import load_settings
     from data.store import Store
 
     store = Store(load_settings(store=folder).store_path())
+    upgrade(store)
     if must_exist and not store.snapshot().id:
         raise StoreError(f"There is no store at {store.root}. `gridboard ingest` creates one.")
     return store
+
+
+def upgrade(store: "Store") -> None:
+    """Upgrades a store that needs it, and shows how far that has got."""
+    from data import client
+
+    if not client.needs_upgrade(store):
+        return
+    tell(f"Upgrading the store {store.root}. If this is interrupted, the next command goes on with it.")
+    shown = 0.0
+    with progress(total=1) as advance:
+
+        def show(doing: str, share: float) -> None:
+            nonlocal shown
+            advance(doing, share - shown)
+            shown = share
+
+        client.open_store(store.root, show)
+    tell("The store is upgraded.")
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from cli.options import StoreOption, Upstream, folder_path, members
+from cli.options import StoreOption, Upstream, folder_path, members, upgrade
 from data.core.errors import GridboardError
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ def serve(
         from data.store import Store
 
         served = Store(settings.store_path())
+        upgrade(served)
         if not served.snapshot().id:
             print(f"There is no store at {served.root} yet. `gridboard ingest` creates one.", file=sys.stderr)
         what = f"the store {served.root}"
@@ -55,7 +56,9 @@ def demo(
     """Serve a simulated grid that keeps moving. A configured store is left alone."""
     settings = _settings(demo_store=store, host=host, port=port, public=public or None)
     from data.simulation.demo import claim
+    from data.store import Store
 
+    upgrade(Store(settings.demo_store.expanduser()))
     listener, root = _listen(settings), claim(settings.demo_store.expanduser()).root
     # The feeder ends when this pipe closes, so it cannot outlive a server that was killed.
     _feeder = subprocess.Popen(

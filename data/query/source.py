@@ -58,6 +58,7 @@ class LocalSource(Source):
         """Returns the reader of the newest snapshot."""
         snapshot, latest = self.store.snapshot(), self._latest
         if latest is None or latest[0] is not snapshot:
+            snapshot.require_migrated()
             latest = self._latest = snapshot, Reader(Published(snapshot), self._results)
         return latest[1]
 

@@ -11,7 +11,8 @@ import orjson
 from ..core.clock import Window
 from ..core.errors import StoreError
 
-FORMAT = 1
+FORMAT = 2
+MIGRATION = "migration"  # while one is under way, the key of the metadata that lists its finished steps
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,21 @@ class Snapshot:
     tables: dict[str, dict[str, tuple[File, ...]]] = field(default_factory=dict)
     metadata: dict[str, Any] = field(default_factory=dict)
     retired: dict[str, float] = field(default_factory=dict)  # replaced files, and when
+    format: int = FORMAT
+
+    @property
+    def needs_migration(self) -> bool:
+        return self.format < FORMAT or MIGRATION in self.metadata
+
+    def require_migrated(self) -> None:
+        if self.needs_migration:
+            raise StoreError(f"The store {self.root} has an older format. Any `gridboard` command upgrades it.")
 
     def partition(self, table: str, name: str) -> tuple[File, ...]:
         return self.tables.get(table, {}).get(name, ())
 
     def files(self, table: str, *windows: Window) -> Iterator[File]:
-        """A table's files; given windows, only those that overlap one."""
+        """Yields a table's files; given windows, only those that overlap one."""
         for files in self.tables.get(table, {}).values():
             for file in files:
                 if not windows or file.span is None or any(map(file.span.overlaps, windows)):
@@ -64,7 +74,7 @@ def encode(snapshot: Snapshot) -> bytes:
     # The id and version come first: readers tell a new manifest by its opening bytes.
     return orjson.dumps(
         {
-            "format": FORMAT,
+            "format": snapshot.format,
             "id": snapshot.id,
             "version": snapshot.version,
             "facts": snapshot.metadata,
@@ -76,7 +86,7 @@ def encode(snapshot: Snapshot) -> bytes:
 
 
 def decode(root: Path, text: bytes, earlier: Snapshot | None = None) -> Snapshot:
-    """A commit changes few files, so most are taken ready-made from an earlier snapshot."""
+    """Parses a manifest. A commit changes few files, so most entries are reused from an earlier snapshot."""
     known = {file.path: file for table in earlier.tables for file in earlier.files(table)} if earlier else {}
     try:
         manifest = orjson.loads(text)
@@ -87,17 +97,25 @@ def decode(root: Path, text: bytes, earlier: Snapshot | None = None) -> Snapshot
             )
         tables = {
             table: {
-                name: tuple([known.get(entry["path"]) or _file(entry) for entry in files])
+                name: tuple([known.get(entry["path"]) or _parse_file(entry) for entry in files])
                 for name, files in partitions.items()
             }
             for table, partitions in manifest["tables"].items()
         }
-        return Snapshot(root, manifest["id"], manifest["version"], tables, manifest["facts"], manifest["retired"])
+        return Snapshot(
+            root,
+            manifest["id"],
+            manifest["version"],
+            tables,
+            manifest["facts"],
+            manifest["retired"],
+            manifest["format"],
+        )
     except (ValueError, KeyError, TypeError) as error:
         raise StoreError(f"The manifest of {root} is damaged ({error}). Restore it from a backup.") from error
 
 
-def _file(entry: dict[str, Any]) -> File:
+def _parse_file(entry: dict[str, Any]) -> File:
     span = entry["span"]
     if span:
         span = Window(datetime.fromisoformat(span["start"]), datetime.fromisoformat(span["end"]))

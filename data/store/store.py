@@ -30,7 +30,7 @@ class Store:
         return (self.root / MANIFEST).exists()
 
     def snapshot(self) -> Snapshot:
-        """The published state. A store that was never written is empty."""
+        """Returns the published state. A store that was never written is empty."""
         try:
             with (self.root / MANIFEST).open("rb") as manifest:
                 opening, latest = manifest.read(_OPENING_BYTES), self._latest
@@ -48,17 +48,19 @@ class Store:
             raise StoreError(f"Cannot read the store {self.root}: {error.strerror}.") from error
 
     @contextmanager
-    def transaction(self, workers: Workers | None = None) -> Iterator[Transaction]:
+    def transaction(self, workers: Workers | None = None, is_migrating: bool = False) -> Iterator[Transaction]:
         """Waits for the writer's turn. Publishes if the block ends well, and leaves no trace if not."""
         with self.scratch(), FileLock(self.root / "writer.lock"):
             if not self.exists():
                 Transaction(replace(self.snapshot(), id=uuid.uuid4().hex)).publish()
+            if not is_migrating:
+                self.snapshot().require_migrated()
             self._clear_up_after_crashes()
             transaction = Transaction(self.snapshot(), workers)
             try:
                 yield transaction
                 transaction.publish()
-            except duckdb.Error as error:
+            except (duckdb.Error, OSError) as error:
                 self._blame_stored_file(error)
                 raise
             finally:
@@ -66,7 +68,7 @@ class Store:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """A folder on the store's disk for work in progress. One whose lock is free marks a crash."""
+        """Makes a folder on the store's disk for work in progress. One whose lock is free marks a crash."""
         folder = self.root / "scratch" / uuid.uuid4().hex
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
@@ -83,7 +85,7 @@ class Store:
             ) from error
 
     def rehearsal(self, folder: Path) -> "Store":
-        """A store in an empty folder that starts with this one's data and never changes it."""
+        """Returns a store in an empty folder that starts with this one's data and never changes it."""
         original, copy = self.snapshot(), Store(folder)
         with copy.transaction() as transaction:
             transaction.metadata = original.metadata
@@ -92,14 +94,14 @@ class Store:
                     transaction.put(table, name, (replace(file, path=original.path(file)) for file in files))
         return copy
 
-    def sweep(self, grace_seconds: float) -> None:
+    def sweep(self, grace_seconds: float, is_migrating: bool = False) -> None:
         """Frees the space of replaced files, and of those that a killed worker of a cluster left."""
-        with self.transaction() as transaction:
+        with self.transaction(is_migrating=is_migrating) as transaction:
             transaction.delete_retired(grace_seconds)
             self._delete_unlisted()
 
-    def _blame_stored_file(self, error: duckdb.Error) -> None:
-        """Left unnamed, a damaged file would pass for a fault of the input."""
+    def _blame_stored_file(self, error: Exception) -> None:
+        """Names a damaged file of the store, which would otherwise pass for a fault of the input."""
         for name in self.snapshot().listed():
             if name in str(error):
                 raise StoreError(

@@ -29,21 +29,23 @@ GRACE_SECONDS = 120
 class Transaction(Snapshot):
     def __init__(self, base: Snapshot, workers: Workers | None = None) -> None:
         tables = {table: dict(partitions) for table, partitions in base.tables.items()}
-        super().__init__(base.root, base.id, base.version + 1, tables, copy.deepcopy(base.metadata), dict(base.retired))
-        self._workers = workers or Workers()
+        super().__init__(
+            base.root, base.id, base.version + 1, tables, copy.deepcopy(base.metadata), dict(base.retired), base.format
+        )
+        self.workers = workers or Workers()
         self._created: set[str] = set()
         self._replaced: set[str] = set()
         self._unverified = {base.path(file): file for table in base.tables for file in base.files(table)}
 
     def __getstate__(self) -> dict[str, Any]:
-        """As a job on another machine sees it."""
-        return {**vars(self), "_workers": None, "_created": set()}
+        """Returns the transaction as a job on another machine sees it."""
+        return {**vars(self), "workers": None, "_created": set()}
 
     def map(self, function: Callable[..., T], jobs: Sequence[Job], doing: str = "Computing rollups") -> list[T]:
-        """`function(self, *job)` for each job, in parallel. It may `write`, and leaves `put` to the caller."""
+        """Runs `function(self, *job)` for each job, in parallel. It may `write`, and leaves `put` to the caller."""
         results: list[T] = []
-        for result, created in self._workers.map(partial(_run_job, function), self, jobs):
-            self._workers.progress(f"{doing} ({len(results) + 1:,} of {len(jobs):,})", 0)
+        for result, created in self.workers.map(partial(_run_job, function), self, jobs):
+            self.workers.progress(f"{doing} ({len(results) + 1:,} of {len(jobs):,})", 0)
             self._created |= created
             results.append(result)
         return results
@@ -65,7 +67,7 @@ class Transaction(Snapshot):
         sql, path = Sql(sql, **values), self._new_path(table, partition)
         self.verify_inputs(sql)
         rows = db.write(sql, path, options)
-        return [self._describe(path, span) if span else self._file(path, rows, None)] if rows else []
+        return [self._describe(path, span) if span else self._make_entry(path, rows, None)] if rows else []
 
     def verify_inputs(self, sql: Sql) -> None:
         """Checks the stored files that a statement reads. Else a new file would give their damage a good checksum."""
@@ -76,10 +78,10 @@ class Transaction(Snapshot):
                     self._unverified.pop(str(path), None)
 
     def write_rows(self, table: str, partition: str, rows: pa.Table, span: Window) -> File:
-        """The same for a few rows in memory, and a file that will soon be replaced."""
+        """Like `write`, for a few rows in memory. Arrow writes them sooner than DuckDB plans a statement."""
         path = self._new_path(table, partition)
         pq.write_table(rows, path, store_schema=False)
-        return self._file(path, rows.num_rows, span)
+        return self._make_entry(path, rows.num_rows, span)
 
     def adopt(self, table: str, partition: str, staged: Path, span: tuple[str, str] | None = None) -> File:
         """Takes in a finished Parquet file from a scratch folder, for `put` to list."""
@@ -153,16 +155,16 @@ class Transaction(Snapshot):
         [(rows, start, end)] = db.rows(
             f"SELECT count(*), min({first}), max({last}) FROM {db.parquet('path')}", path=path
         )
-        return self._file(path, rows, start and Window(start, end + INSTANT))
+        return self._make_entry(path, rows, start and Window(start, end + INSTANT))
 
-    def _file(self, path: Path, rows: int, span: Window | None) -> File:
+    def _make_entry(self, path: Path, rows: int, span: Window | None) -> File:
         return File(self._name(path), rows, span, checksums.compute(path))
 
 
 def _run_job(function: Callable[..., T], transaction: Transaction, *job: Any) -> tuple[T, set[str]]:
-    """On another machine the transaction is a copy, and the original must learn of the files that it made."""
+    """Runs a job and returns its new files too, since on another machine the transaction is only a copy."""
     result = function(transaction, *job)
-    return result, set() if transaction._workers else transaction._created
+    return result, set() if transaction.workers else transaction._created
 
 
 def sync(path: Path | str) -> None:

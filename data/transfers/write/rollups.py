@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import reduce
 
-import duckdb
-
 from ...core.clock import DAY, HOUR, TEN_MINUTES, Bin, Window
 from ...core.errors import StoreError
 from ...core.sql import Sql
@@ -81,7 +79,7 @@ def try_adding_to_head(transaction: Transaction, added: Sequence[File], has_fail
     ):
         return False
     batch = Snapshot(transaction.root, transaction.id, tables={RAW: {"new": tuple(added)}})
-    with suppress(StoreError, duckdb.IOException):  # The head is damaged, and a refresh drops it unread.
+    with suppress(StoreError, OSError):  # The head is damaged, and a refresh drops it unread.
         for update in _record_updates(transaction, [window], [window] if has_failures else []):
             if update.touched and (facts := update.facts(batch, update.table.finest, window)):
                 writer.add_to_head(transaction, update.table, facts)

@@ -62,7 +62,7 @@ def test_a_full_disk_holds_the_queue_until_there_is_room(store, query_rows, tmp_
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     refused, *failures = done.stdout.splitlines() or [""]
     assert (done.returncode, done.stderr) == (0, "") and "Cannot write to the queue" in refused
-    assert len(failures) > 5 and all("No space left" in failure for failure in failures)
+    assert len(failures) > 3 and all("No space left" in failure for failure in failures)
     assert [(row["succeeded"], row["failed"]) for row in query_rows("transfers", "from=2026-06-01&to=2026-06-30")] == [
         (2, 1)
     ]

@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from data.transfers.write import rollups
+from data.admin import upgrade
+from data.client import open_store
 from tests.support.messages import message
 from tests.support.programs import ROOT
 
@@ -29,13 +30,14 @@ FORMAT_1 = [
 @pytest.fixture(autouse=True)
 def format_1(store):
     shutil.unpack_archive(ROOT / "tests" / "stores" / "format-1.zip", store.root)
+    open_store(store.root)
 
 
 @pytest.mark.parametrize("is_rebuilt", [False, True])
 def test_everything_is_there(store, query_rows, is_rebuilt):
     if is_rebuilt:
         with store.transaction() as transaction:
-            rollups.rebuild(transaction)
+            upgrade.rebuild(transaction)
     for resource, query, fields, expected in FORMAT_1:
         assert [
             tuple(row[name] for name in fields.split()) for row in query_rows(resource, f"{ALWAYS}&{query}")

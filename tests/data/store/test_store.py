@@ -56,7 +56,7 @@ def test_kill_9_leaves_the_last_state_and_a_second_run_completes_it(store, load,
     # While staging, among the rollups, with the new manifest written, and with it in place.
     for moment, count in {
         "pyarrow.parquet write_table 1": 1,
-        "pyarrow.parquet write_table 7": 1,
+        "pyarrow.parquet write_table 2": 1,
         "os replace 1": 1,
         "shutil rmtree 3": 3,
     }.items():

@@ -44,7 +44,7 @@ def test_a_live_batch_leaves_them_alone(store, load):
     before = store.snapshot().tables
     load([message("2026-07-03 12:01")])
     names = [name for name in before if "by_vo" in name or name.endswith("1w")]
-    assert len(names) == 10
+    assert len(names) == 5
     assert all(store.snapshot().tables[name] == before[name] for name in names)
 
 
