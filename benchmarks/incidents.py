@@ -13,6 +13,7 @@ import json
 import statistics
 import tempfile
 import time
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -83,6 +84,9 @@ def list_incidents(store: Store, window: Window) -> list[Incident]:
 def find_incidents(folder: Path, grid: Grid, window: Window) -> list[Incident]:
     """Fill a store with the window and the history before it, unless an earlier run has, and list all incidents."""
     whole = Window(window.start - HISTORY, window.end)
+    # A change to the simulator gives the store another name.
+    sample = [repr(grid).encode(), *simulation.messages(grid, window.start, window.start + HOUR.width)]
+    folder = folder.with_name(f"{folder.name}-{zlib.crc32(b''.join(sample)):08x}")
     if folder.exists():
         detect_again(Store(folder))
     else:

@@ -18,13 +18,16 @@ class Kind(StrEnum):
     messages = "messages"
     daily = "daily"
     topology = "topology"
+    faults = "faults"
 
 
 def simulate(
     out: Annotated[Path, typer.Argument(metavar="FILE", help="Where to write, or - for standard output.")],
     kind: Annotated[
         Kind,
-        typer.Option(help="FTS messages as JSON Lines; or, as Parquet, daily aggregated rows or the sites."),
+        typer.Option(
+            help="FTS messages as JSON Lines; daily aggregated rows or the sites, as Parquet; faults, as CSV."
+        ),
     ] = Kind.messages,
     days: Annotated[float, typer.Option(min=0, max=20 * 366, help="The length of the period.")] = 1,
     end: Annotated[str | None, typer.Option(metavar="TIME", help="The end of the period.  [default: now]")] = None,
@@ -33,6 +36,7 @@ def simulate(
     seed: Annotated[int, typer.Option(min=0, help="The same seed and period give the same data.")] = 0,
     bursts: Annotated[bool, typer.Option(help="Whether a job's files share one link.")] = True,
     background: Annotated[float, typer.Option(min=0, max=1, help="The share that fails with no fault.")] = 0.04,
+    faults_per_day: Annotated[float, typer.Option(min=0, max=200, help="How many begin on an average day.")] = 10,
 ) -> None:
     """Write simulated transfers that `ingest` can load."""
     from data.core import clock
@@ -44,14 +48,18 @@ def simulate(
         window = clock.Window(stop - timedelta(days=days), stop)
     except (ValueError, OverflowError) as error:
         raise GridboardError(f"--end: {error}") from error
-    grid = Grid(per_day=per_day, sites=sites, seed=seed, bursts=bursts, background=background)
-    with sys.stdout.buffer if str(out) == "-" else _whole_or_none(out) as file, progress(days) as advance:
+    try:
+        grid = Grid(per_day, sites, seed, bursts, background=background, faults_per_day=faults_per_day)
+    except ValueError as error:
+        raise GridboardError(str(error)) from error
+    with sys.stdout.buffer if str(out) == "-" else _create_or_remove(out) as file, progress(days) as advance:
         for done in files.WRITERS[kind](grid, window, file):
             advance("Simulating", done / timedelta(days=1))
 
 
 @contextmanager
-def _whole_or_none(path: Path) -> Iterator[BinaryIO]:
+def _create_or_remove(path: Path) -> Iterator[BinaryIO]:
+    """Open a new file, and delete it if the block fails, since part of a period would pass for all of it."""
     file = path.open("xb")
     try:
         with file:

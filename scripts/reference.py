@@ -1,4 +1,4 @@
-"""Writes the manual's tables of settings and resources from the models: `python -m scripts.reference`."""
+"""Writes the manual's tables of settings, resources and error classes: `python -m scripts.reference`."""
 
 import json
 import re
@@ -13,6 +13,7 @@ from pydantic_core import to_jsonable_python
 from data.core.settings import Settings
 from data.query.query import ListQuery, Query, listed
 from data.registry import RESOURCES
+from data.transfers import error_classes
 from data.transfers.read.filter import TransferFilter
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -70,9 +71,22 @@ def _resources_table() -> list[list[str]]:
     return rows
 
 
+def _error_classes_table() -> list[list[str]]:
+    rows = [["Class", "Side", "What to check first"]]
+    for cause, check in error_classes.CLASSES.items():
+        sides = {rule.side for rule in error_classes.RULES if rule.cause == cause} or {None}
+        side = "By the message" if None in sides else " or ".join(f"`{side}`" for side in sorted(map(str, sides)))
+        rows.append([f"`{cause}`", side, check])
+    return rows
+
+
 def pages() -> dict[Path, str]:
     """Each page as it should be."""
-    tables = {DOCS / "settings.md": _settings_table(), DOCS / "api.md": _resources_table()}
+    tables = {
+        DOCS / "settings.md": _settings_table(),
+        DOCS / "api.md": _resources_table(),
+        DOCS / "errors.md": _error_classes_table(),
+    }
     return {path: _markdown(rows).join(_GENERATED.split(path.read_text())) for path, rows in tables.items()}
 
 

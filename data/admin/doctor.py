@@ -95,7 +95,7 @@ def _prescribe(one: damage.DamagedFile) -> str:
     if is_rollup(one.table):
         return "`gridboard rebuild` remakes rollups. That of a pruned day must be copied from a backup."
     return (
-        "Copy the file of the same name from a backup. With none, run `gridboard doctor --forget`, "
+        "Copy the file of the same name from a backup. With none, run `gridboard doctor --deep --forget`, "
         "load that period's input again, and run `gridboard rebuild`."
     )
 

@@ -1,14 +1,17 @@
-"""A simulated grid as input files: messages, daily aggregated rows for long histories, or its sites."""
+"""A simulated grid as input files: messages, daily aggregated rows for long histories, its sites, or its faults."""
 
+import csv
+import io
 from collections.abc import Callable, Iterator
 from datetime import date, timedelta
 from typing import BinaryIO
+from urllib.parse import urlencode
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..core.clock import DAY, HOUR, Window
+from ..core.clock import DAY, HOUR, Window, iso
 from ..ingest.inputs import SIMULATED
 from . import demand
 from .failures import FAILURES, INDEX
@@ -18,6 +21,20 @@ from .network import topology_rows
 from .scenarios import faults, strength
 from .text import pick
 
+_FAULT_COLUMNS = [
+    "scenario",
+    "kind",
+    "site",
+    "role",
+    "src",
+    "dst",
+    "instance",
+    "only",
+    "named_host",
+    "since",
+    "until",
+    "rate",
+]
 _DAILY_KEYS = ("src", "dst", "vo", "instance", "activity")
 # Aggregated rows have no column for cancelled attempts.
 _CANCELLED_SHARE = FAILURES[INDEX["cancelled"]].weight / sum(failure.weight for failure in FAILURES)
@@ -94,9 +111,22 @@ def _write_topology(grid: Grid, window: Window, file: BinaryIO) -> Iterator[time
     yield window.length
 
 
+def _write_faults(grid: Grid, window: Window, file: BinaryIO) -> Iterator[timedelta]:
+    """Write the truth about the period as CSV, with the columns that `incidents` has for the same things."""
+    text = io.StringIO()
+    writer = csv.DictWriter(text, _FAULT_COLUMNS, extrasaction="ignore", lineterminator="\n")
+    writer.writeheader()
+    for fault in faults(grid, window.start, window.end):
+        span = {"since": iso(fault.start), "until": iso(fault.end)}
+        writer.writerow(vars(fault) | span | {"only": urlencode(fault.only), "rate": round(fault.rate, 2)})
+    file.write(text.getvalue().encode())
+    yield window.length
+
+
 # Each yields the time that it has covered, as it goes.
 WRITERS: dict[str, Callable[[Grid, Window, BinaryIO], Iterator[timedelta]]] = {
     "messages": _write_messages,
     "daily": _write_daily,
     "topology": _write_topology,
+    "faults": _write_faults,
 }

@@ -62,8 +62,8 @@ class Grid:
             if not 0 <= getattr(self, name) <= 1:
                 raise ValueError(f"{name} is a share between 0 and 1")
         for name in ("per_day", "seed", "hub", "faults_per_day", "standing_faults"):
-            if getattr(self, name) < 0:
-                raise ValueError(f"{name} cannot be negative")
+            if not getattr(self, name) >= 0:  # This also catches NaN.
+                raise ValueError(f"{name} must be 0 or more")
 
     def random(self, purpose: str, *keys: int) -> np.random.Generator:
         """Return a generator for one purpose and period, so that no draw depends on what was asked before."""

@@ -1,12 +1,12 @@
 """What stays the same in a simulated grid: its sites, their hosts and storage areas, and each VO's links."""
 
-import csv
 from functools import lru_cache
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from ..topology.sites import built_in_rows
 from .grid import Grid, hash_uniform
 
 VOS = ["atlas", "cms", "lhcb", "alice"]
@@ -15,7 +15,7 @@ INSTANCES = [
     "fts.usatlas.bnl.gov", "cmsfts3.fnal.gov", "lcgfts3.gridpp.rl.ac.uk",
 ]  # fmt: skip
 # The first label of each host that a site can have. A host's number is its site's times their count, plus its own.
-HOSTS = ["webdav", "se01", "xfer", "door1", "door2", "door3", "door4", "xrootd", "tape"]
+HOSTS = ["webdav", "se01", "se02", "door1", "door2", "door3", "door4", "xrootd", "tape"]
 FIRST_DOOR, DOORS = HOSTS.index("door1"), 4
 AREAS = ["data", "scratch", "tape"]  # each VO's storage areas at a site
 RUCIO_VOS = 2  # the first two use Rucio, so only their messages name an RSE and its media
@@ -44,10 +44,9 @@ _REGIONAL_INSTANCE = {
 
 
 @lru_cache(maxsize=8)
-def sites(grid: Grid) -> list[dict[str, str]]:
+def sites(grid: Grid) -> list[dict[str, Any]]:
     """List the grid's sites, busiest first: real names while the shipped list lasts."""
-    lines = (Path(__file__).parents[1] / "topology/sites.csv").read_text(encoding="utf-8").splitlines()
-    real = list(csv.DictReader(line for line in lines if not line.startswith("#")))[: grid.sites]
+    real = built_in_rows()[: grid.sites]
     countries = [site["country"] for site in real]
     return real + [
         {"site": f"SIM-T2-{n:03}", "hosts": f"t2-{n:03}.example.org", "tier": "2",

@@ -65,7 +65,7 @@ def test_the_cures_for_damaged_files_work(load, run, store, query_rows, harm, te
     run("rebuild")
     harm(store.snapshot().paths("transfers/raw")[0])
     code, output = run("doctor")
-    assert code == 1 and text in output and "`gridboard doctor --forget`" in output
+    assert code == 1 and text in output and "`gridboard doctor --deep --forget`" in output
     assert "Gave up 1 rows of transfers/raw, 14 Jun 2026" in run("doctor", "--forget")[1]
     assert load(messages).total("loaded") == 1
     run("rebuild")

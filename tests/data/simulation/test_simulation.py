@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 from collections import Counter
 from dataclasses import replace
@@ -9,7 +10,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from data.core.clock import Window
 from data.simulation import DEMO, Grid, attempts, daily_rows, faults, messages, plant, topology_rows
+from data.simulation.files import WRITERS
 from data.simulation.scenarios import SCENARIOS
 
 START = datetime(2026, 3, 29, tzinfo=UTC)  # the day on which Zurich's clocks go forward
@@ -198,6 +201,14 @@ def test_a_new_cause_takes_over_midway():
     for half, word in ((False, "507"), (True, "certificate")):
         errors = [row["error"] for row in own if row["error"] and (row["end"] > middle) == half]
         assert sum(word in error for error in errors) > 0.8 * len(errors)
+
+
+def test_the_faults_are_written_as_incidents_would_be():
+    grid, file = plant(DEMO, ["two_conditions"], START, START + DAY), io.BytesIO()
+    list(WRITERS["faults"](grid, Window(START, START + DAY), file))
+    [row], [fault] = csv.DictReader(file.getvalue().decode().splitlines()), grid.planted
+    assert (row["kind"], row["site"], row["role"], row["src"]) == ("site", fault.site, "destination", "")
+    assert row["only"] == f"vo={fault.only[0][1]}&auth=token"
 
 
 def test_the_demo_nearly_always_has_a_few_faults():
