@@ -67,8 +67,8 @@ _RECORD = record.columns(
     job_id=labels.code("job"),
     file_id=labels.code("file"),
     request_id=labels.code("file_metadata.request_id"),
-    name=clean_url("rucio_name"),
-    dataset=clean_url("nullif(file_metadata.dataset, '')"),
+    name=labels.data_name("rucio_name"),
+    dataset=labels.data_name("file_metadata.dataset"),
     hop="CASE WHEN job_multihop THEN if(transfer_lasthop, 'last', 'intermediate') END",
     src_url="src_link",
     dst_url="dst_link",
@@ -83,10 +83,10 @@ _SQL = f"""
     WITH cleaned AS (
         SELECT *,
             try_cast(file_id AS BIGINT)::VARCHAR AS file_number,
-            coalesce({labels.instance("trim(endpnt)")}, '') AS server,
+            coalesce({labels.instance("endpnt")}, '') AS server,
             -- The top-level field is the scheduler's share: the user's activity in lower case, or "default".
             coalesce(nullif(trim(file_metadata.activity), ''), activity) AS given_activity,
-            nullif(concat_ws(':', nullif(file_metadata.scope, ''), nullif(file_metadata.name, '')), '') AS rucio_name,
+            coalesce(nullif(file_metadata.scope, '') || ':', '') || file_metadata.name AS rucio_name,
             {clean_url("src_url")} AS src_link,
             {clean_url("dst_url")} AS dst_link,
             CASE t_final_transfer_state WHEN 'Ok' THEN 'ok' ELSE lower(trim(t_final_transfer_state)) END AS state,
@@ -96,18 +96,15 @@ _SQL = f"""
             coalesce(nullif(file_size, ''), nullif(f_size, '')) AS size_text,
             try_cast(size_text AS BIGINT) AS stated_size
         FROM messages
-    ), located AS (
-        SELECT *, {labels.url_host("src_link")} AS src_url_host, {labels.url_host("dst_link")} AS dst_url_host
-        FROM cleaned
     ), attempts AS (
         SELECT *,
             -- tr_id is date__source__destination__file__job
             coalesce(nullif(job_id, ''), split_part(tr_id, '__', -1), '') AS job,
             coalesce(file_number, nullif(file_id, ''), split_part(tr_id, '__', -2), '') AS file,
             -- The URL names the host that was really tried.
-            if(src_url_host != '', src_url_host, {labels.label(labels.host("src_hostname"))}) AS src,
-            if(dst_url_host != '', dst_url_host, {labels.label(labels.host("dst_hostname"))}) AS dst,
-            left(dst_link, greatest(strpos(dst_link, '://') - 1, 0)) AS scheme,
+            {labels.url_host("src_link", fallback="src_hostname")} AS src,
+            {labels.url_host("dst_link", fallback="dst_hostname")} AS dst,
+            regexp_extract(dst_link, '^(\\w+)://', 1) AS scheme,
             -- FTS states a size of 0 when it did not look it up (a strict copy), or could not.
             CASE
                 WHEN stated_size != 0 OR stated_size IS NULL AND size_text IS NOT NULL THEN stated_size
@@ -118,7 +115,7 @@ _SQL = f"""
             CASE WHEN least(timestamp_tr_st, timestamp_tr_comp) > 0 THEN timestamp_tr_comp - timestamp_tr_st
                  WHEN transfer_time > 0 THEN transfer_time END AS copy_time,
             trim({scrub("message")}) AS error_text
-        FROM located
+        FROM cleaned
     )
     SELECT n,
         CASE

@@ -4,12 +4,12 @@ Labels are public, so each function here also keeps people's names and credentia
 cheap test for the usual spelling, and do their real work only on the few rows that fail it.
 """
 
-from ..core.sql import let_sql, matches_sql, replace_sql
+from ..core.sql import extract_sql, let_sql, matches_sql, replace_sql
 from ..topology.sites import NETWORK_BITS, PRIVATE_DOMAINS, UNKNOWN
 from .privacy import PERSON, scrub_label
 
 IPV4 = r"\d+\.\d+\.\d+\.\d+"
-_PLAIN_HOST = "[a-z0-9][a-z0-9.-]*[a-z0-9]"
+_PLAIN_HOST = r"[a-z0-9-]+(?:\.[a-z0-9-]+)*"
 # FTS reports a token's issuer as the VO when the token names no group. These are the names that issuers have.
 _ISSUERS = (
     r"([a-z0-9]+)-auth\.[a-z0-9.-]+",  # atlas-auth.cern.ch
@@ -29,7 +29,12 @@ def label(*candidates: str) -> str:
 
 def code(text: str) -> str:
     """Returns a short name such as an RSE's or a job's id, or NULL for text that does not look like one."""
-    return rf"CASE WHEN regexp_full_match({text}, '[\w.:-]{{1,80}}') THEN {text} END"
+    return rf"CASE WHEN strlen({text}) <= 80 AND regexp_full_match({text}, '[\w.:-]+') THEN {text} END"
+
+
+def data_name(text: str) -> str:
+    """Returns the name of a file or dataset, or NULL if it has a character that Rucio does not allow in one."""
+    return rf"CASE WHEN regexp_full_match({text}, '[\w.:/#+-]+') THEN {text} END"
 
 
 def activity(text: str) -> str:
@@ -53,8 +58,9 @@ def vo(text: str) -> str:
 def instance(text: str) -> str:
     """Returns a service's bare host name. An alias such as FTS-MIT stays as it is."""
     return f"""CASE
-        WHEN regexp_full_match({text}, '{_PLAIN_HOST}') OR NOT {matches_sql(text, "[.@]|://")} THEN {text}
-        ELSE {_written_host(text)}
+        WHEN regexp_full_match({text}, '{_PLAIN_HOST}') THEN {text}
+        WHEN {matches_sql(text, "[.@]|://")} THEN {_written_host(text)}
+        ELSE trim({text})
     END"""
 
 
@@ -98,13 +104,11 @@ def host(text: str) -> str:
     END"""
 
 
-def url_host(url: str) -> str:
-    """Returns the same as `host`, faster, where the text is usually a URL."""
-    return f"""CASE
-        WHEN regexp_matches({url}, '^[a-z0-9]+://{_PLAIN_HOST}(:[0-9]+)?/')
-        THEN split_part(split_part({url}, '/', 3), ':', 1)
-        ELSE {host(url)}
-    END"""
+def url_host(url: str, fallback: str) -> str:
+    """Returns the `host` of a URL, or of `fallback` where the URL has none. It is quick on plain URLs."""
+    plain = extract_sql(url, rf"^[a-z0-9]+://({_PLAIN_HOST})(?::\d+)?/")
+    text = f"if({matches_sql(url, '^ *[^ /][^/]*(://[^/]|/[^/]|$)')}, {url}, {fallback})"
+    return f"coalesce({plain}, {let_sql('text', text, label(host('text')))})"
 
 
 def client_endpoint(name: str) -> str:

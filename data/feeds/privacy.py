@@ -79,8 +79,9 @@ _HARMLESS_TAGS = r"Code|Message|Key|Resource|BucketName|title|h\d|p|b|u|pre|body
 # checksums and ids.
 _LONG_WORD = r"[\w+-][\w+/=-]{19,}"
 _BEFORE_WORD = r"""^|[\s"'`(\[{<>=,;|]|[A-Za-z]:"""
-_SYLLABLES = r"(?:(?:[A-Z]{0,5}[a-z]{2,})+[A-Z]{0,5}\d{0,4}|[A-Z]{1,15}\d{0,4}|\d+|[0-9a-fA-F]{12}|[A-Za-z0-9]{0,8})"
-_REAL_WORD = rf"{_SYLLABLES}(?:[_/=-]{_SYLLABLES})*|0000[0-9A-F]{{32}}|[\w-]*=/[^\x02]*"
+_CAMEL_CASE = r"(?:[A-Z]{0,5}[a-z]{2,}|No|Is|To|Of|In|On|Up|By|Id|Io|Fs|Db)+[A-Z]{0,5}\d{0,4}"
+_WORD_PART = rf"(?:{_CAMEL_CASE}|[A-Z]{{1,15}}\d{{0,4}}|\d+|[0-9a-fA-F]{{12}}|[A-Za-z0-9]{{0,8}})"
+_REAL_WORD = rf"{_WORD_PART}(?:[_/=-]{_WORD_PART})*|0000[0-9A-F]{{32}}|(?:[\w-]*=|\d+)/[^\x02]*"
 _BEFORE_ID = r"""(?i:(?:id|name|dataset|lfn|file|md5|guid)"\s*:\s*"|(?:checksum|md5|!=)[^\x01"]{0,40})"""
 
 # Most text has none of these signs, and looking for them is far cheaper than cleaning.
@@ -88,7 +89,8 @@ _SIGNS = (
     rf"""[@%<"#\\]|{_TOKEN_OPENINGS}|x509up|Principal|-----|(?i:{_TOKEN_WORDS}|pass[wp]|pwd|cookie|ization:)"""
     rf"|\?(?:[^S]|S[^F]|SF[^N]|SFN[^=]|SFN=\S*[&?])|[^N]=|[^F]N=|(?:{_BEFORE_WORD}){_LONG_WORD}"
 )
-_URL_SIGNS = rf"[@%#]|{_TOKEN_OPENINGS}|x509up|\?(?:[^S]|S[^F]|SF[^N]|SFN[^=]|SFN=.*[&?]|S?F?N?$)|[^N]=|[^F]N="
+_URL_SIGNS = ("?", "=", "@", "%", "#", "eyJ", "MDA", "zteos", "x509up")
+_MORE_THAN_SFN = rf"[@%#]|{_TOKEN_OPENINGS}|x509up|\?(?:[^S]|S[^F]|SF[^N]|SFN[^=]|SFN=.*[&?]|S?F?N?$)|[^N]=|[^F]N="
 
 # The fields of a record that name its user or hold a credential.
 _IDENTITY_KEYS = (
@@ -127,7 +129,8 @@ def clean_url(text: str) -> str:
     cleaned = replace_sql(cleaned, r"(?s)(\?)(?:.*[&;])?((?i:SFN)=[^&?]*).*|\?.*", r"\1\2")
     cleaned = replace_sql(cleaned, rf"(?s)(?:{_PARAMETERS}).*|(://[^#]*)#[^/]*$", r"\1")
     cleaned = replace_sql(_without_emails(_without_dns(cleaned)), _ENCODED_TOKEN, rf"\1\2{HIDDEN}")
-    return f"CASE WHEN {matches_sql(text, _URL_SIGNS)} THEN {cleaned} ELSE {text} END"
+    has_sign = " OR ".join(f"contains({text}, '{sign}')" for sign in _URL_SIGNS)
+    return f"CASE WHEN ({has_sign}) AND {matches_sql(text, _MORE_THAN_SFN)} THEN {cleaned} ELSE {text} END"
 
 
 def without_arguments(text: str) -> str:
@@ -148,11 +151,6 @@ def scrub_record(text: str, fields: Mapping[str, Any] | None = None) -> str:
         cleaned = _keep_fields(cleaned, fields)
     # The record's own fields are in plain quotes. Only JSON inside one of its texts has escaped ones.
     return replace_sql(_scrub(cleaned, quote=r'\\"'), _REPORT_SEPARATOR, "&")
-
-
-def with_anonymous_text(rows: str, fields: Mapping[str, Any] | None = None) -> str:
-    """Returns a query of the rows, with `scrub_record` applied to their `text`."""
-    return f"SELECT * REPLACE ({scrub_record('text', fields)} AS text) FROM {rows}"
 
 
 def _keep_fields(text: str, fields: Mapping[str, Any]) -> str:

@@ -11,7 +11,9 @@ _MAX_LENGTH = 1100  # FTS cuts its messages at 1,024 characters.
 
 # A bracket, comma or quote ends a path only if no more of a name follows it.
 _PATH_END = r"""(?:[;,')\]}]+[\w/-][^\s;,"')\]}]*)*"""
-_URL_OR_PATH = rf"""\b[a-z][a-z0-9+]*://[^\s"'>)]*{_PATH_END}|(^|[\s(\[{{'"`‘“=:,;|>])/[^\s;,"')\]}}]+{_PATH_END}"""
+_URL_OR_PATH = (
+    rf"""\b[a-z][a-z0-9+]*://(?:<\w+>|[^\s"'>)])*{_PATH_END}|(^|[\s(\[{{'"`‘“=:,;|>])/[^\s;,"')\]}}]+{_PATH_END}"""
+)
 _EXTENSION = r"\.[A-Za-z0-9]{0,7}[A-Za-z][0-9]?\b"
 # The words with which a message goes on after a path or after "user". Any other word may be part of a name.
 _PROSE = (
