@@ -1,4 +1,4 @@
-// The one owner of the URL. Controls and links change it; callbacks see it in the `view` store.
+// The only code that changes the URL. Controls and links go through it, and callbacks read it from the `view` store.
 (() => {
   const WINDOW = ["from", "to", "last"];
   const gridboard = (window.gridboard ??= {});
@@ -73,11 +73,26 @@
   }
   const dropdownWatcher = new MutationObserver(labelDropdowns); // they load later than the page
 
-  function exchange(_view, choices, _filters, _options, offered) {
+  // The values that the data has for a filter. Both ends share one list.
+  function knownOptions(choices, filter) {
+    const either = /^(src|dst)$/.test(filter) ? "site" : filter.replace(/^(src|dst)_/, "");
+    return choices?.[either] ?? [];
+  }
+
+  // The values that a search with `!` or `*` offers: each name's exclusion, and the text itself.
+  function typedValues(text, known) {
+    const name = text.replace(/^!\s*/, "").toLowerCase();
+    const matches = text.startsWith("!") ? known.filter((option) => !option.disabled && option.value.toLowerCase().includes(name)) : [];
+    const isItself = name.includes("*") || (text.startsWith("!") && name && !matches.length);
+    return [...(isItself ? [text] : []), ...matches.map((option) => `!${option.value}`)];
+  }
+
+  // Keeps the controls and the URL in step: an edited control changes the URL, and the URL sets every control.
+  function exchange(_view, choices, _filters, _options, searches, offered) {
     labelDropdowns();
     for (const bar of document.querySelectorAll(".filters")) dropdownWatcher.observe(bar, { childList: true, subtree: true });
     const [, , filters, options] = dash.callback_context.inputs_list;
-    const triggered = dash.callback_context.triggered.map((trigger) => trigger.prop_id).filter((id) => id !== "choices.data");
+    const triggered = dash.callback_context.triggered.map((trigger) => trigger.prop_id).filter((id) => !/^choices\.data$|\.search_value$/.test(id));
     const changes = {};
     for (const { id, value } of [...filters, ...options]) {
       const key = JSON.stringify(id, Object.keys(id).sort());
@@ -94,9 +109,14 @@
     };
     const offer = ({ id }, place) => {
       // A dropdown drops a value that it does not offer, and a shared link may name any.
-      const known = choices?.[id.filter] ?? [];
-      const extra = parameters().getAll(id.filter).filter((value) => !known.some((option) => option.value === value));
-      const all = [...known, ...extra.map((value) => ({ value, label: value }))];
+      const known = knownOptions(choices, id.filter);
+      const takesPatterns = document.getElementById(`filter-${id.filter}`)?.matches(".patterns");
+      const search = (takesPatterns && searches[place]?.trim()) || "";
+      const typed = new Set(typedValues(search, known));
+      const extra = new Set([...typed, ...parameters().getAll(id.filter)]);
+      for (const option of known) extra.delete(option.value);
+      const describe = (value) => ({ value, label: takesPatterns ? value.replace(/^!/, "not ") : value, ...(typed.has(value) && { search }) });
+      const all = [...[...extra].map(describe), ...known];
       return same(all, offered[place]) ? dash.no_update : all;
     };
     return [

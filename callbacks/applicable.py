@@ -14,7 +14,7 @@ from data.transfers.read.filter import FILTERS
 @dataclass(frozen=True)
 class Applicable:
     view: View  # without the filters that do not apply
-    ignored: list[str]  # those, such as "VO atlas"
+    ignored: list[str]  # the filters that were dropped, such as "VO atlas"
 
 
 def all_choices(session: Session, names: str = "") -> list[dict[str, Any]]:
@@ -27,7 +27,11 @@ def all_choices(session: Session, names: str = "") -> list[dict[str, Any]]:
 
 
 def applicable(session: Session, view: View, kind: type[Query], pipelines: bool = False) -> Applicable:
-    """An instance that the data knows only as the other kind's does not apply. One that it does not know does."""
+    """Drops the filters that do not apply to this kind of query.
+
+    FTS servers and pipeline instances share the filter `instance`. A name that only the other kind has is dropped, and
+    one that neither has is kept.
+    """
     foreign: set[str] = set()
     if view.get("instance"):
         instances = [choice for choice in all_choices(session) if choice["dimension"] == "instance"]
@@ -36,7 +40,8 @@ def applicable(session: Session, view: View, kind: type[Query], pipelines: bool 
     ignored = [
         (name, value)
         for name, value in view.pairs
-        if (name in FILTERS and name not in kind.parameters()) or (name == "instance" and value.lower() in foreign)
+        if (name in FILTERS and name not in kind.parameters())
+        or (name == "instance" and value.lower().removeprefix("!") in foreign)
     ]
     kept = tuple(pair for pair in view.pairs if pair not in ignored)
     return Applicable(replace(view, pairs=kept), [f"{FILTERS[name]} {value}" for name, value in ignored])

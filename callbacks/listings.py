@@ -29,11 +29,12 @@ def render_links(session: Session, view: View) -> Rendered:
         return page.rendered
     query = page.selection.convert_to(Transfers, by=by)
     rows = session.query(query).rows.sort_by([("failed", "descending"), ("throughput", "descending")])
-    count = f"{rows.num_rows:,} link{'s' * (rows.num_rows != 1)}, most failures first"
+    count = f"{units.counted(rows.num_rows, 'link')}, most failures first"
     if rows.num_rows > _MAX_LINKS:
         count = f"The {_MAX_LINKS:,} links with most failures; the CSV has all {rows.num_rows:,}"
     return page.rendered | {
         "links-table.rowData": listings.link_rows(db.records(rows.slice(0, _MAX_LINKS)), *by, view),
+        "links-table.columnDefs": [column.definition() for column in listings.link_columns(*by)],
         "links-count.children": count,
         "links-csv.href": api_url(query),
     }
@@ -55,14 +56,16 @@ def render_attempts(session: Session, view: View) -> Rendered:
             for row in session.query(query.convert_to(Errors, search="", offset=0, samples=False)).records()
         ]
         page.rendered["caption"].append(chip("Error", ", ".join(named or query.pattern), view.link(pattern=None)))
+    columns = listings.attempt_columns(view.choice("table", listings.ATTEMPT_TABLES))
     return page.rendered | {
-        "attempts-table.rowData": listings.attempt_rows(result),
-        "attempts-pager.children": tables.pager(view, query, result) + _earlier(view, page.totals.window, result),
+        "attempts-table.columnDefs": [column.definition() for column in columns],
+        "attempts-table.rowData": listings.attempt_rows(result, columns, view.bits),
+        "attempts-pager.children": tables.pager(view, query, result) + _offer_earlier(view, page.totals.window, result),
         "attempts-csv.href": downloads.attempts_url(query),
     }
 
 
-def _earlier(view: View, window: Window, result: Result) -> list[Any]:
+def _offer_earlier(view: View, window: Window, result: Result) -> list[Any]:
     if result.next or result.window == window:
         return []
     rest = view.link(**{"from": iso(window.start), "to": iso(result.window.start)})
@@ -70,10 +73,12 @@ def _earlier(view: View, window: Window, result: Result) -> list[Any]:
     return [html.B(reached), html.A("Search earlier", href=rest, className="button")]
 
 
-_LINKS = Panel("links", ["links-table.rowData", "links-count.children", "links-csv.href"], render_links)
+_LINKS = Panel(
+    "links", ["links-table.rowData", "links-table.columnDefs", "links-count.children", "links-csv.href"], render_links
+)
 _ATTEMPTS = Panel(
     "attempts",
-    ["attempts-table.rowData", "attempts-pager.children", "attempts-csv.href"],
+    ["attempts-table.rowData", "attempts-table.columnDefs", "attempts-pager.children", "attempts-csv.href"],
     render_attempts,
 )
 LINKS = Page("/links", "Links", links.layout, (_LINKS,))

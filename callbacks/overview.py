@@ -8,64 +8,82 @@ from callbacks.transfers import PageContext, page_context, selected
 from components import matrix, tiles, timelines
 from components.controls import api_url, not_applied, option_id, options
 from components.page import View
-from data.core.clock import Window
-from data.query.query import Query
+from data.query.result import Result
 from data.query.session import Session
 from data.transfers.read import timeline, top_n
-from data.transfers.read.filter import TransferFilter
+from data.transfers.read.speeds import Speeds
 from data.transfers.read.transfers import Transfers
 from pages.overview import layout
 
 
 def render(session: Session, view: View) -> Rendered:
-    def later(selection: TransferFilter, window: Window) -> list[Query]:
-        lines = timeline.likely(selection, window, (view.choice("stack", timelines.STACKS),), view.get("step"))
-        return [selection.convert_to(Transfers, by=matrix.dimensions(view)), *lines]
-
-    page = page_context(session, view, later)
-    return (
-        page.rendered
-        if page.is_empty
-        else page.rendered | _matrix(session, view, page) | _timelines(session, view, page)
+    page = page_context(session, view)
+    if page.is_empty:
+        return page.rendered
+    selection, window, bin = page.selection, page.totals.window, timeline.choose_bin(page.totals, view.get("step"))
+    cells = selection.convert_to(Transfers, by=matrix.dimensions(view))
+    series = selection.convert_to(Transfers, by=(view.choice("stack", timelines.STACKS),), bin=bin.name)
+    session.prefetch(
+        [cells, series, timeline.feeds_query(selection, window, bin), timeline.previous_query(selection, window)]
     )
+    return page.rendered | _render_matrix(session, view, page, cells) | _render_timelines(session, view, page, series)
 
 
-def _matrix(session: Session, view: View, page: PageContext) -> Rendered:
-    by, metric = matrix.dimensions(view), view.choice("metric", matrix.METRICS)
-    query = page.selection.convert_to(Transfers, by=by)
-    folded = top_n.matrix(session.query(query), *by, size=int(view.choice("size", matrix.SIZES)))
-    note, [totals] = [], page.totals.records()
-    if metric == "efficiency" and totals["efficiency"] is None:
+def _render_matrix(session: Session, view: View, page: PageContext, query: Transfers) -> Rendered:
+    metric = view.choice("metric", matrix.METRICS | matrix.RATES)
+    cells = top_n.matrix(session.query(query), *matrix.dimensions(view), size=int(view.choice("size", matrix.SIZES)))
+    notes, [totals] = [], page.totals.records()
+    if metric in matrix.RATES:
+        histogram = session.read(query.convert_to(Speeds), page.totals.window)
+        cells, notes = top_n.add_rates(cells, histogram), _describe_rates(histogram)
+    elif metric == "efficiency" and totals["efficiency"] is None:
         why = "these feeds cannot report a failure" if totals["unrated"] else "nothing succeeded or failed"
-        metric, note = "bytes", [html.B(f"Showing volume, since {why}.")]
+        metric, notes = "bytes", [f"Showing volume, since {why}."]
     return {
-        "matrix.figure": matrix.heatmap(folded, metric, view),
-        "matrix.style": matrix.size(folded),
-        "matrix-legend.children": note + matrix.legend(matrix.bands(folded, metric, view.bits), view.theme),
+        "matrix.figure": matrix.heatmap(cells, metric, view),
+        "matrix.style": matrix.size(cells),
+        "matrix-legend.children": [
+            *map(html.B, notes),
+            *matrix.legend(matrix.bands(cells, metric, view.bits), view.theme),
+        ],
         "matrix-table.href": view.link("/links"),
-        "matrix-csv.href": api_url(query),
+        "matrix-csv.href": api_url(query.convert_to(Speeds) if metric in matrix.RATES else query),
     }
 
 
-def _timelines(session: Session, view: View, page: PageContext) -> Rendered:
+def _describe_rates(histogram: Result) -> list[str]:
+    """Says why rates are missing, if they are."""
+    notes = list(histogram.metadata.get("notes", ()))
+    return (
+        notes if notes or histogram.rows.num_rows else ["No success has a size and a duration, so there are no rates."]
+    )
+
+
+def _render_timelines(session: Session, view: View, page: PageContext, query: Transfers) -> Rendered:
     axis = timeline.time_axis(session, page.selection, page.totals, view.get("step"))
     offered = ["auto", *(bin.name for bin in timeline.offered_bins(page.totals))]
-    stack = view.choice("stack", timelines.STACKS)
-    query = page.selection.convert_to(Transfers, by=(stack,), bin=axis.bin.name)
     result = session.query(query)
-    rows, [totals] = top_n.overall(result), page.totals.records()
+    rows, [totals], [stack] = top_n.overall(result), page.totals.records(), query.by
     links = dict.fromkeys(("efficiency", "throughput", "bytes"), view.link("/links"))
     links |= {name: view.link("/attempts", outcome=name) for name in ("succeeded", "failed")}
     changes = timeline.changes(session, page.selection, page.totals)
+    measure, notes = view.choice("measure", timelines.MEASURES), []
+    if measure in matrix.RATES:
+        histogram = session.read(query.convert_to(Speeds), page.totals.window)
+        figure = timelines.rates(top_n.rate_series(histogram, stack), measure, axis, view, links["succeeded"])
+        notes = _describe_rates(histogram)
+    else:
+        figure = timelines.throughput(top_n.series(result, stack), axis, view, view.link("/links"))
     return {
         property_of(option_id("step", "auto"), "options"): options(
             {name: timelines.BIN_CHOICES[name] for name in offered}
         ),
         "tiles.children": tiles.transfer_tiles(totals, changes, rows, axis, links, view.bits),
-        "throughput.figure": timelines.throughput(top_n.series(result, stack), axis, view, view.link("/links")),
+        "timeline-title.children": [timelines.MEASURES[measure], html.Span(" ".join(notes), className="aside")],
+        "throughput.figure": figure,
         "outcomes.figure": timelines.outcomes(rows, axis, view, view.link("/links")),
         "active.figure": timelines.active(rows, axis, view, view.link("/links")),
-        "timeline-csv.href": api_url(query),
+        "timeline-csv.href": api_url(query.convert_to(Speeds) if measure in matrix.RATES else query),
     }
 
 
@@ -88,6 +106,7 @@ _PAGE = Panel(
     [
         *("tiles.children", "matrix.figure", "matrix.style", "matrix-legend.children", "matrix-table.href"),
         *("matrix-csv.href", "throughput.figure", "outcomes.figure", "active.figure", "timeline-csv.href"),
+        "timeline-title.children",
     ],
     render,
 )

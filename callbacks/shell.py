@@ -38,10 +38,10 @@ def register(app: Dash, new_session: SessionFactory, pages: Sequence[Page]) -> N
         Input("names", "data"),
         State("choices-version", "data"),
     )
-    def offer(_tick: Any, names: str | None, known: str | None) -> tuple[Any, str]:
+    def update_choices(_tick: Any, names: str | None, known: str | None) -> tuple[Any, str]:
         session, vo = new_session(), str(names or "")
         try:
-            choices, version = session.cached(("choices", vo), lambda: _choices(session, vo))
+            choices, version = session.cached(("choices", vo), lambda: _read_choices(session, vo))
         except GridboardError:
             raise PreventUpdate from None  # the page itself says what is wrong
         if version == known:
@@ -49,7 +49,7 @@ def register(app: Dash, new_session: SessionFactory, pages: Sequence[Page]) -> N
         return choices, version
 
 
-def _choices(session: Session, names: str) -> tuple[Any, str]:
+def _read_choices(session: Session, names: str) -> tuple[Any, str]:
     choices = filter_choices(all_choices(session, names))
     return choices, hashlib.sha256(orjson.dumps(choices)).hexdigest()
 
@@ -66,5 +66,6 @@ def _tie_controls_to_url(app: Dash) -> None:
         Input("choices", "data"),
         Input(filters, "value"),
         Input(options, "value"),
+        Input(filters, "search_value"),
         State(filters, "options"),
     )

@@ -1,6 +1,5 @@
-"""How every page about transfers begins: its selection, its totals, and why it may be empty."""
+"""What every page about transfers starts from: its filters, its totals, and a notice if it is empty."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +9,7 @@ from callbacks.applicable import applicable
 from callbacks.page import Rendered, heading
 from components import empty
 from components.page import Q, View
-from data.core.clock import Window
-from data.query.query import Query, recent
+from data.query.query import recent
 from data.query.result import Result
 from data.query.session import Session
 from data.transfers.health import freshness
@@ -33,33 +31,28 @@ class PageContext:
         return "notice" in self.rendered
 
     def query(self, view: View, kind: type[Q], **changes: Any) -> Q:
-        """The selection as another query, with that query's own parameters from the URL."""
+        """Returns the selection as another query, with that query's own parameters from the URL."""
         own = {name: value for name, value in view.query(kind) if name not in TransferFilter.model_fields}
         return self.selection.convert_to(kind, **(own | changes))
 
 
 def selected(session: Session, view: View) -> TransferFilter:
-    """For a part of a page that is rendered by itself."""
+    """Returns the URL's filters with a fixed window, for a panel that needs no heading or totals."""
     selection = applicable(session, view, TransferFilter).view.query(TransferFilter)
     return selection.within(selection.window(session))
 
 
-def page_context(
-    session: Session, view: View, later: Callable[[TransferFilter, Window], list[Query]] | None = None
-) -> PageContext:
-    """`later` lists what the page will ask next, so that a federation sends it all at once."""
+def page_context(session: Session, view: View) -> PageContext:
+    """Reads the totals for the URL, and renders the page's heading."""
     filters = applicable(session, view, TransferFilter)
     selection = filters.view.query(TransferFilter)
-    if later:
-        window = selection.window(session)
-        session.query_many([selection.convert_to(Transfers), Extent(), *later(selection.within(window), window)])
-    totals = session.query(selection.convert_to(Transfers))
+    totals, extent = session.query_many([selection.convert_to(Transfers), Extent()])
     if selection.given_window() is None and totals.window == recent(LIVE_WINDOW):
         selection = selection.convert_to(TransferFilter, last="4h")
     rendered = heading(view, selection, totals.window, filters.ignored)
     rendered["caption"] += [html.Span(note, className="aside") for note in totals.metadata.get("notes", ())]
     [sums] = totals.records()
-    if session.query(Extent()).records()[0]["end"] is None:
+    if extent.records()[0]["end"] is None:
         rendered["notice"] = empty.no_data(freshness(session))
     elif not any(sums[name] for name in (*COUNTS, "bytes", "active")):
         rendered["notice"] = empty.no_transfers(view, selection, totals.window, timeline.newest_day(session, selection))

@@ -13,7 +13,7 @@ OUTCOMES = {"succeeded": SLATE, "failed": RED, "aborted": AMBER, "unrated": GREY
 
 
 def of_series(names: Iterable[str | None]) -> dict[str | None, str]:
-    """A VO keeps its colour everywhere. Other names go by the alphabet, so a change of rank changes nothing."""
+    """Assigns colours: fixed ones to VOs, and the rest alphabetically, so that a change of rank changes none."""
     names = list(names)
     colours = {name: _FIXED[name] for name in names if name in _FIXED}
     free = [colour for colour in _SERIES if colour not in colours.values()]
@@ -22,7 +22,7 @@ def of_series(names: Iterable[str | None]) -> dict[str | None, str]:
 
 
 def faded(colour: str, strength: float, theme: str) -> str:
-    """The colour as it looks at some opacity on a panel."""
+    """Returns the colour as it looks at some opacity on a panel."""
     mixed = (
         round(ink * strength + paper * (1 - strength))
         for ink, paper in zip(bytes.fromhex(colour[1:]), bytes.fromhex(SURFACE[theme][1:]), strict=True)

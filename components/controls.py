@@ -13,6 +13,7 @@ from data.core import units
 from data.core.clock import Window
 from data.core.settings.views import ViewSettings
 from data.query.query import UNITS, Query
+from data.transfers.endpoints import ACCESS
 from data.transfers.read.filter import FILTERS, TransferFilter
 
 PRESETS = ("1h", "4h", "12h", "24h", "7d", "30d", "90d", "365d")
@@ -25,7 +26,7 @@ _KINDS = {
     "unknown": "Other",
 }
 _MAIN = ("vo", "site", "instance")
-_MORE = ("technology", "activity", "access", "src", "dst")
+_ENDS = {"src": "Source", "dst": "Destination"}
 
 
 def option_id(parameter: str, default: str) -> dict[str, str]:
@@ -33,7 +34,7 @@ def option_id(parameter: str, default: str) -> dict[str, str]:
 
 
 def select(parameter: str, label: str, choices: Mapping[str, str], show_label: bool = False) -> html.Label:
-    """One of a few choices. The first is the default, and is left out of the URL."""
+    """Returns a control for one of a few choices. The first is the default, and is left out of the URL."""
     default = next(iter(choices))
     control = dbc.Select(id=option_id(parameter, default), options=options(choices), value=default, size="sm")
     return html.Label(
@@ -42,7 +43,7 @@ def select(parameter: str, label: str, choices: Mapping[str, str], show_label: b
 
 
 def search(parameter: str, placeholder: str) -> html.Label:
-    """Text, which goes into the URL on Enter or on leaving the box."""
+    """Returns a text box, whose text goes into the URL on Enter or on leaving the box."""
     box = dbc.Input(id=option_id(parameter, ""), type="search", placeholder=placeholder, debounce=True, value="")
     return html.Label([icon("search"), html.Span(placeholder, className="visually-hidden"), box], className="search")
 
@@ -51,12 +52,19 @@ def options(choices: Mapping[str, str]) -> list[Any]:
     return [{"value": value, "label": label} for value, label in choices.items()]
 
 
-def dropdown(parameter: str, label: str) -> html.Div:
-    """Any number of the values that the data has for a filter."""
-    control = dcc.Dropdown(id={"filter": parameter}, multi=True, placeholder="All", maxHeight=380, value=[])
+def dropdown(parameter: str, label: str, short_label: str = "", patterns: bool = False) -> html.Div:
+    """Returns a control for any number of a filter's values. With `patterns`, it also takes `!value` and `*`."""
+    control = dcc.Dropdown(
+        id={"filter": parameter},
+        multi=True,
+        placeholder="All",
+        maxHeight=380,
+        value=[],
+        labels={"search": "Search;  !name excludes,  * is any text" if patterns else "Search"},
+    )
     return html.Div(
-        [html.Span(label), control],
-        className="filter",
+        [html.Span(short_label or label), control],
+        className="filter patterns" if patterns else "filter",
         id=f"filter-{parameter}",
         role="group",
         **aria(label=label),
@@ -94,36 +102,61 @@ def _last(text: str) -> str:
 
 
 def filter_bar(main: Mapping[str, str], more: Mapping[str, str]) -> html.Div:
-    extra = [popover([icon("sliders"), "More"], [dropdown(*item) for item in more.items()], "more")] if more else []
-    return html.Div(
-        [*(dropdown(*item) for item in main.items()), *extra, window_picker()],
-        className="filters",
-        role="search",
-    )
+    """Returns a bar of these filters, given by name and title. Those in `more` are behind a button."""
+    return _bar([dropdown(*item) for item in main.items()], [dropdown(*item) for item in more.items()])
 
 
-def transfer_filter_bar() -> html.Div:
-    return filter_bar({name: FILTERS[name] for name in _MAIN}, {name: FILTERS[name] for name in _MORE})
+def transfer_filter_bar(main: Sequence[str] = _MAIN) -> html.Div:
+    """Returns a bar of every transfer filter. All but `main` are behind a button, grouped by the end they apply to."""
+    groups: dict[str, list[html.Div]] = {"Traffic": [], "Source": [], "Destination": [], "Either end": []}
+    for name, title in FILTERS.items():
+        if name not in main:
+            end = _ENDS.get(name.partition("_")[0])
+            is_either = name == "site" or f"src_{name}" in FILTERS
+            short = (title.removeprefix(end).strip() or "site") if end else title
+            control = dropdown(name, title, short[0].upper() + short[1:], patterns=True)
+            groups[end or ("Either end" if is_either else "Traffic")].append(control)
+    more = [html.Section([html.H3(title), *controls]) for title, controls in groups.items() if controls]
+    more.append(html.Small(["In any list, type ", html.Kbd("!"), " to exclude, and ", html.Kbd("*"), " for any text."]))
+    return _bar([dropdown(name, FILTERS[name], patterns=True) for name in main], more)
+
+
+def _bar(main: list[Any], more: list[Any]) -> html.Div:
+    extra = [popover([icon("sliders"), "More"], more, "more")] if more else []
+    return html.Div([*main, *extra, window_picker()], className="filters", role="search")
 
 
 def caption(view: View, query: Query, window: Window) -> list[Any]:
-    """The window that is really covered, and each filter as a chip that removes it."""
+    """Returns the window that is really covered, and each filter as a chip that removes it."""
     filters = query.filters()
     chips = [
-        chip(query.FILTERS[name], ", ".join(values), view.link(**{name: None})) for name, values in filters.items()
+        chip(query.FILTERS[name], _describe_values(query, values), view.link(**{name: None}))
+        for name, values in filters.items()
     ]
     if len(chips) > 1:
         chips.append(html.A("Clear all", href=view.link(**dict.fromkeys(filters))))
-    return [html.Span(units.period(window)), *chips, *_way_to_verdict(view, query)]
+    return [html.Span(units.period(window)), *chips, *_link_to_place(view, query)]
 
 
-def _way_to_verdict(view: View, query: Query) -> list[html.A]:
-    """The matrix names only the busiest and the failing sites. Any other is reached through the filters."""
+def _describe_values(query: Query, values: Sequence[str]) -> str:
+    if isinstance(query, TransferFilter):
+        values = [f"not {value[1:]}" if value.startswith("!") else value for value in values]
+    return ", ".join(values)
+
+
+def _is_one_name(values: Sequence[str]) -> bool:
+    return len(values) == 1 and not values[0].startswith("!") and "*" not in values[0]
+
+
+def _link_to_place(view: View, query: Query) -> list[html.A]:
+    """Links to the page of the one site or link that the filters name, which the matrix may have left out."""
     if not isinstance(query, TransferFilter) or view.path in ("/site", "/link"):
         return []
-    if len(query.src) == len(query.dst) == 1:
+    if _is_one_name(query.src) and _is_one_name(query.dst):
         return [html.A("Open this link’s page", href=view.focus("/link", src=query.src, dst=query.dst))]
-    return [html.A("Open this site’s page", href=view.focus("/site", site=query.site))] * (len(query.site) == 1)
+    if _is_one_name(query.site):
+        return [html.A("Open this site’s page", href=view.focus("/site", site=query.site))]
+    return []
 
 
 def chip(title: str, value: str, without: str) -> html.A:
@@ -137,7 +170,7 @@ def not_applied(ignored: Sequence[str]) -> list[Any]:
 
 
 def csv_link(name: str, label: str = "CSV") -> html.A:
-    """A callback gives it its address."""
+    """Returns a download button, whose address a panel fills in."""
     return download(label, id=name)
 
 
@@ -150,7 +183,7 @@ def api_url(query: Query, format: str = "csv") -> str:
 
 
 def view_links(views: Mapping[str, ViewSettings]) -> list[html.A]:
-    """`assets/url.js` turns `?view=NAME` into that view's parameters, so that the URL still holds everything."""
+    """Returns a link to each view. `assets/url.js` adds the view's parameters, so that the URL holds everything."""
     links = [
         html.A(
             view.title,
@@ -163,15 +196,13 @@ def view_links(views: Mapping[str, ViewSettings]) -> list[html.A]:
 
 
 def shared_parameters() -> str:
-    """Those that follow the viewer from page to page."""
+    """Returns the names of the parameters that follow the viewer from page to page."""
     return " ".join((*WINDOW, *FILTERS, "refresh", "units", "view", "names", "columns", "rows", "stack"))
 
 
 def filter_choices(choices: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
-    """The options of each filter, from the `choices` resource. Instances stand under their kind."""
-    offered: dict[str, list[dict[str, Any]]] = {
-        "access": options({name: name for name in ("local", "remote", "unknown")})
-    }
+    """Turns the rows of `choices` into each dimension's options. Instances are grouped under their kind."""
+    offered: dict[str, list[dict[str, Any]]] = {"access": options({name: name for name in ACCESS})}
     for (dimension, kind), group in groupby(choices, lambda choice: (choice["dimension"], choice["kind"])):
         title = [{"value": f" {kind}", "label": _KINDS.get(kind, kind), "disabled": True}] if kind else []
         listed = offered.setdefault(dimension, [])
@@ -179,8 +210,4 @@ def filter_choices(choices: list[dict[str, Any]]) -> dict[str, list[dict[str, An
         listed += title + options(
             {choice["value"]: choice["value"] for choice in group if choice["value"] not in taken}
         )
-    sites = offered.get("site", [])
-    return {name: listed for name, listed in offered.items() if name not in ("tier", "country", "endpoint")} | {
-        "src": sites,
-        "dst": sites,
-    }
+    return offered

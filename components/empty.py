@@ -1,4 +1,4 @@
-"""Saying why a page has nothing to show, and where there is something."""
+"""Notices that say why a page is empty, and link to where there is data."""
 
 from dash import html
 
@@ -25,7 +25,7 @@ def no_data(state: Freshness) -> html.Div:
 
 
 def no_transfers(view: View, selection: TransferFilter, window: Window, newest: Window | None) -> html.Div:
-    """`newest` is the last day on which there are transfers that match the filters."""
+    """Explains an empty window. `newest` is the last day on which there are transfers that match the filters."""
     when = window_label(selection, window)
     when = f"in the {when.lower()}" if when.startswith("Last") else f"for {when}"
     filters = selection.filters()
@@ -34,5 +34,5 @@ def no_transfers(view: View, selection: TransferFilter, window: Window, newest: 
         return notice(f"No transfers {when}", "No transfer in the store matches these filters.", *ways)
     day = f"{newest.start:%Y-%m-%d}"
     there = html.A(units.date(newest.start), href=view.link(**dict(zip(WINDOW, (day, day), strict=False))))
-    sentence = [f"The newest {'matching ' * bool(filters)}data is from ", there, "."]
+    sentence = ["The newest matching data is from " if filters else "The newest data is from ", there, "."]
     return notice(f"No transfers {when}", sentence, *ways)

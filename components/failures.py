@@ -65,7 +65,7 @@ def _seen(time: Any) -> str:
 
 
 def _sites(row: Row, word: str, end: str, count: str, view: View) -> html.Div:
-    """One site is named where it has most of the failures."""
+    """Names the site that has most of a pattern's failures at one end, or else counts the sites."""
     site, share = row[f"top_{end}"], row[f"top_{end}_count"] / row["count"]
     if share <= 0.5:
         return html.Div(f"{word} {row[count]} sites", className="aside")

@@ -8,6 +8,8 @@ from typing import Any
 
 from dash import dcc
 
+from data.core import units
+
 Figure = dict[str, Any]
 
 CONFIG: Any = {
@@ -16,6 +18,7 @@ CONFIG: Any = {
     "showTips": False,
     "modeBarButtons": [["resetScale2d", "toImage"]],
 }
+_PREFIXES = {"tier": "Tier-", "ip_version": "IPv"}
 FONT = 'Inter, system-ui, -apple-system, "Segoe UI", Roboto, sans-serif'
 
 
@@ -42,8 +45,19 @@ def figure(traces: list[dict[str, Any]], **layout: Any) -> Figure:
 
 
 def text(value: str, longest: int = 40) -> str:
-    """A name from the data as a label. Plotly reads labels as markup and as templates."""
+    """Shortens and escapes a name from the data, since Plotly reads labels as markup and as templates."""
     # Sites of one region differ only at the end of their names.
     head = longest // 3
     short = value if len(value) <= longest else f"{value[:head]}…{value[head + 1 - longest :]}"
     return escape(short, quote=False).replace("%{", "%&#123;").replace("$", "&#36;")
+
+
+def describe_value(dimension: str, value: str) -> str:
+    """Returns a dimension's value in words, where a bare number would not say what it is."""
+    prefix = _PREFIXES.get(dimension.removeprefix("src_").removeprefix("dst_"), "")
+    return prefix + value if value.isdigit() else value
+
+
+def describe_rates(row: dict[str, Any], bits: bool) -> str:
+    p10, median, p90 = (units.rate(row[name], bits) for name in ("p10", "median", "p90"))
+    return f"median {median}, p10 {p10}, p90 {p90} ({units.counted(row['count'], 'file')})"

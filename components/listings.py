@@ -1,16 +1,20 @@
 """The tables of links and of attempts."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from components import matrix, tables
 from components.page import View
 from components.tables import Column, Row
+from data.core import units
 from data.query.result import Result
+from data.rollup.fields import Dimension, Field
+from data.transfers import schema
+from data.transfers.read.attempts import Attempt
+from data.transfers.read.filter import DIMENSIONS
 
 _OF_ONE_SITE = {"src", "dst", "src_endpoint", "dst_endpoint"}
-LINK_COLUMNS = (
-    Column("source", "Source", 120, grow=1),
-    Column("destination", "Destination", 120, grow=1),
+_LINK_MEASURES = (
     Column("efficiency", "Efficiency", 100, is_number=True, loud_below=matrix.EFFICIENCY[-2].least),
     Column("succeeded", "Succeeded", 120, is_number=True),
     Column("failed", "Failed", is_number=True),
@@ -18,18 +22,50 @@ LINK_COLUMNS = (
     Column("bytes", "Volume", is_number=True),
     Column("throughput", "Throughput", 125, is_number=True),
 )
-ATTEMPT_COLUMNS = (
-    Column("end", "Ended (UTC)", 160),
-    Column("outcome", "Outcome", 100),
-    Column("src", "Source", 150),
-    Column("dst", "Destination", 150),
-    Column("vo", "VO", 70),
-    Column("bytes", "Size", 90, is_number=True),
-    Column("error", "Error", 380, grow=2, wraps=True),
-    Column("log_link", "Log", 80),
-    Column("src_url", "Source URL", 260, grow=1),
-    Column("dst_url", "Destination URL", 260, grow=1),
+_ATTEMPT = (
+    Column("end", "Ended (UTC)", 155),
+    Column("outcome", "Outcome", 95),
+    Column("src", "Source", 135),
+    Column("dst", "Destination", 135),
 )
+_SUMMARY = (
+    Column("vo", "VO", 65),
+    Column("size", "Size", 80, is_number=True),
+    Column("rate", "Rate", 95, is_number=True),
+    Column("error", "Error", 300, grow=2, wraps=True),
+    Column("file", "File", 160, grow=1),
+    Column("log_link", "Log", 75),
+)
+_WIDTHS = {"src_url": 420, "dst_url": 420, "job_id": 290, "request_id": 270, "name": 340, "dataset": 300}
+ATTEMPT_TABLES = {"summary": "Summary", "labels": "Protocol and storage", "files": "Files and ids"}
+
+
+def attempt_columns(table: str) -> tuple[Column, ...]:
+    """Returns the columns of one of `ATTEMPT_TABLES`. Any text field of the schema is in one of them."""
+    if table == "summary":
+        return (*_ATTEMPT, *_SUMMARY)
+    summarised = {column.field for column in _SUMMARY}
+    fields = [
+        field
+        for field in (schema.DIMENSIONS if table == "labels" else schema.ATTRIBUTES)
+        if field.name in Attempt.model_fields and field.type == "VARCHAR" and field.name not in summarised
+    ]
+    return (*_ATTEMPT, *sorted(map(_column_for, fields), key=lambda column: column.width if table == "labels" else 0))
+
+
+def _column_for(field: Field) -> Column:
+    """Returns a field's column. A code, such as a protocol, needs no more room than its title."""
+    is_short = isinstance(field, Dimension) and field.is_code
+    return Column(field.name, field.title, 30 + 7 * len(field.title) if is_short else _WIDTHS.get(field.name, 200))
+
+
+def link_columns(source: str, destination: str) -> tuple[Column, ...]:
+    """Returns the columns of a table that is grouped by these two dimensions."""
+    return (
+        Column("source", DIMENSIONS[source], 120, grow=1),
+        Column("destination", DIMENSIONS[destination], 120, grow=1),
+        *_LINK_MEASURES,
+    )
 
 
 def link_rows(records: list[Row], source: str, destination: str, view: View) -> list[Row]:
@@ -46,10 +82,22 @@ def link_rows(records: list[Row], source: str, destination: str, view: View) -> 
         },
         **{name: behind("/attempts", name) for name in ("succeeded", "failed", "aborted")},
     }
-    return tables.rows(named, LINK_COLUMNS, links, view.bits)
+    return tables.rows(named, link_columns(source, destination), links, view.bits)
 
 
-def attempt_rows(result: Result) -> list[Row]:
-    records = [record | {"bytes": record["bytes"] or None} for record in result.records()]
-    texts = {"log_link": lambda row: "FTS log" if row["log_link"] else ""}
-    return tables.rows(records, ATTEMPT_COLUMNS, {"log_link": lambda row: row["log_link"]}, texts=texts)
+def attempt_rows(result: Result, columns: Sequence[Column], bits: bool) -> list[Row]:
+    records = [
+        record | {"size": record["size"] or record["bytes"] or None, "file": _file_name(record)}
+        for record in result.records()
+    ]
+    texts = {
+        "size": lambda row: units.volume(row["size"]),
+        "rate": lambda row: units.rate(row["rate"], bits),
+        "log_link": lambda row: "FTS log" if row["log_link"] else "",
+    }
+    return tables.rows(records, columns, {"log_link": lambda row: row["log_link"]}, texts=texts)
+
+
+def _file_name(attempt: Row) -> str | None:
+    url = attempt["dst_url"] or attempt["src_url"]
+    return url.rstrip("/").rpartition("/")[2] if url else None

@@ -8,9 +8,10 @@ from typing import Any
 from dash import html
 
 from components import colours
-from components.figures import Figure, figure, text
+from components.figures import Figure, describe_rates, describe_value, figure, text
 from components.page import View
 from data.core import units
+from data.transfers.read.filter import DIMENSIONS
 from data.transfers.read.top_n import Axis, Matrix
 
 METRICS = {
@@ -20,7 +21,7 @@ METRICS = {
     "succeeded": "Successes",
     "failed": "Failures",
 }
-LEVELS = {"site": "Site", "tier": "Tier", "country": "Country", "endpoint": "Endpoint"}
+RATES = {"median": "File rate, median", "p10": "File rate, p10", "p90": "File rate, p90"}
 SIZES = {"16": "Top 16", "26": "Top 26", "60": "Top 60", "250": "Top 250"}
 # How strongly an efficiency is drawn, by the least number of attempts behind it.
 _CONFIDENCE = ((30, 1.0), (5, 0.6), (0, 0.28))
@@ -57,45 +58,67 @@ EFFICIENCY = (
 )
 
 
+def _find_dimension(level: str, end: str) -> str:
+    """Returns the dimension that a value of `columns` (for `src`) or `rows` (for `dst`) stands for."""
+    if level == "site":
+        return end
+    return f"{end}_{level}" if f"{end}_{level}" in DIMENSIONS else level
+
+
+def _is_end(dimension: str) -> bool:
+    return dimension.partition("_")[0] in ("src", "dst")
+
+
+# What an axis can be grouped by: the site, then the other dimensions of its end, then those that have no end.
+_LEVELS = (
+    "site",
+    *(name.removeprefix("src_") for name in DIMENSIONS if name.startswith("src_")),
+    *(name for name in DIMENSIONS if not _is_end(name)),
+)
+COLUMNS, ROWS = ({level: DIMENSIONS[_find_dimension(level, end)] for level in _LEVELS} for end in ("src", "dst"))
+
+
 def dimensions(view: View) -> tuple[str, str]:
-    """What the URL groups the sources and the destinations by."""
-    columns, rows = (view.choice(axis, LEVELS) for axis in ("columns", "rows"))
-    return f"src_{columns}".removesuffix("_site"), f"dst_{rows}".removesuffix("_site")
+    """Returns the dimensions by which the URL groups the columns and the rows."""
+    return _find_dimension(view.choice("columns", COLUMNS), "src"), _find_dimension(view.choice("rows", ROWS), "dst")
 
 
 def clicks(matrix: Matrix, view: View) -> dict[str, Any]:
-    """What a click on each column and row changes in the URL; a cell does both (`assets/figures.js`).
+    """Returns what a click on each column and row changes in the URL; a cell does both (`assets/figures.js`).
 
-    A site opens its page, and a cell between two sites or endpoints the page of that link.
+    A site opens its page, and a cell between two sites or endpoints the page of that link. Any other name becomes a
+    filter, and its axis then shows sites. "Other" shows more names.
     """
     sizes = list(SIZES)
     larger = sizes[min(sizes.index(view.choice("size", SIZES)) + 1, len(sizes) - 1)]
 
-    def narrowing(axis: Axis, parameter: str) -> list[dict[str, str]]:
-        is_group = view.choice(parameter, LEVELS) in ("tier", "country")
-        names = [{axis.dimension: name} | ({parameter: "site"} if is_group else {}) for name in axis.names]
-        return [*names, *[{"size": larger}] * bool(axis.others), {}]
+    def list_changes(axis: Axis, parameter: str) -> list[dict[str, str]]:
+        deeper = {} if view.choice(parameter, _LEVELS) in ("site", "endpoint") else {parameter: "site"}
+        other = [{"size": larger}] if axis.others else []
+        return [*({axis.dimension: name} | deeper for name in axis.names), *other, {}]
 
     return {
-        "x": narrowing(matrix.columns, "columns"),
-        "y": narrowing(matrix.rows, "rows"),
+        "x": list_changes(matrix.columns, "columns"),
+        "y": list_changes(matrix.rows, "rows"),
         "elsewhere": view.focus("/"),
     }
 
 
 def bands(matrix: Matrix, metric: str, bits: bool) -> tuple[Band, ...]:
-    """Amounts differ by orders of magnitude between links, so their bands are powers of ten."""
+    """Returns the colour scale. Amounts go by powers of ten; files' rates differ less, and go by 1, 3 and 10."""
     if metric == "efficiency":
         return EFFICIENCY
-    factor = 8 if bits and metric == "throughput" else 1
+    factor = _unit_factor(metric, bits)
     inner = [
         cell[metric] or 0
         for cell in matrix.cells
         if cell["x"] < len(matrix.columns.names) and cell["y"] < len(matrix.rows.names)
     ]
-    top = int(math.log10(max(max(inner, default=0) * factor, 1)))
+    largest = max(max(inner, default=0) * factor, 1)
+    multiples = (3, 1) if metric in RATES else (1,)
+    rounded = (multiple * 10**power for power in range(int(math.log10(largest)), -1, -1) for multiple in multiples)
+    limits = [limit / factor for limit in rounded if limit <= largest]
     colour, show = colours.RED if metric == "failed" else colours.BLUE, _formatter(metric, bits)
-    limits = [10**power / factor for power in range(top, max(top - 4, -1), -1)]
     steps = (
         Band(limit, f"{show(limit)} or more", colour, strength)
         for limit, strength in zip(limits, (1, 0.7, 0.42, 0.22), strict=False)
@@ -114,13 +137,17 @@ def heatmap(matrix: Matrix, metric: str, view: View, longest_name: int = _LONGES
     bits, theme = view.bits, view.theme
     scale, show = bands(matrix, metric, bits), _formatter(metric, bits, in_cell=True)
     across, down = labels(matrix.columns, longest_name), labels(matrix.rows, longest_name)
+    titles = [DIMENSIONS[axis.dimension] for axis in (matrix.columns, matrix.rows)]
+    is_link = _is_end(matrix.columns.dimension) and _is_end(matrix.rows.dimension)
+    corner = "Source →<br>Destination ↓" if is_link else "{} →<br>{} ↓".format(*titles)
     shades: dict[str, int] = {}
     z, numbers, tips = ([[blank] * len(across) for _ in down] for blank in (None, "", ""))
     for cell in matrix.cells:
         x, y = cell["x"], cell["y"]
         if cell[metric] is not None:
             z[y][x] = shades.setdefault(_colour(cell, metric, scale, theme), len(shades))
-            numbers[y][x], tips[y][x] = show(cell[metric]), _tip(cell, across[x], down[y], bits)
+            heading = f"{across[x]} → {down[y]}" if is_link else f"{across[x]} · {down[y]}"
+            numbers[y][x], tips[y][x] = show(cell[metric]), _tip(cell, heading, bits)
     # z numbers the shades, so that a cell has exactly its band's colour and nothing in between.
     palette = [*shades, *["rgba(0,0,0,0)"] * 2][: max(len(shades), 2)]
     is_small = len(across) <= _MAX_LABELLED
@@ -141,18 +168,23 @@ def heatmap(matrix: Matrix, metric: str, view: View, longest_name: int = _LONGES
     slanted = len(across) > 6
     return figure(
         [trace],
-        xaxis=_axis(across) | {"side": "top", "tickangle": (-40 if is_small else -90) * slanted},
+        xaxis=_axis(across) | {"side": "top", "tickangle": (-40 if is_small else -90) if slanted else 0},
         yaxis=_axis(down) | {"range": [len(down) - 0.5, -0.5]},
-        margin={"l": max(8 + _width(down), 92), "t": _top(across), "r": 24, "b": 2},
+        margin={
+            "l": max(8 + _width(down), 12 + _width(corner.split("<br>")) * 0.88),
+            "t": _top(across),
+            "r": 24,
+            "b": 2,
+        },
         shapes=[_rule("x", matrix.columns.total), _rule("y", matrix.rows.total)],
-        annotations=[_CORNER | {"text": "Source →<br>Destination ↓"}],
+        annotations=[_CORNER | {"text": corner}],
         dragmode=False,
         meta=clicks(matrix, view),
     )
 
 
 def size(matrix: Matrix) -> dict[str, str]:
-    """A style under which cells stay legible: a narrow screen scrolls, and two cells do not fill a wide one."""
+    """Returns a style under which cells stay legible: a narrow screen scrolls, and two cells do not fill a wide one."""
     columns, rows = matrix.columns.total + 1, matrix.rows.total + 1
     return {
         "height": f"{_top(labels(matrix.columns)) + rows * (40 if rows <= 6 else 21 if rows <= 45 else 13)}px",
@@ -163,18 +195,23 @@ def size(matrix: Matrix) -> dict[str, str]:
 
 
 def labels(axis: Axis, longest: int = _LONGEST_NAME) -> list[str]:
-    tiers = axis.dimension.endswith("_tier")
-    names = [f"Tier-{name}" if tiers and name.isdigit() else text(name, longest) for name in axis.names]
-    return [*names, *[f"Other ({axis.others})"] * bool(axis.others), "<b>All</b>"]
+    other = [f"Other ({axis.others})"] if axis.others else []
+    return [*(text(describe_value(axis.dimension, name), longest) for name in axis.names), *other, "<b>All</b>"]
+
+
+def _unit_factor(metric: str, bits: bool) -> int:
+    return 8 if bits and (metric == "throughput" or metric in RATES) else 1
 
 
 def _formatter(metric: str, bits: bool, in_cell: bool = False) -> Callable[[float], str]:
-    """A cell has room for a number and a prefix; the legend gives the unit."""
+    """Returns the function that writes a value. A cell has room only for a number and a prefix."""
     if metric == "efficiency":
         return lambda ratio: units.percent(ratio, sign="")
+    if in_cell and metric in RATES:  # a percentile is known to 5 %, so a third digit would say nothing
+        return lambda value: units.short_count(float(f"{value * _unit_factor(metric, bits):.2g}"))
     if in_cell:
-        return lambda value: units.short_count(value * (8 if bits and metric == "throughput" else 1))
-    return lambda value: units.show(metric, value, bits)
+        return lambda value: units.short_count(value * _unit_factor(metric, bits))
+    return lambda value: units.rate(value, bits) if metric in RATES else units.show(metric, value, bits)
 
 
 def band_of(value: float, scale: tuple[Band, ...]) -> Band:
@@ -190,11 +227,12 @@ def _colour(cell: dict[str, Any], metric: str, scale: tuple[Band, ...], theme: s
     return colours.faded(band.colour, band.strength * (confidence(cell) if scale is EFFICIENCY else 1), theme)
 
 
-def _tip(cell: dict[str, Any], source: str, destination: str, bits: bool) -> str:
+def _tip(cell: dict[str, Any], heading: str, bits: bool) -> str:
+    rates = f"<br>One file: {describe_rates(cell, bits)}" if cell.get("median") else ""
     return (
-        f"<b>{source} → {destination}</b><br>Efficiency {units.percent(cell['efficiency'])}<br>"
+        f"<b>{heading}</b><br>Efficiency {units.percent(cell['efficiency'])}<br>"
         f"{cell['succeeded']:,} succeeded, {cell['failed']:,} failed<br>"
-        f"{units.volume(cell['bytes'])} at {units.rate(cell['throughput'], bits)}"
+        f"{units.volume(cell['bytes'])} at {units.rate(cell['throughput'], bits)}{rates}"
     )
 
 
@@ -213,7 +251,7 @@ def _axis(names: list[str]) -> dict[str, Any]:
 
 
 def _width(names: list[str]) -> float:
-    """Estimated here: letting Plotly measure its labels makes it draw everything twice."""
+    """Estimates the widest label in pixels, since letting Plotly measure them makes it draw everything twice."""
     return 6.9 * max(map(len, names))
 
 

@@ -22,7 +22,7 @@ def table(rows: Sequence[Row], field: str, title: str, links: Mapping[str, table
 
 
 def _efficiency(row: Row) -> html.Span:
-    """With the colour that the matrix gives it."""
+    """Renders an efficiency beside the colour that the matrix gives it."""
     if row["efficiency"] is None:
         return html.Span("not reported" if row["unrated"] else units.NOTHING)
     band = matrix.band_of(row["efficiency"], matrix.EFFICIENCY)

@@ -1,4 +1,4 @@
-"""What a page is, and the state that it is drawn from."""
+"""The state that a page is rendered from, and the parts that every page is built of."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -10,21 +10,13 @@ from dash import html
 
 from data.core.clock import Window, iso
 from data.query.query import Query
-from data.transfers.endpoints import DERIVED
+from data.transfers.read.filter import FILTERS
 
 Q = TypeVar("Q", bound=Query)
 _PAGING = frozenset(("offset", "skip"))
-_PLACES = _PAGING | {
-    *DERIVED,
-    "src_endpoint",
-    "dst_endpoint",
-    "endpoint",
-    "site",
-    "pattern",
-    "search",
-    "outcome",
-    "side",
-}
+# A link to another site or link drops the filters that name a place: those of one end, and those of either.
+_PLACE_FILTERS = [name for name in FILTERS if name.startswith(("src", "dst")) or f"src_{name}" in FILTERS]
+_PLACES = _PAGING | {*_PLACE_FILTERS, "site", "access", "pattern", "search", "outcome", "side"}
 WINDOW = ("from", "to", "last")
 
 
@@ -48,20 +40,20 @@ class View:
         return self.get("units") == "bits"
 
     def choice(self, name: str, choices: Iterable[str]) -> str:
-        """A parameter's value if it is one of the choices, else the first of them."""
+        """Returns a parameter's value if it is one of the choices, else the first of them."""
         choices, value = list(choices), self.get(name)
         return value if value in choices else choices[0]
 
     def query(self, kind: type[Q], **changes: Any) -> Q:
-        """The URL as a query of this kind. The page's own parameters are passed over."""
+        """Parses the URL as a query of this kind, ignoring the parameters that it does not have."""
         return kind.parse(pair for pair in self.pairs if pair[0] in kind.parameters()).convert_to(kind, **changes)
 
     def link(self, path: str | None = None, /, **changes: str | Iterable[str] | None) -> str:
-        """This state with some parameters replaced, or removed with None. A new window replaces the old."""
+        """Links to this state with some parameters replaced, or removed with None. A new window replaces the old."""
         return self._address(path or self.path, _PAGING, changes)
 
     def focus(self, path: str, /, **places: str | Iterable[str] | None) -> str:
-        """A link to another page about these places, in place of any that are chosen now."""
+        """Links to another page about these places, in place of any that are chosen now."""
         return self._address(path, _PLACES, places)
 
     def _address(self, path: str, dropped: frozenset[str], changes: Mapping[str, str | Iterable[str] | None]) -> str:
@@ -69,7 +61,7 @@ class View:
         pairs = [pair for pair in self.pairs if not (pair[0] in dropped or pair[0] in changes or pair[0] in window)]
         for name, value in changes.items():
             pairs += [(name, item) for item in ([value] if isinstance(value, str) else value or ())]
-        return href(path) + ("?" + "&".join(map(_encoded, pairs)) if pairs else "")
+        return href(path) + ("?" + "&".join(map(_encode, pairs)) if pairs else "")
 
     def replaced(self, changes: Mapping[str, Iterable[str]]) -> "View":
         kept = [pair for pair in self.pairs if pair[0] not in changes]
@@ -80,18 +72,18 @@ class View:
 
 
 @lru_cache(4096)
-def _encoded(pair: tuple[str, str]) -> str:
-    """A table's links repeat the same few parameters thousands of times."""
+def _encode(pair: tuple[str, str]) -> str:
+    """Encodes one parameter. It is cached, since a table's links repeat the same few thousands of times."""
     return urlencode([pair], safe=":,")
 
 
 def href(path: str) -> str:
-    """Every address is relative, so that the pages work under any URL prefix."""
+    """Returns a page's address. It is relative, so that the pages work under any URL prefix."""
     return f".{path}"
 
 
 def frame(name: str, title: str, bar: Any, *body: Any, actions: Iterable[Any] = ()) -> html.Div:
-    """A page's parts. Its callback fills `NAME-caption`, and shows `NAME-notice` in place of the body."""
+    """Lays out a page. The panel with this frame fills `NAME-caption`, and shows `NAME-notice` in place of the body."""
     heading = [html.H1(title, id=f"{name}-title"), html.Div(id=f"{name}-caption", className="caption")]
     return html.Div(
         [
@@ -113,7 +105,7 @@ def notice(title: str, *content: Any, kind: str = "") -> html.Div:
 
 
 def without_filters(view: View, filters: Iterable[str]) -> list[html.A]:
-    """A way out of an empty page, if there are filters to blame."""
+    """Returns a link that removes the filters, if there are any, for a page that they leave empty."""
     return [html.A("Remove the filters", href=view.link(**dict.fromkeys(filters)))] if filters else []
 
 

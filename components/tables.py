@@ -22,11 +22,11 @@ Link = Callable[[Row], str | None]
 class Column:
     field: str
     title: str
-    width: int = 110  # the least
+    width: int = 110  # pixels; with `grow`, the minimum
     grow: int = 0
     is_number: bool = False
     wraps: bool = False
-    loud_below: float | None = None
+    loud_below: float | None = None  # a value below this is shown in red
 
     @property
     def kind(self) -> str:
@@ -73,7 +73,7 @@ def rows(
     bits: bool = False,
     texts: Mapping[str, Callable[[Row], str]] | None = None,
 ) -> list[Row]:
-    """`links` and `texts` give, by field, a cell's address and its text where that is not the usual one."""
+    """Returns a grid's rows. `links` and `texts` give, by field, a cell's address and any special text."""
     fields, texts = [column.field for column in columns], texts or {}
     return [
         {
@@ -101,7 +101,7 @@ def plain(
     cells: Mapping[str, Callable[[Row], Any]] | None = None,
     nothing: str = "Nothing to show",
 ) -> html.Div:
-    """A short table that is as tall as its rows and prints well. `assets/sorting.js` sorts it.
+    """Returns a short table that is as tall as its rows and prints well. `assets/sorting.js` sorts it.
 
     `cells` gives, by field, a cell's content where that is not the usual text.
     """

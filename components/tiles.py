@@ -64,7 +64,7 @@ def _change(name: str, change: float | None) -> Any:
 
 
 def sparkline(values: Sequence[float | None], colour: str) -> html.Img:
-    """An image, since each Plotly figure would add a twentieth of a second to every redraw."""
+    """Draws a trend as an SVG image, since each Plotly figure would add a twentieth of a second to every redraw."""
     top = max((value for value in values if value is not None), default=0) or 1
     path, pen = "", "M"
     for place, value in enumerate(values):

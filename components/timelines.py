@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from components import colours
-from components.figures import Figure, figure, text
+from components.figures import Figure, describe_rates, describe_value, figure, text
+from components.matrix import RATES
 from components.page import View
 from data.core import clock, units
 from data.core.clock import BINS, INSTANT, Bin, Window, iso
@@ -14,7 +15,8 @@ from data.transfers.read.filter import DIMENSIONS
 from data.transfers.read.timeline import TimeAxis
 
 Rows = Sequence[dict[str, Any]]
-STACKS = {name: title for name, title in DIMENSIONS.items() if not name.endswith("_endpoint")}
+STACKS = DIMENSIONS
+MEASURES = {"throughput": "Throughput", **RATES}
 BIN_CHOICES = {"auto": "Automatic bins", **{name: f"By {bin.noun}" for name, bin in BINS.items()}}
 UNIT_CHOICES = {"bytes": "GB/s", "bits": "Gb/s"}
 _TICKS = [
@@ -34,7 +36,7 @@ _UTC = {
 }
 # A transfer is reported when it ends, so those under way are missing from about this much of the past.
 _UNDER_WAY = timedelta(minutes=20)
-_TELLING_ATTEMPTS = 30
+_MIN_ATTEMPTS = 30  # from which an unfinished bin shows an efficiency, as in the matrix's full colour
 
 
 class _Slot(NamedTuple):
@@ -48,10 +50,10 @@ class _Slot(NamedTuple):
 
 @lru_cache(maxsize=32)
 def _slots(window: Window, bin: Bin) -> dict[datetime, _Slot]:
-    """By the bin's start. Every trace of every viewer of a window needs them."""
+    """Returns each bin's place, by the bin's start. It is cached, since every trace of every figure needs it."""
     return {
         bin.floor(cut.start): _Slot(
-            iso(cut.start), _plotted(cut.start + cut.length / 2), cut.length / INSTANT * 0.88, cut.end
+            iso(cut.start), _plotly_time(cut.start + cut.length / 2), cut.length / INSTANT * 0.88, cut.end
         )
         for cut in bin.cut(window)
     }
@@ -67,7 +69,7 @@ def throughput(series: Mapping[str | None, Rows], axis: TimeAxis, view: View, li
         bars(
             rows,
             axis,
-            "Other" if name is None else name,
+            _series_name(name, view),
             palette[name],
             "throughput",
             lambda value: units.rate(value, bits),
@@ -76,6 +78,24 @@ def throughput(series: Mapping[str | None, Rows], axis: TimeAxis, view: View, li
         for name, rows in series.items()
     ]
     return over_time(traces, axis, view, f"{prefix}{'b' if bits else 'B'}/s", link)
+
+
+def rates(series: Mapping[str | None, Rows], percentile: str, axis: TimeAxis, view: View, link: str) -> Figure:
+    """Draws one percentile of files' rates as a line for each series. Unlike throughput, rates do not stack."""
+    slots, palette, unit = _slots(axis.window, axis.bin), colours.of_series(series), 8 if view.bits else 1
+    factor, prefix = units.scale(unit * max((row[percentile] for rows in series.values() for row in rows), default=0))
+    traces = []
+    for name, rows in series.items():
+        by_time = {row["time"]: row for row in rows}
+        points = [by_time.get(time) for time in slots]
+        values = [row and row[percentile] * unit / factor for row in points]
+        tips = [row and describe_rates(row, view.bits) for row in points]
+        traces.append(_line(_series_name(name, view), palette[name], axis, values, tips))
+    return over_time(traces, axis, view, f"{prefix}{'b' if view.bits else 'B'}/s of one file", link)
+
+
+def _series_name(name: str | None, view: View) -> str:
+    return "Other" if name is None else describe_value(view.choice("stack", STACKS), name)
 
 
 def outcomes(rows: Rows, axis: TimeAxis, view: View, link: str) -> Figure:
@@ -102,27 +122,33 @@ PERCENT_AXIS = {
 
 
 def efficiencies(rows: Rows, axis: TimeAxis) -> list[float | None]:
-    """For each bin. One that has only just begun has none, since a single failure would look like an outage."""
+    """Returns each bin's efficiency. A bin that has just begun has none: one failure would look like an outage."""
     attempts = [row["succeeded"] + row["failed"] for row in rows]
-    least = min(_TELLING_ATTEMPTS, max(attempts, default=0) / 10)
-    telling = (row for row, count in zip(rows, attempts, strict=True) if count >= least or not row["partial"])
-    ratios = {row["time"]: row["efficiency"] for row in telling}
+    least = min(_MIN_ATTEMPTS, max(attempts, default=0) / 10)
+    reliable = (row for row, count in zip(rows, attempts, strict=True) if count >= least or not row["partial"])
+    ratios = {row["time"]: row["efficiency"] for row in reliable}
     return list(map(ratios.get, _slots(axis.window, axis.bin)))
 
 
 def _efficiency_line(rows: Rows, axis: TimeAxis) -> dict[str, Any]:
-    values, slots = efficiencies(rows, axis), _slots(axis.window, axis.bin)
+    ratios = efficiencies(rows, axis)
+    values = [None if ratio is None else ratio * 100 for ratio in ratios]
+    return _line("Efficiency", colours.BLUE, axis, values, list(map(units.percent, ratios)))
+
+
+def _line(name: str, colour: str, axis: TimeAxis, values: Sequence[Any], tips: Sequence[Any]) -> dict[str, Any]:
+    """Returns a trace with a value, or None, for each bin of the axis."""
     return {
         "type": "scatter",
-        "uid": _uid("Efficiency"),
-        "name": "Efficiency",
-        "x": [slot.middle for slot in slots.values()],
-        "y": [None if value is None else value * 100 for value in values],
-        "customdata": [units.percent(value) for value in values],
+        "uid": _uid(name),
+        "name": text(name),
+        "x": [slot.middle for slot in _slots(axis.window, axis.bin).values()],
+        "y": values,
+        "customdata": tips,
         "hovertemplate": "%{customdata}",
         # Without markers, a bin between two empty ones would not show at all.
         "mode": "lines+markers" if None in values[:-1] or len(values) < 3 else "lines",
-        "line": {"color": colours.BLUE, "width": 1.5},
+        "line": {"color": colour, "width": 1.5},
         "marker": {"size": 4},
     }
 
@@ -182,7 +208,7 @@ def bars(
 
 
 def over_time(traces: list[dict[str, Any]], axis: TimeAxis, view: View, unit: str, link: str) -> Figure:
-    """A click on a bin opens `link` for that bin's time."""
+    """Lays out traces on a time axis. A click on a bin opens `link` for that bin's time."""
     return figure(
         traces,
         barmode="stack",
@@ -192,7 +218,7 @@ def over_time(traces: list[dict[str, Any]], axis: TimeAxis, view: View, unit: st
         margin={"l": 52, "r": 12, "t": 28, "b": 38},
         xaxis={
             "type": "date",
-            "range": [_plotted(axis.window.start), _plotted(axis.window.end)],
+            "range": [_plotly_time(axis.window.start), _plotly_time(axis.window.end)],
             "showgrid": False,
             "hoverformat": "around %-d %b %H:%M UTC" if axis.bin < clock.DAY else "around %-d %b %Y",
             "tickformatstops": _TICKS,
@@ -218,10 +244,10 @@ def over_time(traces: list[dict[str, Any]], axis: TimeAxis, view: View, unit: st
 
 def mark_onset(drawn: Figure, since: datetime, axis: TimeAxis) -> Figure:
     if since > axis.window.start:
-        line = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "x0": _plotted(since), "x1": _plotted(since)}
+        line = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "x0": _plotly_time(since), "x1": _plotly_time(since)}
         drawn["layout"]["shapes"].append(line | {"line": {"color": colours.RED, "width": 1.5, "dash": "dot"}})
         label = {"text": f"Onset {since:%H:%M}", "showarrow": False, "yref": "paper", "y": 1, "yanchor": "bottom"}
-        drawn["layout"]["annotations"].append(label | {"x": _plotted(since), "borderpad": 0})
+        drawn["layout"]["annotations"].append(label | {"x": _plotly_time(since), "borderpad": 0})
         drawn["layout"]["legend"]["y"] = 1.08
     return drawn
 
@@ -234,8 +260,8 @@ def _gap(gap: Window, axis: TimeAxis) -> dict[str, Any]:
         "yref": "paper",
         "y0": 0,
         "y1": 1,
-        "x0": _plotted(gap.start),
-        "x1": _plotted(gap.end),
+        "x0": _plotly_time(gap.start),
+        "x1": _plotly_time(gap.end),
         "fillcolor": "rgba(140,148,160,0.13)",
         "line": {"width": 0},
         "label": {"text": "no data" if is_wide else "", "font": {"color": colours.GREY}},
@@ -243,10 +269,10 @@ def _gap(gap: Window, axis: TimeAxis) -> dict[str, Any]:
 
 
 def _uid(name: str) -> str:
-    """Plotly puts it in a CSS selector, so it can hold no name as it is."""
+    """Returns a trace's id. It is hexadecimal, since Plotly puts it in a CSS selector."""
     return "t" + name.encode().hex()
 
 
-def _plotted(time: datetime) -> str:
-    """Plotly's date axes know no zones, so they get UTC without one."""
+def _plotly_time(time: datetime) -> str:
+    """Writes a time in UTC with no zone, since Plotly's date axes know none."""
     return iso(time).removesuffix("Z")

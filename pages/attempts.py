@@ -3,7 +3,7 @@
 from dash import html
 
 from components.controls import csv_link, search, select, transfer_filter_bar
-from components.listings import ATTEMPT_COLUMNS
+from components.listings import ATTEMPT_TABLES, attempt_columns
 from components.page import frame, panel
 from components.tables import REST_OF_SCREEN, table
 
@@ -15,9 +15,10 @@ def layout() -> html.Div:
         html.Div(id="attempts-pager", className="pager"),
         search("search", "File name, job id or error text"),
         select("outcome", "Outcome", _OUTCOMES),
+        select("table", "Columns", ATTEMPT_TABLES),
         csv_link("attempts-csv"),
     ]
-    listing = table("attempts-table", ATTEMPT_COLUMNS, REST_OF_SCREEN)
+    listing = table("attempts-table", attempt_columns("summary"), REST_OF_SCREEN)
     return frame(
         "attempts",
         "Attempts",

@@ -1,21 +1,22 @@
-"""The matrix as a table, for sorting, for the keyboard, and for the links that it folds away."""
+"""The matrix as a table, for sorting, for the keyboard, and for the links that it adds into "Other"."""
 
 from dash import html
 
 from components.controls import csv_link, select, transfer_filter_bar
-from components.listings import LINK_COLUMNS
-from components.matrix import LEVELS
+from components.listings import link_columns
+from components.matrix import COLUMNS, ROWS
 from components.page import frame, panel
 from components.tables import REST_OF_SCREEN, table
 
 
 def layout() -> html.Div:
     actions = [
-        select("columns", "From", LEVELS, True),
-        select("rows", "To", LEVELS, True),
+        select("columns", "Columns", COLUMNS),
+        html.Span("×", className="aside"),
+        select("rows", "Rows", ROWS),
         csv_link("links-csv"),
     ]
-    listing = table("links-table", LINK_COLUMNS, REST_OF_SCREEN)
+    listing = table("links-table", link_columns("src", "dst"), REST_OF_SCREEN)
     return frame(
         "links",
         "Links",

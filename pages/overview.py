@@ -4,9 +4,9 @@ from dash import html
 
 from components.controls import csv_link, select, transfer_filter_bar
 from components.figures import graph
-from components.matrix import LEVELS, METRICS, SIZES
+from components.matrix import COLUMNS, METRICS, RATES, ROWS, SIZES
 from components.page import frame, icon, panel
-from components.timelines import BIN_CHOICES, STACKS, UNIT_CHOICES
+from components.timelines import BIN_CHOICES, MEASURES, STACKS, UNIT_CHOICES
 from pages import incidents
 
 
@@ -22,9 +22,10 @@ def layout() -> html.Div:
             ]
         ),
         actions=[
-            select("metric", "Cells show", METRICS),
-            select("columns", "From", LEVELS, show_label=True),
-            select("rows", "To", LEVELS, show_label=True),
+            select("metric", "Cells show", METRICS | RATES),
+            select("columns", "Columns", COLUMNS),
+            html.Span("×", className="aside"),
+            select("rows", "Rows", ROWS),
             select("size", "Names on each axis", SIZES),
         ],
         kind="matrix two-thirds",
@@ -43,9 +44,13 @@ def layout() -> html.Div:
         matrix,
         incidents.overview_panel(),
         panel(
-            "Throughput",
+            html.Span("Throughput", id="timeline-title"),
             graph("throughput"),
-            actions=[select("stack", "By", STACKS, show_label=True), csv_link("timeline-csv")],
+            actions=[
+                select("measure", "Timeline shows", MEASURES),
+                select("stack", "By", STACKS, show_label=True),
+                csv_link("timeline-csv"),
+            ],
             kind="full",
         ),
         html.Div(

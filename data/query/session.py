@@ -102,6 +102,11 @@ class Session:
         with ThreadPoolExecutor(len(queries)) as pool:
             return list(pool.map(self.query, queries))
 
+    def prefetch(self, queries: Iterable[Query]) -> None:
+        """Has a federation send these queries in parallel, so that `query` then finds their results waiting."""
+        if not self._snapshot:
+            self.query_many(queries)
+
     def read(self, query: Query, window: Window) -> Result:
         """Returns `query.read` of each store behind the source, merged, before `query.finish`."""
         if self._unredacted:

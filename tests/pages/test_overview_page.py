@@ -90,3 +90,33 @@ def test_a_filter_can_be_set_by_keyboard(load, page, url):
     expect(page.locator("input[value=cms]")).to_be_focused()
     page.keyboard.press("Space")
     expect(value(page, "succeeded")).to_have_text("1")
+
+
+def test_a_filter_behind_more_excludes_and_takes_a_pattern(load, page, url):
+    load([message(ipver="ipv4", activity="Data Challenge"), message(ipver="ipv6", activity="Data Brokering")])
+    load([message(ipver="ipv6", activity="Staging")])
+    page.goto(url)
+    expect(value(page, "succeeded")).to_have_text("3")
+    for name, typed, offered, left in (("ip_version", "!", "not 4", "2"), ("activity", "data *", "data *", "1")):
+        page.locator("#more summary").click()
+        page.locator(f"#filter-{name} button").first.click()
+        page.locator(".dash-dropdown-search").fill(typed)
+        page.locator(".dash-dropdown-content").get_by_text(offered, exact=True).click()
+        page.keyboard.press("Escape")
+        expect(value(page, "succeeded")).to_have_text(left)
+    page.reload()
+    expect(value(page, "succeeded")).to_have_text("1")
+    expect(page.locator(".chip")).to_have_text(["Activitydata *", "IP versionnot 4"])
+
+
+def test_the_table_of_links_follows_the_grouping_and_keeps_its_order(load, page, url):
+    load([message(ago(5), ipver="ipv4"), *(message(ago(5), ipver="ipv6") for _ in range(2))])
+    page.goto(f"{url}/links?columns=ip_version&refresh=1")
+    first = page.locator(".ag-row[row-index='0']")
+    expect(page.locator(".ag-header-cell").first).to_have_text("IP version")
+    expect(first.locator(".cell-source")).to_have_text("6")
+    page.locator(".ag-header-cell").first.click()
+    expect(first.locator(".cell-source")).to_have_text("4")
+    load([message(ago(5), ipver="ipv4", size=1)])
+    expect(first.locator(".cell-succeeded")).to_have_text("2")
+    expect(first.locator(".cell-source")).to_have_text("4")

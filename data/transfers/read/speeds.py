@@ -1,7 +1,7 @@
 """The `speeds` resource: percentiles of the rate at which single files were copied."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -68,20 +68,7 @@ class Speeds(GroupedQuery):
         return replace(partials, rows=sums.regroup(partials.rows, [*self.keys, "bucket"], ["count"]))
 
     def finish(self, result: Result) -> Result:
-        histogram = Columns.of(result.rows)
-        groups = sum_by([histogram], self.keys, ["count"])
-        buckets = histogram["bucket"].each(int, int)
-        # The rows are in the order of their keys, so only each group's buckets need sorting.
-        group_ends = np.cumsum(groups["count"])
-        order = np.lexsort([buckets, np.searchsorted(group_ends, np.cumsum(histogram["count"]))])
-        rates, ends = 2 ** (buckets[order] / LOG_STEPS), np.cumsum(histogram["count"][order])
-        rows = groups.table()
-        for name, share in _PERCENTILES.items():
-            # As NumPy and spreadsheets do, a rank between two files takes from both.
-            ranks = group_ends - groups["count"] + share * (groups["count"] - 1)
-            values = _interpolate(rates, ends, ranks) if len(rates) else [None] * rows.num_rows
-            rows = rows.append_column(name, pa.array(values, pa.float64()))
-        return replace(result, rows=rows)
+        return replace(result, rows=percentiles(Columns.of(result.rows), self.keys))
 
     def _count_records(self, reader: Reader, window: Window, bin: Bin | None) -> Iterator[Columns]:
         """Each day is cached by itself, so that a window that moves on reads little again."""
@@ -103,6 +90,23 @@ class Speeds(GroupedQuery):
         # From the newest back, so that the present hour is always among them.
         chosen = starts[::-1][:: max(math.ceil(len(starts) / self.hours), 1)]
         return tuple(Window(start, HOUR.after(start)).clip(window) for start in chosen)
+
+
+def percentiles(histogram: Columns, keys: Sequence[str]) -> pa.Table:
+    """Returns the count and percentiles of each group, from `bucket` and `count` in rows that are sorted by key."""
+    groups = sum_by([histogram], keys, ["count"])
+    buckets = histogram["bucket"].each(int, int)
+    # The rows are in the order of their keys, so only each group's buckets need sorting.
+    group_ends = np.cumsum(groups["count"])
+    order = np.lexsort([buckets, np.searchsorted(group_ends, np.cumsum(histogram["count"]))])
+    rates, ends = 2 ** (buckets[order] / LOG_STEPS), np.cumsum(histogram["count"][order])
+    rows = groups.table()
+    for name, share in _PERCENTILES.items():
+        # As NumPy and spreadsheets do, a rank between two files takes from both.
+        ranks = group_ends - groups["count"] + share * (groups["count"] - 1)
+        values = _interpolate(rates, ends, ranks) if len(rates) else [None] * rows.num_rows
+        rows = rows.append_column(name, pa.array(values, pa.float64()))
+    return rows
 
 
 def _interpolate(values: np.ndarray, ends: np.ndarray, ranks: np.ndarray) -> np.ndarray:

@@ -23,7 +23,7 @@ class TimeAxis:
     gaps: list[Window]  # when the feeds were silent, which is not the same as a quiet link
 
     def per_second(self, sums: Mapping[datetime, float]) -> list[float | None]:
-        """Sums by bin as rates. None in a gap, and in the present bin, whose lag would look like a collapse."""
+        """Divides sums by their bins' seconds. None in a gap, and in the present bin, which would look too low."""
         now = clock.now()
         return [
             None
@@ -34,16 +34,15 @@ class TimeAxis:
 
 
 def offered_bins(totals: Result) -> list[Bin]:
-    """None is finer than the data, or makes more bars than a screen has room for."""
-    return _fitting_bins(totals.window, BINS[totals.metadata["finest_bin"]])
+    """Returns the bins that are no finer than the data, and make no more bars than a screen has room for."""
+    finest, length = BINS[totals.metadata["finest_bin"]], totals.window.length
+    return [bin for bin in BINS.values() if bin >= finest and length / bin.width <= _MAX_BINS] or [MONTH]
 
 
-def _fitting_bins(window: Window, finest: Bin) -> list[Bin]:
-    return [bin for bin in BINS.values() if bin >= finest and window.length / bin.width <= _MAX_BINS] or [MONTH]
-
-
-def _chosen_bin(window: Window, offered: list[Bin], wanted: str | None) -> Bin:
-    comfortable = [bin for bin in offered if window.length / bin.width <= _COMFORTABLE_BINS] or offered[-1:]
+def choose_bin(totals: Result, wanted: str | None) -> Bin:
+    """Returns the wanted bin if it is offered, or else the finest that is comfortable to read."""
+    offered = offered_bins(totals)
+    comfortable = [bin for bin in offered if totals.window.length / bin.width <= _COMFORTABLE_BINS] or offered[-1:]
     return next((bin for bin in offered if bin.name == wanted), comfortable[0])
 
 
@@ -51,20 +50,19 @@ def _period_before(window: Window) -> Window:
     return Window(window.start - window.length, min(window.end, TEN_MINUTES.ceil(clock.now())) - window.length)
 
 
-def likely(selection: TransferFilter, window: Window, by: tuple[str, ...], wanted: str | None) -> list[Transfers]:
-    """What a timeline, its axis and `changes` will ask, unless the data is coarse. For `query_many`."""
-    bin = _chosen_bin(window, _fitting_bins(window, TEN_MINUTES), wanted).name
-    return [
-        Transfers(technology=selection.technology, bin=bin).within(window),
-        selection.convert_to(Transfers, by=by, bin=bin).within(window),
-        selection.convert_to(Transfers).within(_period_before(window)),
-    ]
+def feeds_query(selection: TransferFilter, window: Window, bin: Bin) -> Transfers:
+    """Returns the query from which `time_axis` finds the bins in which the feeds were silent."""
+    return Transfers(technology=selection.technology, bin=bin.name).within(window)
+
+
+def previous_query(selection: TransferFilter, window: Window) -> Transfers:
+    """Returns the query of the period with which `changes` compares."""
+    return selection.convert_to(Transfers).within(_period_before(window))
 
 
 def time_axis(session: Session, selection: TransferFilter, totals: Result, wanted: str | None = None) -> TimeAxis:
-    window = totals.window
-    bin = _chosen_bin(window, offered_bins(totals), wanted)
-    feeds = Transfers(technology=selection.technology, bin=bin.name).within(window)
+    window, bin = totals.window, choose_bin(totals, wanted)
+    feeds = feeds_query(selection, window, bin)
     heard = {row["time"] for row in session.query(feeds).records()}
     # The present 10 minutes may simply not have been loaded yet.
     past = Window(window.start, min(window.end, TEN_MINUTES.floor(clock.now())))
@@ -72,7 +70,7 @@ def time_axis(session: Session, selection: TransferFilter, totals: Result, wante
 
 
 def changes(session: Session, selection: TransferFilter, totals: Result) -> dict[str, float]:
-    """Each measure against the period before: a difference for efficiency, else a ratio less one.
+    """Compares each measure with the period before: a difference for efficiency, else a ratio less one.
 
     Sums are compared per second, since this period may be unfinished. Empty where the data begins too late.
     """
@@ -80,10 +78,7 @@ def changes(session: Session, selection: TransferFilter, totals: Result) -> dict
     first = session.query(Extent()).records()[0]["start"]
     if not elapsed or first is None or first > before.start:
         return {}
-    [current], [previous] = (
-        totals.records(),
-        session.query(selection.convert_to(Transfers).within(before)).records(),
-    )
+    [current], [previous] = totals.records(), session.query(previous_query(selection, totals.window)).records()
     scale = before.length.total_seconds() / elapsed
     found: dict[str, Any] = {
         name: float(current[name]) * scale / float(previous[name]) - 1
@@ -98,7 +93,7 @@ def changes(session: Session, selection: TransferFilter, totals: Result) -> dict
 
 
 def newest_day(session: Session, selection: TransferFilter) -> Window | None:
-    """The last day on which anything matches the filters, whatever the selection's window."""
+    """Returns the last day on which anything matches the filters, whatever the selection's window."""
     [extent] = session.query(Extent()).records()
     window = Window(extent["start"], extent["end"])
     for bin in (MONTH, DAY):
