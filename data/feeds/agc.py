@@ -10,14 +10,16 @@ import pyarrow as pa
 
 from ..core.errors import InputError
 from ..core.parsing import MAX_COUNT
-from ..replicas.catalogue import COLLECTIONS, IMPORTED, REPLICAS, updating
-from ..store import Transaction, db
-from ..store.staged import Outcome, Staged, Target
+from ..core.sql import Sql
+from ..replicas.catalogue import COLLECTIONS, IMPORTED, REPLICAS, CatalogueUpdate
+from ..store import db
+from ..store.staged import Outcome
 from ..topology.sites import topology
 from . import labels
 from .documents import OPENING, read_json
 from .feed import FileFeed
-from .replica_tables import STAGED, blanks, load, verdict
+from .privacy import clean_url
+from .replica_tables import blanks, catalogue_target, load, respell_sites, verdict
 
 _OPENING = re.compile(OPENING + rb'(\{\s*"[^"]*"\s*:\s*){2}\{\s*"(nevts_total"|files"\s*:\s*\[)')
 _TEXTS = ("text", "stream", "tag", "pfn")
@@ -33,7 +35,7 @@ _SQL = f"""
     FROM (
         SELECT *, regexp_replace(pfn, '^[a-z]+://[^/]*/+', '/') AS collection,
             coalesce(nullif(CASE WHEN contains(pfn, '://') THEN {labels.host("pfn")} END, ''), 'local') AS site
-        FROM files
+        FROM (SELECT * REPLACE ({clean_url("pfn")} AS pfn) FROM files)
     )"""
 
 
@@ -65,14 +67,13 @@ def _file(process: str, variation: str, file: Any) -> dict[str, Any]:
     }
 
 
-def _commit(transaction: Transaction, staged: Staged) -> Outcome:
-    collections = f"SELECT *, {blanks(COLLECTIONS, 'stream', 'tag', 'events')} FROM {STAGED}"
-    replicas = f"SELECT *, '{IMPORTED}' AS status, {blanks(REPLICAS, 'status', 'pfn')} FROM {STAGED}"
-    hosts = db.rows(f"SELECT DISTINCT site FROM {STAGED}", staged=staged["all"])
-    sites = {host: topology(transaction).of_host(host).name for (host,) in hosts}
-    with updating(transaction) as update:
-        described = load(update, COLLECTIONS, collections, staged)
-        return Outcome(max(described, load(update, REPLICAS, replicas, staged, sites)))
+def _commit(update: CatalogueUpdate, staged: Sql) -> Outcome:
+    collections = Sql(f"SELECT *, {blanks(COLLECTIONS, 'stream', 'tag', 'events')} $staged", staged=staged)
+    replicas = Sql(f"SELECT *, '{IMPORTED}' AS status, {blanks(REPLICAS, 'status', 'pfn')} $staged", staged=staged)
+    hosts = db.rows("SELECT DISTINCT site $staged", staged=staged)
+    sites = {host: topology(update.transaction).of_host(host).name for (host,) in hosts}
+    described = load(update, COLLECTIONS, collections)
+    return Outcome(max(described, load(update, REPLICAS, respell_sites(update, replicas, sites))))
 
 
-FEED = FileFeed("agc", Target(_commit), lambda head: bool(_OPENING.match(head)), _read)
+FEED = FileFeed("agc", catalogue_target(_commit), lambda head: bool(_OPENING.match(head)), _read)

@@ -59,5 +59,5 @@ _RUNS_SQL = f"""
 
 FEEDS = (
     TableFeed("pipeline-registry", TARGET, _REGISTRY, _REGISTRY_SQL),
-    TableFeed("runs", merging.TARGET, _RUNS, run_reports(_RUNS_SQL, scope="own_instance")),
+    TableFeed("runs", merging.TARGET, _RUNS, run_reports(_RUNS_SQL, is_table=True)),
 )

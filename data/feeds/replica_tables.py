@@ -1,7 +1,9 @@
 """The tables of collections and of replicas, and the checks of names that all the catalogue's feeds make."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
+from ..core.sql import Sql
+from ..replicas import corrections
 from ..replicas.catalogue import (
     COLLECTIONS,
     METADATA,
@@ -11,18 +13,18 @@ from ..replicas.catalogue import (
     STATUSES,
     CatalogueUpdate,
     KeyedTable,
-    read_rows,
     site_spellings,
     updating,
 )
 from ..replicas.filter import SITE_FAULTS, SQUEEZED_STATUSES, SUFFIX
-from ..store import Transaction, db
+from ..store import Transaction, db, loads
 from ..store.staged import Outcome, Staged, Target
 from .feed import LOAD, TableFeed
+from .privacy import clean_url
 from .table_spec import Column, TableSpec
 
 _MAX_NAME = 2000
-STAGED = db.parquet("staged")  # its rows have `source` and `place`, which say which came last
+_ORDER = "(source::HUGEINT << 64) + place"
 
 
 def verdict(*faults: str, has_site: bool = True) -> str:
@@ -44,49 +46,49 @@ def blanks(table: KeyedTable, *given: str) -> str:
     return ", ".join(f"NULL AS {name}" for name in table.values if name not in (*given, "own"))
 
 
-def load(
-    update: CatalogueUpdate, table: KeyedTable, sql: str, staged: Staged, sites: Mapping[str, str] | None = None
-) -> int:
-    """Upserts the rows that `sql` makes of the staged ones. A later row wins, but a blank in it keeps the value.
+def catalogue_target(commit: Callable[[CatalogueUpdate, Sql], Outcome]) -> Target:
+    """Makes a feed's target. `commit` is given the staged rows, whose `source` and `place` say which came last."""
 
-    `sites` renames sites, by their name in lower case.
-    """
-    values: dict[str, object] = {"staged": staged["all"]}
+    def commit_staged(transaction: Transaction, staged: Staged) -> Outcome:
+        with updating(transaction, loads.mark_of(staged["all"])) as update:
+            return commit(update, Sql(f"FROM {db.parquet('paths')}", paths=staged["all"]))
+
+    return Target(commit_staged, withdraw=corrections.withdraw)
+
+
+def respell_sites(update: CatalogueUpdate, rows: Sql, renamed: Mapping[str, str] | None = None) -> Sql:
+    """Gives rows the catalogue's names for their sites: `ral` is the site that it already knows as `RAL`."""
+    known = site_spellings(update.transaction)
+    written = db.rows(f"SELECT site FROM ($rows) GROUP BY site ORDER BY min({_ORDER})", rows=rows)
+    names = {site: (renamed or {}).get(site, site) for (site,) in written}
+    sql = """
+        SELECT * EXCLUDE (written, spelled) REPLACE (spelled AS site)
+        FROM ($rows) JOIN (SELECT unnest($written) AS written, unnest($spelled) AS spelled) ON site = written"""
+    spelled = [known.setdefault(name.lower(), name) for name in names.values()]
+    return Sql(sql, rows=rows, written=list(names), spelled=spelled)
+
+
+def load(update: CatalogueUpdate, table: KeyedTable, rows: Sql) -> int:
+    """Upserts staged rows. A later row wins, but a blank in it keeps the value."""
     columns = [name for name in table.values if name != "own"]
-    if table is REPLICAS:
-        spellings = _spellings(update, sql, staged, sites or {})
-        values |= {"written": list(spellings), "spelled": list(spellings.values())}
-        sql = f"""
-            SELECT * EXCLUDE (written, spelled) REPLACE (spelled AS site)
-            FROM ({sql}) JOIN (SELECT unnest($written) AS written, unnest($spelled) AS spelled) ON site = written"""
     # Only the keys that are repeated are grouped: grouping millions of long texts would not fit in memory.
-    rows = f"""
-        WITH given AS NOT MATERIALIZED ({sql}), repeated AS (
+    sql = f"""
+        WITH given AS NOT MATERIALIZED ($rows), repeated AS (
             SELECT hash({table.keys}) AS mark FROM given GROUP BY mark HAVING count(*) > 1
         )
         SELECT {table.keys}, {", ".join(columns)}
         FROM given ANTI JOIN repeated ON mark = hash({table.keys})
         UNION ALL
-        SELECT {table.keys}, {", ".join(f"arg_max({name}, (source::HUGEINT << 64) + place)" for name in columns)}
+        SELECT {table.keys}, {", ".join(f"arg_max({name}, {_ORDER})" for name in columns)}
         FROM given SEMI JOIN repeated ON mark = hash({table.keys}) GROUP BY {table.keys}"""
-    return update.upsert(table, f"SELECT *, true AS own, false AS removed FROM ({rows})", True, **values)
-
-
-def _spellings(update: CatalogueUpdate, sql: str, staged: Staged, renamed: Mapping[str, str]) -> dict[str, str]:
-    """Returns the catalogue's name for each staged site: `ral` is the site that it already knows as `RAL`."""
-    known = site_spellings(update.transaction)
-    first_seen = f"SELECT site FROM ({sql}) GROUP BY site ORDER BY min((source::HUGEINT << 64) + place)"
-    sites = read_rows(update.transaction, first_seen, staged=staged["all"])
-    names = {site: renamed.get(site.lower(), site) for (site,) in sites}
-    return {written: known.setdefault(name.lower(), name) for written, name in names.items()}
+    return update.upsert(table, f"SELECT *, true AS own, false AS removed FROM ({sql})", True, rows=rows)
 
 
 def _target(table: KeyedTable) -> Target:
-    def commit(transaction: Transaction, staged: Staged) -> Outcome:
-        with updating(transaction) as update:
-            return Outcome(load(update, table, f"FROM {STAGED}", staged))
+    def commit(update: CatalogueUpdate, rows: Sql) -> Outcome:
+        return Outcome(load(update, table, respell_sites(update, rows) if table is REPLICAS else rows))
 
-    return Target(commit)
+    return catalogue_target(commit)
 
 
 def _spec(table: KeyedTable, columns: dict[str, str], *required: str) -> TableSpec:
@@ -94,8 +96,10 @@ def _spec(table: KeyedTable, columns: dict[str, str], *required: str) -> TableSp
     return TableSpec(table.name, (*(Column(name, required=True) for name in table.key), *others))
 
 
+_PATHS = ("pfn", "filesystem", "backup_tcl")
+_NAME = f"if(contains(collection, '://'), {clean_url('collection')}, collection)"
 _COLLECTIONS = rf"""
-    SELECT n, {verdict(has_site=False)} AS verdict, n AS place, collection,
+    SELECT n, {verdict(has_site=False)} AS verdict, n AS place, {_NAME} AS collection,
         {", ".join(name for name in METADATA if name != "kind")},
         regexp_replace(lower(kind), '^non[ _]?pointer$', 'non-pointer') AS kind
     FROM rows"""
@@ -103,8 +107,8 @@ _COLLECTIONS = rf"""
 _SPELLINGS = {**SQUEEZED_STATUSES, "selectedforimport": SELECTED}
 _UNKNOWN = f"WHEN known IS NULL THEN 'status ' || left(status, 40) || ' is none of {', '.join(STATUSES)}'"
 _REPLICAS = rf"""
-    SELECT n, {verdict(_UNKNOWN)} AS verdict, n AS place,
-        collection, site, known AS status, pfn, filesystem, backup_tcl
+    SELECT n, {verdict(_UNKNOWN)} AS verdict, n AS place, {_NAME} AS collection, site, known AS status,
+        {", ".join(f"{clean_url(name)} AS {name}" for name in _PATHS)}
     FROM (
         SELECT *, CASE WHEN status IN {STATUSES} THEN status ELSE
             CASE regexp_replace(lower(status), '[\s_-]', '', 'g')

@@ -14,12 +14,13 @@ TOO_LONG = (
 )
 
 
-def run_reports(rows: str, scope: str = "NULL") -> str:
-    """SQL for `merging.TARGET`, from rows with the columns that are read here. Only `n` may never be NULL.
+def run_reports(rows: str, is_table: bool = False) -> str:
+    """Returns SQL for `merging.TARGET`, from rows with the columns that are read here. All but `n` may be NULL.
 
-    A UUID names one run wherever it is reported. Any other id is unique only within its project, namespace,
-    pipeline and `scope`.
+    A UUID names one run wherever it is reported. Any other id is unique only within its project, namespace and
+    pipeline, and in a table also its instance.
     """
+    scope = "own_instance" if is_table else "NULL"
     return f"""
         SELECT n, verdict,
             md5_number_lower(to_json(
@@ -33,7 +34,7 @@ def run_reports(rows: str, scope: str = "NULL") -> str:
                  THEN epoch_ms({_TICKS} // 10000 - {_GREGORIAN_MS}) END AS minted,
             requested::TIMESTAMP AS requested, began::TIMESTAMP AS began, running::TIMESTAMP AS running,
             least(requested::TIMESTAMP, began::TIMESTAMP, seen) AS first_seen, seen AS last_seen,
-            state, why::STRUCT(weight BIGINT, text VARCHAR) AS why
+            state, why::STRUCT(weight BIGINT, text VARCHAR) AS why, {is_table} AS is_row
         FROM ({rows})"""
 
 

@@ -23,7 +23,6 @@ from ..query.source import LocalSource
 from ..store import Snapshot, Store, db
 from ..store.reader import Reader
 from . import merging, partitions
-from .partitions import update_latest
 from .runs import KeyList, RunFilter, format_key, is_among
 from .schema import FRAGMENTS, LABELS, LATEST, OPEN, RUN_COLUMNS, RUNS, UNPLACED, scan
 
@@ -174,7 +173,6 @@ class _MergedRuns:
         store, nothing = Store(Path(self._folder.name)), runs.slice(0, 0)
         with store.transaction() as transaction:
             partitions.replace_runs(transaction, nothing, runs)
-            update_latest(transaction, nothing, runs)
         self.source = LocalSource(store)
         self.keys = ",".join(f"{id:016x}" for id in runs["id"].to_pylist())
 

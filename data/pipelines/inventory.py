@@ -3,8 +3,9 @@
 import pyarrow as pa
 
 from ..core.sql import Sql
-from ..store import Snapshot, Transaction, db
-from ..store.staged import Outcome, Staged, Target
+from ..store import Snapshot, Transaction, db, loads
+from ..store.journal import RowJournal
+from ..store.staged import Outcome, Staged, Target, Withdrawn
 from ..topology.sites import UNKNOWN
 from . import partitions
 from .partitions import rebuild_latest
@@ -12,6 +13,18 @@ from .schema import AMBIGUOUS, REGISTRY, RUN_COLUMNS, RUNS, scan
 
 _NAME = "project, namespace, pipeline"
 _BEGINNING = "TIMESTAMP '1970-01-01'"
+JOURNAL = RowJournal("pipeline_registry_journal")
+# A later entry replaces those of the same date. It also replaces the moves after that date, which were only inferred.
+_IN_FORCE = f"""
+    WITH standing AS (
+        FROM ($entries) AS old ANTI JOIN ($entries) AS new
+            ON new.pipeline = old.pipeline AND (new.project, new.namespace) = (old.project, old.namespace)
+            AND new.sequence > old.sequence AND (new.since = old.since OR (NOT old.dated AND new.since < old.since))
+    )
+    SELECT DISTINCT project, instance, namespace, pipeline,
+           -- A move holds from the beginning once the entry that it moved from is withdrawn.
+           if(NOT dated AND since = min(since) OVER (PARTITION BY {_NAME}), {_BEGINNING}, since) AS since, dated
+    FROM standing"""
 
 
 def read_registry(snapshot: Snapshot) -> pa.Table:
@@ -56,24 +69,37 @@ def _commit(transaction: Transaction, staged: Staged) -> Outcome:
             FROM {db.parquet("paths")}""",
         paths=staged["all"],
     )
-    news = _changed_entries(transaction, old, given)
-    if not news.num_rows:
-        return Outcome()
-    # A dated entry is the user's own word, so it also replaces the later moves that were only inferred.
-    sql = """
-        FROM old WHERE NOT EXISTS (
-            FROM news WHERE (news.project, news.namespace, news.pipeline) = (old.project, old.namespace, old.pipeline)
-                AND (news.since = old.since OR (news.dated AND NOT old.dated AND news.since < old.since))
-        )
-        UNION ALL FROM news"""
-    transaction.replace(REGISTRY, "all", sql, old=old, news=news)
-    _relabel(transaction, news)
+    if not JOURNAL.exists(transaction):
+        JOURNAL.append(transaction, Sql("SELECT *, 0 AS source FROM old", old=old), None)
+    entries = Sql("SELECT *, 0 AS source FROM dated", dated=_date_entries(transaction, old, given))
+    JOURNAL.append(transaction, entries, loads.mark_of(staged["all"]))
+    _, news = _recompute(transaction)
     return Outcome(news.num_rows, _notes(news))
 
 
-def _changed_entries(snapshot: Snapshot, old: pa.Table, given: pa.Table) -> pa.Table:
-    """Returns the given entries that differ from the stored. An undated change starts after the known runs."""
-    differences = db.table(
+def _withdraw(transaction: Transaction, load: str) -> Withdrawn:
+    own = JOURNAL.remove(transaction, load)
+    if not own:
+        return Withdrawn()
+    gone, news = _recompute(transaction)
+    [(delivered,)] = db.rows(f"SELECT count(DISTINCT ({_NAME}, instance, since)) FROM ($own)", own=own)
+    return Withdrawn(gone.num_rows, max(delivered - gone.num_rows, 0), news.num_rows)
+
+
+def _recompute(transaction: Transaction) -> tuple[pa.Table, pa.Table]:
+    """Works out the registry from its journal, and relabels runs. Returns the entries that went, and that came."""
+    old = read_registry(transaction)
+    new = db.table(_IN_FORCE, entries=JOURNAL.rows(transaction)) if JOURNAL.exists(transaction) else old.slice(0, 0)
+    gone, news = (db.table("FROM a EXCEPT FROM b", a=a, b=b) for a, b in ((old, new), (new, old)))
+    if gone.num_rows or news.num_rows:
+        transaction.replace(REGISTRY, "all", "FROM new", new=new)
+        _relabel(transaction, pa.concat_tables([gone, news]))
+    return gone, news
+
+
+def _date_entries(snapshot: Snapshot, old: pa.Table, given: pa.Table) -> pa.Table:
+    """Gives each entry its `since`. An undated one that names another instance starts after the known runs."""
+    entries = db.table(
         f"""
         WITH current AS (
             SELECT {_NAME}, dated, CASE WHEN dated THEN since ELSE {_BEGINNING} END AS said, max(since) AS since,
@@ -84,34 +110,33 @@ def _changed_entries(snapshot: Snapshot, old: pa.Table, given: pa.Table) -> pa.T
         )
         SELECT {_NAME}, dated, wanted.instances, coalesce(current.since, said) AS since,
                -- Settling an ambiguity is a correction.
-               NOT dated AND len(current.instances) = 1 AS is_move
-        FROM wanted LEFT JOIN current USING ({_NAME}, dated, said)
-        WHERE wanted.instances IS DISTINCT FROM current.instances""",
+               NOT dated AND len(current.instances) = 1 AND wanted.instances != current.instances AS is_move
+        FROM wanted LEFT JOIN current USING ({_NAME}, dated, said)""",
         old=old,
         given=given,
     )
-    runs = scan(RUNS, snapshot.paths(RUNS) if differences["is_move"].combine_chunks().true_count else [])
+    runs = scan(RUNS, snapshot.paths(RUNS) if entries["is_move"].combine_chunks().true_count else [])
     return db.table(
         f"""
         SELECT project, unnest(instances) AS instance, namespace, pipeline, greatest(since, (
                    SELECT max(start) + INTERVAL 1 MILLISECOND FROM $runs AS run
                    WHERE is_move AND run.own_instance IS NULL AND {entry_matches("entry", "run")}
                )) AS since, dated
-        FROM differences AS entry""",
-        differences=differences,
+        FROM entries AS entry""",
+        entries=entries,
         runs=runs,
     )
 
 
-def _relabel(transaction: Transaction, news: pa.Table) -> None:
+def _relabel(transaction: Transaction, changed: pa.Table) -> None:
     """Rewrites the stored runs whose instance the changed entries alter."""
     registry = read_registry(transaction)
     named = """
         SELECT * EXCLUDE (instance), instance AS was FROM $stored
-        WHERE own_instance IS NULL AND pipeline IN (SELECT pipeline FROM news)"""
+        WHERE own_instance IS NULL AND pipeline IN (SELECT pipeline FROM changed)"""
     for partition in list(transaction.tables.get(RUNS, ())):
         stored = scan(RUNS, transaction.partition_paths(RUNS, partition))
-        placed = add_instance(Sql(named, stored=stored, news=news), registry)
+        placed = add_instance(Sql(named, stored=stored, changed=changed), registry)
         moved = db.table(f"SELECT {RUN_COLUMNS} FROM ($placed) WHERE instance != was", placed=placed)
         if moved.num_rows:
             rows = Sql("FROM $stored ANTI JOIN moved USING (id) UNION ALL FROM moved", stored=stored, moved=moved)
@@ -136,4 +161,4 @@ def _notes(news: pa.Table) -> list[str]:
     return notes
 
 
-TARGET = Target(_commit)
+TARGET = Target(_commit, withdraw=_withdraw)

@@ -24,6 +24,7 @@ def replace_runs(transaction: Transaction, old: pa.Table, new: pa.Table) -> None
         stored = scan(RUNS, transaction.partition_paths(table, home))
         rows = f"FROM $stored ANTI JOIN old USING (id) UNION ALL SELECT {RUN_COLUMNS} FROM new WHERE home = $home"
         write_partition(transaction, table, home, Sql(rows, stored=stored, old=old, new=new, home=home))
+    _update_latest(transaction, old, new)
 
 
 def write_partition(transaction: Transaction, table: str, partition: str, rows: Sql) -> None:
@@ -75,9 +76,9 @@ def _finished_sql(runs: str) -> str:
     return f"SELECT {KEY}, {_RUN} AS run, streaming, {CAUSE} AS cause FROM {runs} WHERE until IS NOT NULL"
 
 
-def update_latest(transaction: Transaction, old: pa.Table, new: pa.Table) -> None:
+def _update_latest(transaction: Transaction, old: pa.Table, new: pa.Table) -> None:
     """Merges changed runs into their pipelines' lists, reading all runs only where a list may have a gap."""
-    if new["until"].null_count == new.num_rows:
+    if all(runs["until"].null_count == runs.num_rows for runs in (old, new)):
         return
     values = {
         "before": scan(LATEST, transaction.paths(LATEST)),

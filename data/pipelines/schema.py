@@ -73,9 +73,9 @@ EXECUTING, FINAL = STATUSES[:4], STATUSES[4:]
 UNDATED, INFERRED, STATED, RECORDED = 4, 5, 6, 7
 
 _SYNONYMS = {
-    "PENDING": ("queued", "scheduled", "provisioning", "waiting"),
+    "PENDING": ("queued", "scheduled", "provisioning", "waiting", "upforreschedule", "deferred"),
     "STARTED": ("starting",),
-    "RUNNING": ("stopping", "resuming", "executing", "inprogress", "upforretry"),
+    "RUNNING": ("stopping", "resuming", "executing", "inprogress", "upforretry", "restarting"),
     "SUSPENDED": ("paused",),
     "SUCCEEDED": ("completed", "complete", "success", "successful", "ok"),
     "REJECTED": (),
@@ -109,4 +109,5 @@ def encode_state(status: str, time: str, weight: str | int) -> str:
 
 
 STATE_STATUS = f"{_STATUS_LIST}[(state & 7) + 1]"
-STATE_END = f"CASE WHEN state >> 52 > {UNDATED} THEN epoch_ms((state & ((1::BIGINT << 52) - 1)) >> 3) END"
+STATE_WEIGHT = "(state >> 52)"
+STATE_END = f"CASE WHEN {STATE_WEIGHT} > {UNDATED} THEN epoch_ms((state & ((1::BIGINT << 52) - 1)) >> 3) END"

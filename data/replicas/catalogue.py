@@ -14,7 +14,9 @@ from typing import Any
 
 from ..core import clock
 from ..core.sql import Sql
+from ..query.redaction import HIDDEN
 from ..store import Snapshot, Store, Transaction, db
+from ..store.journal import RowJournal
 
 SELECTED, IMPORTED, BACKED_UP, DELETED = STATUSES = ("selected", "imported", "backed up", "deleted")
 ON_DISK = f"status IN ('{IMPORTED}', '{BACKED_UP}')"
@@ -57,8 +59,18 @@ class KeyedTable:
     def keys(self) -> str:
         return ", ".join(self.key)
 
+    @property
+    def journal(self) -> RowJournal:
+        """What each update said of the table's rows. It begins with the first load that can be withdrawn."""
+        return RowJournal(f"{self.name}_journal")
+
     def no_rows(self) -> str:
         return f"SELECT {', '.join(f'NULL::{kind} AS {name}' for name, kind in self.types.items())} WHERE false"
+
+    def tombstones(self, keys: Sql) -> Sql:
+        """Selects the rows that remove these keys."""
+        blanks = ", ".join(f"NULL AS {name}" for name in self.values)
+        return Sql(f"SELECT {self.keys}, {blanks}, true AS removed FROM ($keys)", keys=keys)
 
     def rows(self, snapshot: Snapshot) -> Sql:
         """Selects the newest row of each key, tombstones included."""
@@ -154,7 +166,16 @@ def is_expired(site: dict[str, Any]) -> bool:
     return datetime.fromisoformat(site["expires"]) <= clock.now()
 
 
-def with_tables(snapshot: Snapshot, query: str | Sql, /, **values: Any) -> Sql:
+def _hide(column: str, pattern: str) -> str:
+    """Returns SQL that replaces a private name by a digest, so that rows stay apart and a federation can match them."""
+    return f"if(regexp_matches({column}, '{pattern}'), '{HIDDEN} ' || left(md5({column}), 12), {column}) AS {column}"
+
+
+# A path, a file's name and Rucio's scope:name can each name their owner, and so can a user's scope.
+_HIDDEN_NAME, _HIDDEN_STREAM = _hide("collection", r"(?i)[/\\:@]|^user\.|\.root$"), _hide("stream", r"(?i)^user\.|^/|@")
+
+
+def with_tables(snapshot: Snapshot, query: str | Sql, /, hide_paths: bool = False, **values: Any) -> Sql:
     """Lets a query name `collections`, `replicas`, `locations` and `holdings`, without their removed rows, and:
 
     - `copies`: the replicas, except that a site in the location index speaks for itself;
@@ -163,6 +184,9 @@ def with_tables(snapshot: Snapshot, query: str | Sql, /, **values: Any) -> Sql:
     sites = indexed_sites(snapshot)
     silent = sorted(name for name, site in sites.items() if is_expired(site))
     tables = {table.name: f"FROM (${table.name}) WHERE NOT removed" for table in _TABLES}
+    for table in _TABLES if hide_paths else ():
+        hidden = f"{_HIDDEN_NAME}, {_HIDDEN_STREAM}" if "stream" in table.values else _HIDDEN_NAME
+        tables[table.name] = f"SELECT * REPLACE ({hidden}) {tables[table.name]}"
     tables["copies"] = "SELECT * EXCLUDE (own) FROM replicas"
     if sites:
         tables["copies"] += " WHERE site NOT IN $indexed UNION ALL BY NAME FROM locations"
@@ -190,20 +214,30 @@ def site_spellings(snapshot: Snapshot) -> dict[str, str]:
 class CatalogueUpdate:
     """A writer's changes to the catalogue. Get one from `updating`, which keeps the holdings in step."""
 
-    def __init__(self, transaction: Transaction) -> None:
-        self.transaction = transaction
+    def __init__(self, transaction: Transaction, mark: str | None) -> None:
+        self.transaction, self.mark = transaction, mark
         self._before = last_change(transaction)
         self._sites: list[str] = []
 
     def upsert(self, table: KeyedTable, rows: str | Sql, /, blank_keeps: bool = False, **values: Any) -> int:
-        """Calls `KeyedTable.upsert` with a query that may read the catalogue's tables."""
-        return table.upsert(self.transaction, with_tables(self.transaction, rows, **values), blank_keeps)
+        """Calls `KeyedTable.upsert` with a query that may read the catalogue's tables, and journals its rows."""
+        given = with_tables(self.transaction, rows, **values)
+        return table.upsert(self.transaction, self.record(table, given, not blank_keeps), blank_keeps)
+
+    def record(self, table: KeyedTable, rows: Sql, is_whole: bool) -> Sql:
+        """Adds rows to the table's journal, if it keeps one. Returns a query of the same rows."""
+        if table not in (COLLECTIONS, REPLICAS) or not (self.mark or table.journal.exists(self.transaction)):
+            return rows
+        columns = ", ".join(f"{name}::{kind} AS {name}" for name, kind in table.types.items() if name != "change")
+        sql = f"SELECT {columns}, $is_whole AS is_whole, 0 AS source FROM ($rows)"
+        if not table.journal.exists(self.transaction):
+            stored = Sql(f"{sql} WHERE NOT removed", rows=table.rows(self.transaction), is_whole=True)
+            table.journal.append(self.transaction, stored, None)
+        return table.journal.append(self.transaction, Sql(sql, rows=rows, is_whole=is_whole), self.mark) or rows
 
     def erase(self, table: KeyedTable, keys: str | Sql, /, **values: Any) -> int:
         """Removes the rows whose keys a query gives, and returns how many there were."""
-        blanks = ", ".join(f"NULL AS {name}" for name in table.values)
-        sql = f"SELECT {table.keys}, {blanks}, true AS removed FROM ($keys)"
-        return self.upsert(table, sql, keys=Sql(keys, **values))
+        return self.upsert(table, table.tombstones(Sql(keys, **values)))
 
     def touch_site(self, site: str) -> None:
         """Has a site's holdings recomputed, as when it joins or leaves the location index."""
@@ -231,8 +265,8 @@ class CatalogueUpdate:
 
 
 @contextmanager
-def updating(transaction: Transaction) -> Iterator[CatalogueUpdate]:
-    """Gives an update, and recomputes the holdings when the block ends."""
-    update = CatalogueUpdate(transaction)
+def updating(transaction: Transaction, mark: str | None = None) -> Iterator[CatalogueUpdate]:
+    """Gives an update, and recomputes the holdings when the block ends. `mark` is that of a load's rows."""
+    update = CatalogueUpdate(transaction, mark)
     yield update
     update.finish()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 import pyarrow as pa
 from pydantic import Field, field_validator
@@ -66,7 +66,14 @@ COPIES = "(CASE WHEN sites = '' THEN 0 ELSE strlen(sites) - strlen(replace(sites
 _RUNS = re.compile(r"([0-9]{1,18})?\s*(-|\.\.|:|–)?\s*([0-9]{1,18})?")
 
 
-class CollectionFilter(Query):
+class CatalogueQuery(Query):
+    hide_paths: bool = Field(False, description="Replace names that are paths by a digest, as a public server does.")
+
+    def for_public(self) -> Self:
+        return self.model_copy(update={"hide_paths": True})
+
+
+class CollectionFilter(CatalogueQuery):
     """Values of one filter are alternatives, in any case, and may be repeated or separated by commas."""
 
     FILTERS: ClassVar = {
@@ -78,7 +85,7 @@ class CollectionFilter(Query):
         "q": "Name",
         "copies": "Copies",
     }
-    PUBLIC = (*LABELS, "run", "site", "sites", "copies", "status", "prefer")
+    PUBLIC = (*LABELS, "collection", "q", "run", "site", "sites", "copies", "status", "prefer")
 
     collection: Names = Field((), description="Exact names. A %select suffix is passed over.")
     q: tuple[Annotated[str, Field(max_length=2000)], ...] = Field(
@@ -108,7 +115,7 @@ class CollectionFilter(Query):
 
     def select(self, reader: Reader, sql: str | Sql, /, **values: Any) -> pa.Table:
         """Runs SQL that reads the catalogue's tables. `$matches` in it stands for `matches`."""
-        return reader.table(with_tables(reader.snapshot, sql, matches=self.matches(), **values))
+        return reader.table(with_tables(reader.snapshot, sql, self.hide_paths, matches=self.matches(), **values))
 
     def matches(self) -> Sql:
         """Selects the collections that match. A site or file system must have them on disk."""

@@ -17,7 +17,7 @@ from ..store import db
 from ..store.reader import Reader
 from ..topology.sites import UNKNOWN
 from .catalogue import METADATA, REPLICA_FIELDS, indexed_sites, is_expired, with_tables
-from .filter import LABELS, CollectionFilter, Names, parse_event_count, parse_status
+from .filter import LABELS, CatalogueQuery, CollectionFilter, Names, parse_event_count, parse_status
 
 COLLECTION_COLUMNS = f"""
     collection, {", ".join(METADATA)},
@@ -281,7 +281,7 @@ _TIME = pa.timestamp("ms")
 _SITE_SCHEMA = pa.schema([("site", pa.string()), ("heard", _TIME), ("expires", _TIME), ("expired", pa.bool_())])
 
 
-class ReplicaChoices(ChoiceQuery):
+class ReplicaChoices(ChoiceQuery, CatalogueQuery):
     """Every label in the replica catalogue. The window is ignored."""
 
     resource = "replica_choices"
@@ -293,7 +293,7 @@ class ReplicaChoices(ChoiceQuery):
         sql = f"""
             SELECT DISTINCT *, NULL::VARCHAR AS kind FROM ({" UNION ALL ".join(labels)})
             WHERE value IS NOT NULL ORDER BY dimension, lower(value), value"""
-        return Result(window, reader.table(with_tables(reader.snapshot, sql)))
+        return Result(window, reader.table(with_tables(reader.snapshot, sql, self.hide_paths)))
 
 
 class IndexedSite(BaseModel):

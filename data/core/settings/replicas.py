@@ -1,5 +1,7 @@
 """The `[replicas]` section of the settings."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict, Field, SecretStr
 
 
@@ -29,6 +31,11 @@ class ReplicasSettings(BaseModel):
         {},
         description="The sites that `replicas refresh` asks for the location index, by name.",
         examples=[{"RAL-LCG2": {"url": "https://gridboard.example.org"}}],
+    )
+    media: dict[str, Literal["disk", "tape"]] = Field(
+        {},
+        description="What an RSE in a Rucio dump is made of, where its name does not say.",
+        examples=[{"FNAL_DCACHE": "tape"}],
     )
     expire_hours: float = Field(
         24, gt=0, le=1e6, description="How long the location index believes a site that has stopped answering."
