@@ -13,6 +13,7 @@ from components.page import View, notice, without_filters
 from data.core import units
 from data.core.errors import GridboardError, QueryError
 from data.feeds import agc, replica_tables, rucio_dump
+from data.incidents.avoidance import find_sites_to_avoid
 from data.query.session import Session, SessionFactory
 from data.replicas.job_sets import JobSet
 from data.replicas.queries import Collections, Completeness, IndexedSites, Replicas
@@ -77,7 +78,7 @@ def _detail(session: Session, view: View) -> list[Any] | None:
 def _job_set(session: Session, view: View, matching: int) -> list[Any]:
     try:
         job_set = view.query(JobSet, start=None, end=None, last=None)
-        outline = job_set.outline(session, matching)
+        outline = job_set.describe(session, matching)
     except QueryError as error:
         return [html.Span(str(error), className="worse")]
     address = f".{_ZIP}?{job_set.query_string()}"
@@ -88,7 +89,8 @@ def _serve_job_sets(app: Dash, new_session: SessionFactory) -> None:
     @app.server.get(_ZIP)
     def job_set() -> Response:
         try:
-            archive = JobSet.parse(request.args.items(multi=True)).zipped(new_session())
+            wanted, session = JobSet.parse(request.args.items(multi=True)), new_session()
+            archive = wanted.build_zip(session, find_sites_to_avoid(session) if wanted.avoid_trouble else {})
         except GridboardError as error:
             return Response(f"{error}\n", 400 if isinstance(error, QueryError) else 503, mimetype="text/plain")
         return Response(

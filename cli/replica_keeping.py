@@ -46,19 +46,19 @@ def status(
     from data.replicas.upkeep import StatusChange, change_status
 
     try:
-        marking = StatusChange(parse_status(" ".join(new)), own_site(site), to_filesystem, backup_tcl, force)
+        change = StatusChange(parse_status(" ".join(new)), own_site(site), to_filesystem, backup_tcl, force)
     except ValueError as error:
         raise GridboardError(str(error)) from error
-    if backup_tcl and marking.status != BACKED_UP:
+    if backup_tcl and change.status != BACKED_UP:
         raise GridboardError("--backup-tcl goes with the status backed-up.")
     which = _matching(filters, tcl, everything)
     with _changing(store, dry_run) as update:
-        marked = change_status(update, which, marking)
-        print(plain(f"{marked.changed:,} now {marking.status} at {marked.site}, {marked.unchanged:,} already so."))
-        if marked.refused:
-            print(f"Left as they were: {', '.join(f'{count:,} {was}' for was, count in marked.refused.items())}.")
-    if not marked.changed and not marked.unchanged:
-        tell("None can take that status without --force." if marked.refused else "No collection matches.")
+        counts = change_status(update, which, change)
+        print(plain(f"{counts.changed:,} now {change.status} at {counts.site}, {counts.unchanged:,} already so."))
+        if counts.refused:
+            print(f"Left as they were: {', '.join(f'{count:,} {was}' for was, count in counts.refused.items())}.")
+    if not counts.changed and not counts.unchanged:
+        tell("None can take that status without --force." if counts.refused else "No collection matches.")
         raise typer.Exit(1)
 
 

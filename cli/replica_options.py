@@ -1,4 +1,4 @@
-"""What the catalogue's commands share: the options that pick collections, and how they speak."""
+"""What the catalogue's commands share: the options that pick collections, and their settings and output."""
 
 import functools
 import inspect

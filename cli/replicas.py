@@ -48,10 +48,10 @@ def select(
     sites = [own_site(name) for name in site or ()] + ([own_site(None)] if local else [])
     others = {"site": sites, "prefer": prefer or settings().prefer, "events": [str(events)] if events else []}
     query = Selection.parse([*filters, *((name, value) for name, values in others.items() for value in values)])
-    source = LocalSource(open_store(store)).session()
-    rows = source.query(query).rows.to_pylist()
+    session = LocalSource(open_store(store)).session()
+    rows = session.query(query).rows.to_pylist()
     if not rows:
-        tell("No collection matches.", *_misspellings(source, query))
+        tell("No collection matches.", *_suggest_spellings(session, query))
         raise typer.Exit(1)
     entries = [input_list.entry_from_row(row) for row in rows]
     summary = f"Selected {input_list.summarise(entries)}"
@@ -66,7 +66,7 @@ def select(
         raise typer.Exit(1)
 
 
-def _misspellings(session: "Session", query: "Selection") -> list[str]:
+def _suggest_spellings(session: "Session", query: "Selection") -> list[str]:
     from difflib import get_close_matches
 
     from data.replicas.queries import ReplicaChoices
@@ -100,17 +100,17 @@ def index(
     from data.query.source import LocalSource
     from data.replicas import input_list, job_files, job_sets, splitting
     from data.replicas.catalogue import indexed_sites
-    from data.topology.sites import topology
 
     listed, source = job_sets.read_inputs(file), LocalSource(open_store(store))
-    known, snapshot = job_sets.look_up(source.session(), listed.entries), source.store.snapshot()
+    session, snapshot = source.session(), source.store.snapshot()
+    known = job_sets.look_up(session, listed.entries)
     if confirm and indexed_sites(snapshot):
         from data.replicas import location
 
         tell(*location.confirm(snapshot, settings(), known))
-    naming = job_files.resource_namer((site.name, site.resource) for site in topology(snapshot).sites())
+    naming = job_files.read_naming(session)
     plan = splitting.plan_jobs(listed.entries, job_files.as_resources(naming, known), events_per_file, keep_whole)
-    job_sets.replace_set(out, file.stem, job_sets.tcl_files(file.stem, plan.jobs))
+    job_sets.replace_set(out, file.stem, job_sets.write_tcl_files(file.stem, plan.jobs))
     if listed.others:
         line, words, _ = listed.others[0]
         tell(f"Note: {len(listed.others):,} other commands were not copied, from `{words[0][:30]}` on line {line}.")
@@ -139,17 +139,19 @@ def jobs(
     It needs a store only for --avoid-trouble, and to turn sites' names into the topology's resources.
     """
     from data.core.settings import load_settings
+    from data.incidents.avoidance import find_sites_to_avoid
     from data.query.source import LocalSource
     from data.replicas import job_files, job_sets
-    from data.replicas.job_files import write_job_files
     from data.replicas.splitting import INDEX_FILE
 
     path = path / INDEX_FILE if path.is_dir() else path
     sites = job_sets.read_set(path, name)
     if avoid_trouble or load_settings(store=store).store:
-        sites, remarks = job_files.restrict_sites(LocalSource(open_store(store)).session(), sites, avoid_trouble)
+        session = LocalSource(open_store(store)).session()
+        avoid = find_sites_to_avoid(session) if avoid_trouble else {}
+        sites, remarks = job_files.restrict_sites(sites, job_files.read_naming(session), avoid)
         tell(*remarks)
-    texts = write_job_files(sites, format, executable)
+    texts = job_files.write_job_files(sites, format, executable)
     job_sets.write_files(path.parent, texts)
     print(f"Wrote {len(texts):,} job files to {path.parent}, from {min(texts)}. Submit them from that folder.")
 

@@ -43,7 +43,7 @@ _OUTDATED = """
     )"""
 
 _FAULTS = (
-    "WHEN len(fields) NOT BETWEEN 8 AND 11 THEN 'a Rucio replica has 8 to 11 fields, and this line has ' || len(fields)",
+    "WHEN len(fields) NOT BETWEEN 8 AND 11 THEN 'a Rucio replica has 8 to 11 fields, not ' || len(fields)",
     "WHEN '' IN (site, fields[2], fields[3]) THEN 'rse, scope or name is blank'",
     "WHEN contains(text, chr(65533)) THEN 'the line is not UTF-8'",
     "WHEN NOT regexp_full_match(fields[5], '[0-9]{0,18}') THEN 'size is not a number'",

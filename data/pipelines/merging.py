@@ -74,8 +74,8 @@ _STANDING = f"""
              REPLACE (if(began = min(began) OVER (PARTITION BY id), id, {_RETRY_ID}) AS id)
     FROM attempts"""
 # A finished run that no log line or record shows running came from a table, and so can be corrected.
-AS_REPORT = f"""
-    {_FACTS}, coalesce(running IS NULL AND requested IS NULL AND {STATE_WEIGHT} IN ({UNDATED}, {STATED}), false) AS is_row"""
+_IS_ROW = f"running IS NULL AND requested IS NULL AND {STATE_WEIGHT} IN ({UNDATED}, {STATED})"
+AS_REPORT = f"{_FACTS}, coalesce({_IS_ROW}, false) AS is_row"
 
 
 def merge_sql(reports: str) -> str:

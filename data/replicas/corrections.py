@@ -12,7 +12,9 @@ _STEP_ROWS = 2_000_000  # of a journal, to be grouped at once within DuckDB's me
 IS_RUCIO_FILE = "regexp_matches(collection, '^[^/:]+:')"
 # In the journal of replicas, a row with no name says that a dump of its site follows.
 _IS_DUMP = "collection = ''"
-_DUMPS = f"SELECT site, max(sequence) AS dumped, arg_max_null(loads, sequence) AS loads $journal WHERE {_IS_DUMP} GROUP BY site"
+_DUMPS = f"""
+    SELECT site, max(sequence) AS dumped, arg_max_null(loads, sequence) AS loads
+    $journal WHERE {_IS_DUMP} GROUP BY site"""
 
 
 def remove_unlisted(update: CatalogueUpdate, dump: Sql) -> int:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from ..core import clock, units
+from ..core import units
 from ..core.errors import QueryError
 from ..query.session import Session
 from ..topology.query import Sites as KnownSites
@@ -27,7 +27,7 @@ def _quoted(names: Iterable[str]) -> str:
 
 
 def _jdl(name: str, executable: str, restriction: str) -> str:
-    """An executable with an absolute path is already on the worker. Any other travels with the job."""
+    """Returns a JDL text. An executable with an absolute path is already on the worker, and any other is sent."""
     is_there = executable.startswith("/")
     return f"""\
 // {MARK}
@@ -35,7 +35,7 @@ Executable = "{executable if is_there else executable.rpartition("/")[2]}";
 Arguments = "{name}.tcl";
 StdOutput = "{name}.out";
 StdError = "{name}.err";
-InputSandbox = {_quoted([executable] * (not is_there) + [f"{name}.tcl"])};
+InputSandbox = {_quoted([f"{name}.tcl"] if is_there else [executable, f"{name}.tcl"])};
 OutputSandbox = {_quoted([f"{name}.out", f"{name}.err"])};
 {restriction}
 """
@@ -86,7 +86,7 @@ LANGUAGES = {
 
 
 def write_job_files(jobs: Mapping[str, Sites], language: str, executable: str = EXECUTABLE) -> dict[str, str]:
-    """The texts by file name, for jobs named as their tcl files are without `.tcl`."""
+    """Returns each job file's text by its name. A job is named as its tcl file is, without `.tcl`."""
     for name in (executable, *jobs):
         if not SAFE_FILE.fullmatch(name):
             raise QueryError(f"{name!r}: a name in a job file {SAFE_FILE_RULE}")
@@ -98,12 +98,11 @@ def write_job_files(jobs: Mapping[str, Sites], language: str, executable: str = 
 
 
 Naming = Callable[[str], str]
-_INCIDENT_WINDOW = "4h"  # the Overview's, so that the two agree
 
 
-def resource_namer(resources: Iterable[tuple[str, str | None]]) -> Naming:
-    """From sites and their resources. A name that is already a resource, or has none, stays as it is."""
-    by_site = {site.lower(): resource for site, resource in resources if resource}
+def read_naming(session: Session) -> Naming:
+    """Returns a function from a site to its `resource`. A name that is already one, or has none, stays as it is."""
+    by_site = {row["site"].lower(): row["resource"] for row in session.query(KnownSites()).records() if row["resource"]}
     taken = set(by_site.values())
 
     @cache
@@ -116,49 +115,29 @@ def resource_namer(resources: Iterable[tuple[str, str | None]]) -> Naming:
     return name
 
 
-def naming_of(session: Session) -> Naming:
-    return resource_namer((row["site"], row["resource"]) for row in session.query(KnownSites()).records())
-
-
 def as_resources(name: Naming, known: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
-    """Rows of collections, with their `sites` as a broker names them."""
-    return {collection: {**row, "sites": _renamed(row["sites"], name)} for collection, row in known.items()}
+    """Returns rows of collections with their `sites` as a broker names them."""
+    return {collection: {**row, "sites": _rename(row["sites"], name)} for collection, row in known.items()}
 
 
 def restrict_sites(
-    session: Session, jobs: Mapping[str, Sites], avoid_trouble: bool
+    jobs: Mapping[str, Sites], name: Naming, avoid: Mapping[str, str]
 ) -> tuple[dict[str, Sites], list[str]]:
-    """Where each job may run, and what to tell the user of that."""
-    name = naming_of(session)
-    trouble = {name(site).lower(): why for site, why in _troubles(session).items()} if avoid_trouble else {}
+    """Returns where each job may run, and remarks for the user. `avoid` says what is wrong with each site to avoid."""
+    trouble = {name(site).lower(): why for site, why in avoid.items()}
     allowed, avoided, kept = {}, Counter[str](), Counter[str]()
     for job, listed in jobs.items():
-        sites = _renamed(listed, name)
+        sites = _rename(listed, name)
         healthy = tuple(site for site in sites if site.lower() not in trouble)
         (avoided if healthy else kept).update(site for site in sites if site not in healthy)
         allowed[job] = healthy or sites
     outcomes = ((avoided, "left out of {}"), (kept, "kept for {} whose data is at no healthy site"))
     return allowed, [
-        f"{site} has {trouble[site.lower()]}, and is {outcome.format(units.counted(count, 'job'))}."
+        f"{site} {trouble[site.lower()]}, and is {outcome.format(units.counted(count, 'job'))}."
         for counts, outcome in outcomes
         for site, count in sorted(counts.items())
     ]
 
 
-def _renamed(sites: Iterable[str], name: Naming) -> Sites:
+def _rename(sites: Iterable[str], name: Naming) -> Sites:
     return tuple(sorted(set(map(name, sites))))
-
-
-def _troubles(session: Session) -> dict[str, str]:
-    # Imported here, since finding incidents needs libraries that would slow every `replicas index`.
-    from ..incidents.query import Incidents
-    from ..topology.downtimes import Downtimes
-
-    incidents, downtimes = Incidents(last=_INCIDENT_WINDOW), Downtimes(last="10m")
-    found = {
-        row["site"]: "an ongoing incident"
-        for row in session.query(incidents).records()
-        if row["ongoing"] and row["kind"] == "site"
-    }
-    declared = session.query(downtimes).records()
-    return found | {row["site"]: "a downtime" for row in declared if row["start"] <= clock.now() < row["end"]}

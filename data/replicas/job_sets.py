@@ -8,10 +8,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
+import pyarrow.compute as pc
 from pydantic import field_validator
 
 from ..core import units
 from ..core.errors import GridboardError, InputError, QueryError
+from ..query.redaction import HIDDEN
 from ..query.session import Session
 from . import input_list, job_files, splitting
 from .input_list import InputEntry, InputList
@@ -51,7 +53,8 @@ def look_up(session: Session, entries: Iterable[InputEntry]) -> dict[str, dict[s
     return {row["collection"]: row for row in rows.to_pylist()}
 
 
-def tcl_files(name: str, jobs: list[TclJob]) -> dict[str, str]:
+def write_tcl_files(name: str, jobs: list[TclJob]) -> dict[str, str]:
+    """Returns the texts of the jobs' tcl files and of their index, by file name."""
     texts = {
         f"{name}-{job.number}.tcl": input_list.write_script(
             job.entries, f"{MARK}: {input_list.summarise(job.entries)}", f"On disk at {', '.join(job.sites)}"
@@ -69,8 +72,8 @@ def replace_set(folder: Path, name: str, texts: Mapping[str, str]) -> None:
         raise GridboardError(f"{folder} holds the job set {min(others)}, and has one index. Choose another --out.")
     if INDEX_FILE in present and _is_index(folder / INDEX_FILE):
         earlier.add(INDEX_FILE)
-    if strangers := (present - earlier) & texts.keys():
-        raise GridboardError(f"{folder / min(strangers)} is not from an earlier job set. Move it, or change --out.")
+    if foreign := (present - earlier) & texts.keys():
+        raise GridboardError(f"{folder / min(foreign)} is not from an earlier job set. Move it, or change --out.")
     stems = (file.removesuffix(".tcl") for file in earlier if file != INDEX_FILE)
     descriptions = {f"{stem}.{language.extension}" for stem in stems for language in LANGUAGES.values()}
     # The index goes first and is written last, so a set that is cut short has none.
@@ -89,7 +92,7 @@ def write_files(folder: Path, texts: Mapping[str, str], stale: Iterable[str] = (
 
 
 def read_set(path: Path, name: str | None = None) -> dict[str, Sites]:
-    """The sites of each job in an index, by the name of its tcl file without `.tcl`."""
+    """Returns the sites of each job in an index, by the name of its tcl file without `.tcl`."""
     try:
         numbers = parse_index(read_text(path))
     except ValueError as error:
@@ -137,6 +140,8 @@ _NAME = "jobs"
 
 
 class JobSet(Selection):
+    """The parameters of the page's zip."""
+
     events_per_file: EventCount | None = None
     language: Literal["htcondor", "edg", "dirac"] = "htcondor"
     executable: str = job_files.EXECUTABLE
@@ -149,17 +154,21 @@ class JobSet(Selection):
             raise ValueError(job_files.SAFE_FILE_RULE)
         return name
 
-    def outline(self, session: Session, matching: int) -> str:
-        """What the zip would hold, given how many collections match the filters. Quick enough for each redraw."""
+    def describe(self, session: Session, matching: int) -> str:
+        """Says what the zip would hold, given how many collections match. It is quick enough for every render."""
         if matching > MAX_COLLECTIONS:
             raise QueryError(
                 f"Narrow the selection to {MAX_COLLECTIONS:,} collections, or use `gridboard replicas select`."
             )
-        rows = session.query(self.convert_to(Selection)).rows.select(["selected_events", "sites"])
-        selected = list(zip(*(column.to_pylist() for column in rows.columns), strict=True))
+        rows = session.query(self.convert_to(Selection)).rows
+        if pc.any(pc.starts_with(rows["collection"], HIDDEN)).as_py():
+            raise QueryError("A public server hides the names of these collections, so it writes no jobs for them.")
+        selected = list(zip(rows["selected_events"].to_pylist(), rows["sites"].to_pylist(), strict=True))
         held = [events or 0 for events, sites in selected if sites]
         if not held:
             raise QueryError("No site has any of these on disk.")
+        if self.events_per_file and all(events is None for events, sites in selected if sites):
+            raise QueryError("events_per_file: the catalogue does not say how many events these collections have.")
         if self.events_per_file and sum(held) > self.events_per_file * MAX_JOBS:
             raise QueryError(f"That makes over {MAX_JOBS:,} jobs. Allow more events in each.")
         words = f"{units.counted(len(held), 'collection')} with {sum(held):,} events, in one version of each run."
@@ -169,23 +178,23 @@ class JobSet(Selection):
             words += f" There are not {self.events:,} events."
         return words
 
-    def zipped(self, session: Session) -> bytes:
+    def build_zip(self, session: Session, avoid: Mapping[str, str]) -> bytes:
+        """Returns the job set. `avoid` is as for `job_files.restrict_sites`."""
         whole = session.query(self.convert_to(Completeness))
-        outline = self.outline(session, sum(row["collections"] for row in whole.records() if row["site"] is None))
+        outline = self.describe(session, sum(row["collections"] for row in whole.records() if row["site"] is None))
         result = session.query(self.convert_to(Selection))
         if result.missing:
             raise GridboardError(f"{', '.join(result.missing)} did not answer, so the job set would be incomplete.")
         known = {row["collection"]: row for row in result.rows.to_pylist()}
         entries = [input_list.entry_from_row(row) for row in known.values()]
-        plan = splitting.plan_jobs(
-            entries, job_files.as_resources(job_files.naming_of(session), known), self.events_per_file
-        )
+        naming = job_files.read_naming(session)
+        plan = splitting.plan_jobs(entries, job_files.as_resources(naming, known), self.events_per_file)
         named = {f"{_NAME}-{job.number}": job.sites for job in plan.jobs}
-        sites, remarks = job_files.restrict_sites(session, named, self.avoid_trouble)
+        sites, remarks = job_files.restrict_sites(named, naming, avoid)
         descriptions = job_files.write_job_files(sites, self.language, self.executable)
         report = [self.caption() or "The whole catalogue", outline, *remarks, *map(": ".join, plan.left_out)]
         texts = {
             "README.txt": "".join(f"{line}\n" for line in report),
             "selection.tcl": input_list.write_script(entries, f"Selected {input_list.summarise(entries)}", report[0]),
         }
-        return _zip(_NAME, texts | tcl_files(_NAME, plan.jobs) | descriptions)
+        return _zip(_NAME, texts | write_tcl_files(_NAME, plan.jobs) | descriptions)

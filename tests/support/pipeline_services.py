@@ -4,6 +4,7 @@ import json
 import re
 import sys
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import ClassVar
@@ -96,7 +97,7 @@ class Cdap(Service):
 
     def __init__(self, folder):
         super().__init__(folder)
-        self.app, self.apps, self.runs = Flask(__name__), {}, {}
+        self.app, self.apps, self.runs, self.versions = Flask(__name__), {}, {}, Counter()
         self.app.before_request(lambda: self.refusal(request.path, request.headers.get("Authorization")))
         route = "/api/v3/namespaces"
         self.app.get(route)(lambda: jsonify([{"name": name} for name in sorted({key[0] for key in self.apps})]))
@@ -106,18 +107,25 @@ class Cdap(Service):
         self.app.get(f"{route}/<namespace>/apps/<app>/<kind>/<program>/runs/<run>")(self._one)
 
     def deploy(self, namespace, name, artifact="cdap-data-pipeline"):
-        self.apps[namespace, name], self.runs[namespace, name] = artifact, []
+        self.apps[namespace, name] = artifact
+        self.runs.setdefault((namespace, name), [])
+        self.versions[namespace, name] += 1
 
     def start(self, namespace, name, time, status="COMPLETED", **changes):
         runs, second = self.runs[namespace, name], int(time.timestamp())
         record = {"runid": run_id(time, len(runs)), "starting": second, "status": status}
+        record["version"] = self.versions[namespace, name]
         record |= {"start": second + 100} if status not in ("PENDING", "REJECTED") else {}
         record |= {"end": second + 160} if status not in ("PENDING", "RUNNING") else {}
         runs.append(record | {"properties": {"runtimeArgs": '{"db.password":"hunter2"}'}} | changes)
         return runs[-1]
 
     def _apps(self, namespace):
-        apps = [{"name": key[1], "artifact": {"name": kind}} for key, kind in self.apps.items() if key[0] == namespace]
+        apps = [
+            {"name": key[1], "version": f"v{self.versions[key]}", "artifact": {"name": kind}}
+            for key, kind in self.apps.items()
+            if key[0] == namespace
+        ]
         first = int(request.args.get("pageToken", 0))
         last = first + min(int(request.args["pageSize"]), 2)
         return {"applications": apps[first:last]} | ({"nextPageToken": str(last)} if last < len(apps) else {})
@@ -126,10 +134,13 @@ class Cdap(Service):
         return sorted(self.runs[namespace, app], key=lambda run: ("end" in run, -run["starting"]))
 
     def _latest(self, namespace):
+        def of_latest_version(app):
+            return [run for run in self._ordered(namespace, app) if run["version"] == self.versions[namespace, app]]
+
         return [
             item | {"statusCode": 403}
             if item["appId"] in self.forbidden
-            else item | {"statusCode": 200, "runs": self._ordered(namespace, item["appId"])[:1]}
+            else item | {"statusCode": 200, "runs": of_latest_version(item["appId"])[:1]}
             for item in request.json
         ]
 

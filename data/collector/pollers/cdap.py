@@ -24,7 +24,7 @@ from .remote import TIMEOUT_SECONDS, Caller, CallError, note_polled, polled_unti
 
 Record = dict[str, Any]
 PAGE_SIZE = 500  # of applications and of runs
-_BATCH = 100
+_BATCH = 100  # programs in one request, which is CDAP's own limit for counts
 _STREAMING = {"cdap-data-pipeline": False, "cdap-data-streams": True}
 
 
@@ -33,6 +33,7 @@ class CdapPipeline:
     namespace: str
     name: str
     streaming: bool
+    version: str | None = field(compare=False)  # A redeployed pipeline is still the same one.
 
     @property
     def program(self) -> tuple[str, str, str]:
@@ -61,13 +62,13 @@ class CdapApi:
             page = {"applications": reply} if isinstance(reply, list) else reply  # older servers do not page
             for app in page["applications"]:
                 if app["artifact"]["name"] in _STREAMING:
-                    yield CdapPipeline(namespace, app["name"], _STREAMING[app["artifact"]["name"]])
+                    yield CdapPipeline(namespace, app["name"], _STREAMING[app["artifact"]["name"]], app.get("version"))
             if not page.get("nextPageToken"):
                 return
             paging["pageToken"] = page["nextPageToken"]
 
     def latest_runs(self, namespace: str, pipelines: Sequence[CdapPipeline]) -> dict[str, list[Record]]:
-        """One run or none, by pipeline. A pipeline whose item failed, within a reply of 200, is left out."""
+        """Returns each pipeline's newest run, of its latest version only. One whose item failed is left out."""
         programs = [
             {"appId": one.name, "programType": one.program[1], "programId": one.program[2]} for one in pipelines
         ]
@@ -90,6 +91,10 @@ class CdapApi:
         if not start < middle < end:
             return self.runs(pipeline, start, end, limit * 4)
         return self.runs(pipeline, start, middle) + self.runs(pipeline, middle, end)
+
+    def last_run(self, pipeline: CdapPipeline) -> list[Record]:
+        """Returns the newest run of any version, if there is one."""
+        return list(self._call(pipeline.runs, limit=1))
 
     def run(self, pipeline: CdapPipeline, run_id: str) -> Record:
         return dict(self._call((*pipeline.runs, run_id)))
@@ -121,6 +126,8 @@ _FINAL = ("COMPLETED", "FAILED", "KILLED", "REJECTED")
 _MAX_SERVER_FAULTS = 3
 _REFUSALS = (400, 403, 404)
 _LOAD_RUNS = 20_000
+# A pipeline's version, and that version's latest run, which has finished. While they stay the same it has not run.
+_Activity = tuple[str | None, str | None]
 
 
 @dataclass
@@ -128,9 +135,17 @@ class _Pending:
     """What a poll has learnt and not yet stored."""
 
     lines: list[bytes] = field(default_factory=list)
-    read: dict[CdapPipeline, tuple[datetime, str | None]] = field(default_factory=dict)
+    read: dict[CdapPipeline, tuple[datetime, _Activity | None]] = field(default_factory=dict)
     found: dict[str, list[CdapPipeline]] = field(default_factory=dict)
     complete: list[str] = field(default_factory=list)  # namespaces in which no call failed
+
+
+def _describe_activity(pipeline: CdapPipeline, newest: list[Record] | None) -> _Activity | None:
+    """Returns None where only listing the runs can tell whether there are new ones."""
+    if newest:
+        return (pipeline.version, newest[0]["runid"]) if newest[0]["status"] in _FINAL else None
+    # No run of this version does not mean that earlier versions had none.
+    return (pipeline.version, None) if newest == [] and pipeline.version else None
 
 
 class CdapPoller:
@@ -139,8 +154,8 @@ class CdapPoller:
         self._settings, self._history, self._store = settings, history, store
         client = httpx.Client(base_url=settings.url, timeout=TIMEOUT_SECONDS)
         self._api = CdapApi(client, Caller(settings, settings.calls_per_minute, stop))
-        # When each pipeline's runs were last stored, and the finished run that was then its latest.
-        self._read: dict[CdapPipeline, tuple[datetime, str | None]] = {}
+        # When each pipeline's runs were last stored, and its activity at that time.
+        self._read: dict[CdapPipeline, tuple[datetime, _Activity | None]] = {}
         self._purged: set[str] = set()
         self._faults: list[CallError] = []
 
@@ -169,14 +184,13 @@ class CdapPoller:
         for pipeline in pipelines:
             since, known = self._read.get(pipeline, (mark, None))
             newest = latest.get(pipeline.name)
-            finished = newest[0]["runid"] if newest and newest[0]["status"] in _FINAL else None
+            activity = _describe_activity(pipeline, newest)
             # Most pipelines have not run since the last poll, and cost no call of their own.
-            is_unchanged = newest == [] or (finished is not None and finished == known)
-            runs = self._attempt(self._runs, pipeline, None if is_unchanged else since, now, going[pipeline.name])
+            listed_since = None if activity and activity == known else since
+            runs = self._attempt(self._fetch_runs, pipeline, listed_since, now, newest or [], going[pipeline.name])
             if runs is not None:
-                pending.read[pipeline] = now, finished
-                # The latest run may have started before the history, as a streaming one does.
-                pending.lines += self._lines(pipeline, runs + (newest or []) * (not is_unchanged))
+                pending.read[pipeline] = now, activity
+                pending.lines += self._lines(pipeline, runs)
         if len(self._faults) == faults:
             pending.complete.append(namespace)
 
@@ -203,9 +217,15 @@ class CdapPoller:
             rows = pa.table({name: pa.array([row[at] for row in new], pa.string()) for at, name in enumerate(LABELS)})
             transaction.replace(DISCOVERED, partition, "FROM found ORDER BY ALL", found=rows)
 
-    def _runs(self, pipeline: CdapPipeline, since: datetime | None, now: datetime, going: set[str]) -> list[Record]:
-        times = (min(since or now, now) - _OVERLAP, now + _OVERLAP)
-        runs = self._api.runs(pipeline, *(int(time.timestamp()) for time in times)) if since else []
+    def _fetch_runs(
+        self, pipeline: CdapPipeline, since: datetime | None, now: datetime, newest: list[Record], going: set[str]
+    ) -> list[Record]:
+        """Returns the runs that started since a time, if one is given, and the present state of the open ones."""
+        runs = []
+        if since:
+            runs = self._api.runs(pipeline, *(int(t.timestamp()) for t in (min(since, now) - _OVERLAP, now + _OVERLAP)))
+            # The latest run may have started before the history, as a streaming one does.
+            runs += newest or ([] if runs else self._api.last_run(pipeline))
         # The list is chosen by start time, so the end of a long run is not in it.
         for run_id in going - {run["runid"] for run in runs} - self._purged:
             try:
@@ -217,6 +237,7 @@ class CdapPoller:
         return runs
 
     def _attempt(self, action: Callable[..., T], *arguments: object) -> T | None:
+        """Calls `action`. If one namespace or pipeline fails, it notes the error and returns None."""
         try:
             return action(*arguments)
         except CallError as error:

@@ -175,6 +175,18 @@ def test_open_runs_are_asked_after_and_quiet_pipelines_cost_no_call(instance, lo
     assert [path.removeprefix("/api/v3/namespaces") for _, path in instance.calls] == ["", "/sales/apps", "/sales/runs"]
 
 
+def test_a_redeployed_pipeline_keeps_the_runs_of_its_earlier_versions(instance, query_rows):
+    poller = instance.poller()
+    for count, began in enumerate([ago(days=9), ago(minutes=3), ago(minutes=2)], 1):
+        instance.start("sales", "orders", began)
+        instance.deploy("sales", "orders")
+        poller.poll()
+        assert len(query_rows("runs")) == count
+    instance.calls.clear()
+    poller.poll()
+    assert len(instance.calls) == 3
+
+
 def test_what_is_forbidden_holds_up_nothing_and_is_read_once_allowed(instance, query_rows):
     instance.deploy("hr", "pay")
     instance.deploy("sales", "leads")
