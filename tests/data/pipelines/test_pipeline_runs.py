@@ -96,7 +96,7 @@ def test_a_table_of_runs_from_any_scheduler(ingest, query_rows):
 
 
 def test_a_table_of_runs_with_misnamed_columns_does_not_pass_for_a_registry(ingest):
-    report = ingest("instance,pipeline,run_id,state,began\nx,a,1,ok,2026-06-01\n")
+    report = ingest("instance,pipeline,run_id,verdict,clock\nx,a,1,ok,2026-06-01\n")
     assert report.total("loaded") == 0
     assert "runs table, but lacks status, start" in report.examples[0]["reason"]
 

@@ -110,7 +110,7 @@ SUFFIXES = st.just("") | RANGES.map("%selectEventSequence={}".format) | RANGES.m
 def test_the_rules_of_an_index(known, listed, most, keep_whole):
     script = "".join(f"lappend inputList {name}{suffix}\n" for name, suffix in listed)
     plan = splitting.plan_jobs(input_list.parse_script(script).entries, known, most, keep_whole)
-    texts = job_sets.tcl_files("x", plan.jobs)
+    texts = job_sets.write_tcl_files("x", plan.jobs)
     lines = texts.pop("index.txt")
     sites = parse_index(lines) if plan.jobs else {}
     assert sorted(texts) == [f"x-{n:04}.tcl" for n in range(1, len(texts) + 1)] == [f"x-{n}.tcl" for n in sorted(sites)]
@@ -269,8 +269,9 @@ def test_sites_in_trouble_are_left_out_where_another_has_a_copy(catalogue, index
         ["BABAR_RHUL", "BABAR_RAL"],
         [
             "BABAR_QMW has a downtime, and is left out of 1 job.",
-            "BABAR_RAL has an ongoing incident, and is left out of 1 job.",
-            "BABAR_RAL has an ongoing incident, and is kept for 1 job whose data is at no healthy site.",
+            "BABAR_RAL has an ongoing incident (it fails as a source), and is left out of 1 job.",
+            "BABAR_RAL has an ongoing incident (it fails as a source), "
+            "and is kept for 1 job whose data is at no healthy site.",
         ],
     )
 
