@@ -80,7 +80,15 @@ def _stop_signal() -> threading.Event:
 
 
 class _Lines(logging.Formatter):
+    """Formats log lines in UTC, without control characters or the people and credentials that errors quote."""
+
     converter = staticmethod(time.gmtime)
+
+    def format(self, record: logging.LogRecord) -> str:
+        from data.feeds.privacy import scrub_text
+
+        text = super().format(record)
+        return scrub_text(text) if record.levelno >= logging.WARNING else text
 
     def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
         return plain(super().formatMessage(record))

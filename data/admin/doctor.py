@@ -14,7 +14,7 @@ from typing import Literal
 from cryptography import x509
 
 from ..collector import credentials, downloads
-from ..collector.brokers import Connection, addresses
+from ..collector.brokers import Connection, addresses, is_spare
 from ..collector.spool import Spool
 from ..core import clock, units
 from ..core.errors import GridboardError
@@ -121,7 +121,7 @@ def _check_queue(store: Store) -> Iterator[Finding]:
             "problem",
             "queue",
             f"The disk has damaged {len(broken):,} of the batches in {spool.folder}; their messages are not loaded.",
-            "Check the disk. `strings FILE.damaged | gridboard ingest -` saves what is left; then delete the file.",
+            "Check the disk. `gridboard ingest FILE.damaged` saves what is left; then delete the file.",
         )
     waiting = spool.waiting()
     if waiting and (age := timedelta(seconds=clock.now().timestamp() - waiting[0].since)) > _MAX_QUEUE_AGE:
@@ -217,21 +217,31 @@ def _check_broker(broker: Broker) -> Iterator[Finding]:
     if broker.user and not broker.uses_tls:
         cure = "Use stomp+ssl:// if the broker offers it."
         yield Finding("warning", broker.title, "The password crosses the network in plain text.", cure)
+    working, failed = [], {}
     for address in addresses(broker):
         try:
             with Connection(broker, address) as connection:
                 connection.log_in(as_subscriber=False)
+                connection.check_queue()
                 tls = connection.socket if isinstance(connection.socket, ssl.SSLSocket) else None
                 peer = tls and tls.getpeercert(binary_form=True)
                 connection.disconnect()
         except GridboardError as error:
-            cure = "Check the URL, the login and any firewall. The collector keeps trying meanwhile."
-            yield Finding("problem", broker.title, f"{address}: {error}", cure)
+            failed[address] = error
             continue
-        yield Finding("ok", broker.title, f"{address} accepts our login{' over TLS' if broker.uses_tls else ''}.")
+        working.append(address)
+        login = "our login over TLS" if broker.uses_tls else "our login"
+        yield Finding("ok", broker.title, f"{address} accepts {login}, and lets us read {broker.queue}.")
         if peer:
             end = x509.load_der_x509_certificate(peer).not_valid_after_utc
             yield _check_expiry(f"That of the broker at {address}", end, "Tell the broker's operators.")
+    for address, failure in failed.items():
+        if is_spare(address, failure, working):
+            cure = "The name's other family of addresses works. This matters only if a broker has no address there."
+            yield Finding("warning", broker.title, f"{address}: {failure}", cure)
+        else:
+            cure = "Check the URL, the login, its right to the queue, and any firewall. The collector keeps trying."
+            yield Finding("problem", broker.title, f"{address}: {failure}", cure)
 
 
 def _check_download(source: Download) -> Iterator[Finding]:

@@ -10,8 +10,8 @@ import socket
 import ssl
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -19,6 +19,7 @@ from stomp.utils import Frame, calculate_heartbeats, convert_frame, parse_frame
 
 from ..core.errors import GridboardError
 from ..core.settings.collect import Broker
+from ..feeds.privacy import scrub_text
 from . import credentials
 from .jobs import Job, log
 from .spool import Spool
@@ -30,6 +31,12 @@ _MAX_FRAME = 256 << 20  # ActiveMQ's own limit is 100 MB
 _OPENING = re.compile(rb"[\r\n]*(?:(MESSAGE|CONNECTED|RECEIPT|ERROR)\n)?")
 _LENGTH = re.compile(rb"\ncontent-length:(\d{1,12})\n")
 _ESCAPES = str.maketrans({"\\": "\\\\", "\n": "\\n", ":": "\\c"})
+_CONNECT_ESCAPES = str.maketrans({"\\": "\\\\"})
+RESOLVE_SECONDS = 60.0
+_GRACE_SECONDS = 1  # for the other addresses to connect, before one that failed is called faulty
+_BATCH_SECONDS = 0.25
+_BATCH_MESSAGES = PREFETCH // 2  # so that the broker sends the next batch while this one is synced
+_BATCH_BYTES = 16 << 20
 
 
 class BrokerError(GridboardError):
@@ -46,13 +53,26 @@ class Received(NamedTuple):
 
 
 def addresses(broker: Broker) -> list[str]:
-    """Of one family only, or a broker that has both would be subscribed to twice."""
+    """Resolves the name in both families, since some of its brokers may have IPv6 alone."""
     try:
         found = socket.getaddrinfo(broker.host, broker.port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError) as error:
         raise BrokerError(f"Cannot resolve {broker.host}: {error}. Check the name and this machine's DNS.") from error
-    family = min(entry[0] for entry in found)
-    return sorted({str(entry[4][0]) for entry in found if entry[0] == family})
+    return sorted({str(entry[4][0]) for entry in found}, key=lambda address: (_family(address), address))
+
+
+def _family(address: str) -> str:
+    return "IPv6" if ":" in address else "IPv4"
+
+
+def is_spare(address: str, error: GridboardError, working: Iterable[str]) -> bool:
+    """Tells whether an address that failed is most likely a second way to a broker that is being read.
+
+    So it is when only the other family works, or when a connection in that family holds our durable subscription.
+    """
+    families = set(map(_family, working))
+    is_held = "already connected" in str(error)  # ActiveMQ's words for a client-id that is in use
+    return bool(families - {_family(address)}) and (is_held or _family(address) not in families)
 
 
 def split_frames(buffer: bytes) -> tuple[list[Received], int]:
@@ -75,6 +95,8 @@ def split_frames(buffer: bytes) -> tuple[list[Received], int]:
 
 
 class Connection:
+    """A STOMP session with the broker at one address."""
+
     def __init__(self, broker: Broker, address: str) -> None:
         self._broker, self._password = broker, credentials.password(broker)
         self._pieces: list[bytes] = []
@@ -98,7 +120,9 @@ class Connection:
             headers |= {"login": broker.user, "passcode": self._password}
         if broker.subscription and as_subscriber:
             headers["client-id"] = broker.subscription
-        self._write(b"".join(convert_frame(Frame("CONNECT", headers))))
+        # STOMP exempts this frame from escaping, but ActiveMQ unescapes it all the same. Doubling only the
+        # backslash satisfies both kinds of broker wherever one text can.
+        self._send("CONNECT", headers, _CONNECT_ESCAPES)
         reply = self._await(b"CONNECTED").headers()
         _, incoming = calculate_heartbeats(reply.get("heart-beat", "0,0").replace(" ", "").split(","), offer)
         self._send_every, self._dead_after = min(beat, offer[0] / 3) / 1000, 3 * incoming / 1000 or float("inf")
@@ -107,6 +131,13 @@ class Connection:
         headers = {"id": "1", "destination": self._broker.queue, "ack": "client", "activemq.prefetchSize": PREFETCH}
         durable = {"activemq.subscriptionName": self._broker.subscription} if self._broker.subscription else {}
         self._send("SUBSCRIBE", headers | durable)
+
+    def check_queue(self) -> None:
+        """Raises `BrokerError` if we may not read the queue. It takes no message: it browses, and acknowledges none."""
+        headers = {"id": "1", "destination": self._broker.queue, "ack": "client", "activemq.prefetchSize": 1}
+        browsing = {"browser": "true"} if self._broker.queue.startswith("/queue/") else {}
+        self._send("SUBSCRIBE", {**headers, **browsing, "receipt": "subscribed"})
+        self._await(b"RECEIPT")
 
     def acknowledge(self, last: Received) -> None:
         """Acknowledges a message and all before it."""
@@ -162,8 +193,8 @@ class Connection:
                     return frame
         raise BrokerError(f"No STOMP reply in {_TIMEOUT_SECONDS} s. Check the port, and whether it wants TLS.")
 
-    def _send(self, command: str, headers: dict[str, object]) -> None:
-        escaped = {name: str(value).translate(_ESCAPES) for name, value in headers.items()}
+    def _send(self, command: str, headers: Mapping[str, object], escapes: Mapping[int, str] = _ESCAPES) -> None:
+        escaped = {name: str(value).translate(escapes) for name, value in headers.items()}
         self._write(b"".join(convert_frame(Frame(command, escaped))))
 
     def _write(self, data: bytes) -> None:
@@ -201,58 +232,66 @@ def _explained(error: OSError) -> str:
     return f"Connection failed: {error.strerror or error}."
 
 
-RESOLVE_SECONDS = 60.0
-_BATCH_SECONDS = 0.25
-_BATCH_MESSAGES = PREFETCH // 2  # so that the broker sends the next batch while this one is synced
-_BATCH_BYTES = 16 << 20
-
-
 def job(broker: Broker, spool: Spool) -> Job:
+    """Makes the job that follows a broker's name in DNS, and starts a job for each of its addresses."""
     # A wrong setting should stop the command, where a broker that is down should not.
     credentials.password(broker)
     if broker.uses_tls:
         credentials.tls_context(broker)
     if broker.is_lossy:
         log.warning("%s: a topic without `subscription` loses what is sent while we are away.", broker.title)
-    listed: set[str] = set()
-    consumers: dict[str, Job] = {}
+    return Job(broker.title, _Consumers(broker, spool).follow_name)
 
-    def follow_name(job: Job, stop: threading.Event) -> None:
+
+class _Consumers:
+    """The connections to all addresses of one name. A broker with two addresses shares its messages between them."""
+
+    def __init__(self, broker: Broker, spool: Spool) -> None:
+        self._broker, self._spool = broker, spool
+        self._listed: list[str] = []
+        self._connected: set[str] = set()
+        self._jobs: dict[str, Job] = {}
+
+    def follow_name(self, job: Job, stop: threading.Event) -> None:
         while not stop.is_set():
-            found = addresses(broker)
-            listed.update(found)
-            listed.intersection_update(found)
-            for address in found:
-                if address not in consumers or consumers[address].state == "stopped":
-                    run = partial(_consume, broker, address, spool, partial(listed.__contains__, address))
-                    consumers[address] = Job(f"{broker.title} at {address}", run)
-                    consumers[address].start(stop)
-            job.parts = [consumer for consumer in consumers.values() if consumer.state != "stopped"]
-            job.works("1 address" if len(found) == 1 else f"{len(found)} addresses")
+            self._listed = addresses(self._broker)
+            for address in self._listed:
+                if address not in self._jobs or self._jobs[address].state == "stopped":
+                    self._jobs[address] = Job(f"{self._broker.title} at {address}", partial(self._run, address))
+                    self._jobs[address].start(stop)
+            job.parts = [consumer for consumer in self._jobs.values() if consumer.state != "stopped"]
+            job.works("1 address" if len(self._listed) == 1 else f"{len(self._listed)} addresses")
             stop.wait(RESOLVE_SECONDS)
 
-    return Job(broker.title, follow_name)
+    def _run(self, address: str, job: Job, stop: threading.Event) -> None:
+        # A broker that leaves DNS still has messages to give. It is let go only once its connection ends.
+        while address in self._listed and not stop.is_set():
+            try:
+                self._consume(address, job, stop)
+            except BrokerError as error:
+                if len(set(map(_family, self._listed))) > 1:
+                    stop.wait(_GRACE_SECONDS)
+                if not is_spare(address, error, self._connected.copy()):
+                    raise
+                job.works(f"not used, since the other family of addresses works. {scrub_text(str(error))}")
+                stop.wait(RESOLVE_SECONDS / 4)
 
-
-def _consume(
-    broker: Broker, address: str, spool: Spool, is_listed: Callable[[], bool], job: Job, stop: threading.Event
-) -> None:
-    # A broker that leaves DNS still has messages to give. It is let go only once its connection ends.
-    if not is_listed():
-        return
-    spool.check_room()
-    rules = broker.rules()
-    with Connection(broker, address) as connection:
-        connection.log_in()
-        connection.subscribe()
-        while not stop.is_set():
-            batch = _gather(connection)
-            if batch:
-                spool.put(rules, [frame.body for frame in batch])
-            if last := next((frame for frame in reversed(batch) if frame.command), None):
-                connection.acknowledge(last)
-            job.works("connected over TLS" if broker.uses_tls else "connected", len(batch))
-        connection.disconnect()
+    def _consume(self, address: str, job: Job, stop: threading.Event) -> None:
+        self._spool.check_room()
+        rules = self._broker.rules()
+        with Connection(self._broker, address) as connection, ExitStack() as ending:
+            connection.log_in()
+            connection.subscribe()
+            ending.callback(self._connected.discard, address)
+            while not stop.is_set():
+                batch = _gather(connection)
+                self._connected.add(address)
+                if batch:
+                    self._spool.put(rules, [frame.body for frame in batch])
+                if last := next((frame for frame in reversed(batch) if frame.command), None):
+                    connection.acknowledge(last)
+                job.works("connected over TLS" if self._broker.uses_tls else "connected", len(batch))
+            connection.disconnect()
 
 
 def _gather(connection: Connection) -> list[Received]:

@@ -4,8 +4,10 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import partial
 
+from ..core import clock
 from ..core.errors import GridboardError
 from ..core.settings import Settings
 from ..feeds.feed import Feed
@@ -43,15 +45,16 @@ def collect(
     loader.start(sources_ended)
     for job in sources:
         job.start(stop)
-    _report(store, [*sources, loader])
+    report = partial(_report, store, [*sources, loader], clock.now())
+    report()
     while not stop.wait(status.SECONDS):
-        _report(store, [*sources, loader])
+        report()
     log.info("Stopping")
     deadline = time.monotonic() + _STOP_SECONDS
     ended = [job.ends_by(deadline) for job in sources]
     sources_ended.set()
     ended.append(loader.ends_by(time.monotonic() + _STOP_SECONDS))
-    _report(store, [*sources, loader])
+    report()
     return all(ended)
 
 
@@ -64,6 +67,6 @@ def _pruner(store: Store, age: timedelta) -> Job:
     return repeating("pruning", 3600, step)
 
 
-def _report(store: Store, running: list[Job]) -> None:
+def _report(store: Store, running: list[Job], started: datetime) -> None:
     with suppress(OSError):  # on a full disk the jobs log it, and the report falls silent
-        status.write(store.root, running)
+        status.write(store.root, running, started)

@@ -11,6 +11,7 @@ from typing import Literal
 
 from ..core import clock
 from ..core.errors import GridboardError
+from ..feeds.privacy import scrub_text
 
 log = logging.getLogger("gridboard")
 _FIRST_PAUSE = 0.5
@@ -38,6 +39,7 @@ class Job:
         self.state, self.detail = "working", detail
 
     def fails(self, problem: str) -> None:
+        problem = scrub_text(problem)  # it may quote a server's reply, and is kept in the status file
         if (self.state, self.detail) != ("failing", problem):  # an outage is logged once, not at each try
             log.warning("%s: %s", self.name, problem)
         if self.state != "failing":

@@ -1,5 +1,6 @@
 """The spool, or queue on disk: one fsynced file for each batch of messages, deleted once the store has them."""
 
+import re
 import shutil
 import time
 import uuid
@@ -14,6 +15,8 @@ from filelock import FileLock
 from ..core import units
 from ..core.errors import StoreError
 from ..core.settings.collect import Rules
+from ..feeds.privacy import scrub_record
+from ..store import db
 from ..store.transaction import sync
 
 FOLDER = "queue"
@@ -21,6 +24,7 @@ MAX_MESSAGE = 16 << 20
 _SCHEMA = pa.schema([("text", pa.string()), ("problem", pa.string())])
 _PADDING = b" \t\r\n\x04"  # FTS ends each message with an EOT
 _ABANDONED_SECONDS = 60
+_NEXT_MESSAGE = re.compile(r'(?<=\})(?=\{)|(?<!")(?=log=[\w-]+&)')  # Arrow stores JSON and EOS reports end to end
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class SpoolFile:
 
 
 class Spool:
+    """The folder of batches. Several threads and collectors may use it at once."""
+
     def __init__(self, store: Path, min_free_gb: float = 0) -> None:
         self.folder, self._min_free = store / FOLDER, min_free_gb * 1e9
 
@@ -52,7 +58,7 @@ class Spool:
         if (free := shutil.disk_usage(self.folder).free) < self._min_free:
             raise StoreError(
                 f"Only {units.volume(free)} of disk is free, so messages are left at their source. "
-                "Free some, or lower collect.min_free_gb."
+                "FTS's expire there after 24 hours. Free some, or lower collect.min_free_gb."
             )
 
     def put(self, rules: Rules, messages: Iterable[bytes | Unreadable]) -> None:
@@ -92,16 +98,26 @@ class Spool:
 
 
 def read_batch(path: Path) -> tuple[bytes, pa.Table] | None:
-    """Returns a batch's rules, as JSON, and its messages. One that the disk has damaged is renamed, for `doctor`."""
+    """Returns a batch's rules, as JSON, and its messages. Of a damaged one, it keeps what it can for `doctor`."""
     content = path.read_bytes()
     try:
         table = pa.ipc.open_file(content).read_all()
         table.validate(full=True)
         Rules.model_validate_json(rules := table.schema.metadata[b"rules"])
     except (pa.ArrowException, OSError, ValueError, KeyError, TypeError):
-        path.rename(path.with_suffix(".damaged"))
+        _salvage(content, path.with_suffix(".damaged"))
+        path.unlink()
         return None
     return rules, table.replace_schema_metadata()
+
+
+def _salvage(content: bytes, target: Path) -> None:
+    """Writes the messages that can be made out in a batch, one to a line. They stay, so they are scrubbed."""
+    runs = re.findall(r"[^\x00-\x08\x0e-\x1f\ufffd]{20,}", content.decode(errors="replace"))
+    texts = pa.array([text for run in runs for text in _NEXT_MESSAGE.split(run)], pa.string())
+    rows = db.rows(f"SELECT {scrub_record('text')} FROM pieces", pieces=pa.table({"text": texts}))
+    target.write_text("".join(f"{text}\n" for (text,) in rows), encoding="utf-8")
+    sync(target)
 
 
 def _entry(message: bytes | Unreadable) -> tuple[str, str | None]:

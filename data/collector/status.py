@@ -16,7 +16,6 @@ FOLDER = "collectors"
 SECONDS = 2
 SILENT_AFTER = timedelta(seconds=30)
 _FORGOTTEN_AFTER = timedelta(days=7)
-_STARTED = clock.now()
 
 
 class JobStatus(BaseModel):
@@ -40,20 +39,20 @@ class Status(BaseModel):
         return all(job.state == "stopped" for job in self.jobs)
 
 
-def write(store: Path, jobs: Iterable[Job]) -> None:
+def write(store: Path, jobs: Iterable[Job], started: datetime) -> None:
     """Writes this collector's status, and deletes those of ended collectors whose work it has taken over."""
     now, jobs, name = clock.now(), list(jobs), f"{socket.gethostname()}:{os.getpid()}"
     # A job that has started others is reported through them, unless it fails itself.
-    told = []
+    reported = []
     for job in jobs:
         if job.state == "failing" or not job.parts:
-            told.append(job)
-        told += job.parts
+            reported.append(job)
+        reported += job.parts
     status = Status(
         collector=name,
         seen=now,
         sources=[job.name for job in jobs],
-        jobs=[JobStatus(job=j.name, state=j.state, detail=j.detail, since=j.since, count=j.count) for j in told],
+        jobs=[JobStatus(job=j.name, state=j.state, detail=j.detail, since=j.since, count=j.count) for j in reported],
     )
     draft = store / FOLDER / f"{name.replace(':', '-')}.draft"
     draft.parent.mkdir(exist_ok=True)
@@ -61,7 +60,7 @@ def write(store: Path, jobs: Iterable[Job]) -> None:
     draft.replace(draft.with_suffix(".json"))
     for path, other in read(store).items():
         # A restart may drop a source from the settings, so one that was stopped on purpose need not match.
-        was_restarted = other.was_stopped() and other.seen <= _STARTED
+        was_restarted = other.was_stopped() and other.seen <= started
         is_replaced = was_restarted or (other.has_ended(now) and set(other.sources) <= set(status.sources))
         if other.collector != name and (is_replaced or now - other.seen > _FORGOTTEN_AFTER):
             path.unlink(missing_ok=True)

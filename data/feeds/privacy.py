@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..core.sql import mask_sql, matches_sql, replace_sql
+from ..store import db
 
 HIDDEN, PERSON, PATH, DN = "<hidden>", "<user>", "<path>", "<DN>"
 
@@ -151,6 +152,12 @@ def scrub_record(text: str, fields: Mapping[str, Any] | None = None) -> str:
         cleaned = _keep_fields(cleaned, fields)
     # The record's own fields are in plain quotes. Only JSON inside one of its texts has escaped ones.
     return replace_sql(_scrub(cleaned, quote=r'\\"'), _REPORT_SEPARATOR, "&")
+
+
+def scrub_text(text: str) -> str:
+    """Runs `scrub` on one text, such as a line of a log."""
+    sql = f"SELECT {scrub('text')} FROM (SELECT $text AS text)"
+    return str(db.rows(sql, text=text.encode(errors="replace").decode())[0][0])
 
 
 def _keep_fields(text: str, fields: Mapping[str, Any]) -> str:

@@ -74,7 +74,7 @@ def withdraw(transaction: Transaction, load: str) -> Withdrawn:
     if before:
         _rewrite(transaction, Sql("contains(loads, $mark)", mark=mark), Sql("replace(loads, $mark, '')", mark=mark))
     removed = before - sum(file.rows for file in transaction.files(TABLE))
-    return Withdrawn(notes=[f"removed {removed:,} that it had set aside."] if removed else [])
+    return Withdrawn(notes=[f"deleted {removed:,} of the records that were set aside."] if removed else [])
 
 
 def _rewrite(transaction: Transaction, where: Sql, marks: Sql) -> None:

@@ -24,7 +24,7 @@ from ..core.sql import Sql
 warnings.filterwarnings("ignore", "Arrow output on a DB-API result makes an extra copy")
 
 _BATCH_ROWS = 2048  # DuckDB gives each batch of an Arrow table to one thread
-_RENEW_SECONDS = 30
+RENEW_SECONDS = 30
 _opening = threading.Lock()
 _deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
 _working: set[duckdb.DuckDBPyConnection] = set()
@@ -65,7 +65,7 @@ def _database() -> duckdb.DuckDBPyConnection:
     """Renewed now and then: it keeps the footer of every file that it reads, and a live store has no end of them."""
     with _opening:
         process = _process(os.getpid())
-        if process.connection is None or time.monotonic() - process.opened > _RENEW_SECONDS:
+        if process.connection is None or time.monotonic() - process.opened > RENEW_SECONDS:
             process.connection = _connect(f"{_spill_folder()}/{uuid.uuid4().hex}")
             process.opened = time.monotonic()
         return process.connection

@@ -118,10 +118,10 @@ def test_listing_withdrawing_and_pruning(command, store, query_rows):
         ["1", "0", "right"],
     )
     status, said = command(f"withdraw {wrong.split()[0]}")
-    assert (status, "topology records stay" in said, "2 removed" in said) == (0, True, True)
+    assert (status, "stay" in said, "3 removed" in said) == (0, False, True)
     assert "(withdrawn)" in command("loads")[1]
     assert "Would prune 1 raw records" in command("prune --older-than 4w --dry-run")[1]
     assert len(query_rows("attempts", JUNE)) == 1
     assert "Pruned 1 raw records" in command("prune --older-than 30d")[1]
     assert not list((store.root / "tables" / RAW).rglob("*.parquet"))
-    assert [(row["src"], row["succeeded"]) for row in query_rows("transfers", f"{JUNE}&by=src")] == [("Alpha", 1)]
+    assert [(row["src"], row["succeeded"]) for row in query_rows("transfers", f"{JUNE}&by=src")] == [("a.example", 1)]

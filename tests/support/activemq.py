@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.serialization import pkcs12
 from tests.support.programs import free_port, missing, program
 
 HOME = Path("/usr/share/activemq")
-USER, PASSWORD = "reader", "s3cret: with spaces"
+USER, PASSWORD = "reader", r"s3cret: with spaces\c and \\"
 
 _CONFIGURATION = """\
 <beans xmlns="http://www.springframework.org/schema/beans" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"
@@ -28,6 +28,12 @@ _CONFIGURATION = """\
       <simpleAuthenticationPlugin anonymousAccessAllowed="true">
         <users><authenticationUser username="{user}" password="{password}" groups="users"/></users>
       </simpleAuthenticationPlugin>
+      <authorizationPlugin><map><authorizationMap><authorizationEntries>
+        <authorizationEntry queue="*" read="users,anonymous" write="users,anonymous" admin="users,anonymous"/>
+        <authorizationEntry topic="*" read="users,anonymous" write="users,anonymous" admin="users,anonymous"/>
+        <authorizationEntry queue="ActiveMQ.DLQ" read="anonymous" write="anonymous" admin="anonymous"/>
+        <authorizationEntry queue="closed.*" read="others" write="anonymous" admin="users,anonymous"/>
+      </authorizationEntries></authorizationMap></map></authorizationPlugin>
     </plugins>
     <sslContext>
       <sslContext keyStore="file:{folder}/broker.p12" keyStoreType="PKCS12" keyStorePassword="password"
@@ -35,6 +41,7 @@ _CONFIGURATION = """\
     </sslContext>
     <transportConnectors>
       <transportConnector uri="stomp+ssl://127.0.0.1:{tls_port}?needClientAuth=true"/>
+      {ipv6}
       <transportConnector uri="stomp://127.0.0.1:{port}"/>
     </transportConnectors>
   </broker>
@@ -42,7 +49,10 @@ _CONFIGURATION = """\
 
 
 class ActiveMQ:
-    """It has a plain port, and a TLS one that wants a client certificate and has its own for `localhost`."""
+    """It has a plain port, and a TLS one that wants a client certificate and has its own for `localhost`.
+
+    Where the loopback has IPv6, `ipv6_port` listens only there. No test's user may read the queues `closed.*`.
+    """
 
     def __init__(self, folder, *java_options):
         if not (HOME / "bin/activemq.jar").exists():
@@ -51,7 +61,9 @@ class ActiveMQ:
         self.url = f"stomp://127.0.0.1:{self.port}"
         self.ca, self.certificate = folder / "ca.pem", folder / "client.pem"
         self._make_certificates()
-        ports = {"port": self.port, "tls_port": self.tls_port}
+        self.ipv6_port = free_port() if _has_ipv6() else None
+        ipv6 = f'<transportConnector uri="stomp://[::1]:{self.ipv6_port}"/>' if self.ipv6_port else ""
+        ports = {"port": self.port, "tls_port": self.tls_port, "ipv6": ipv6}
         (folder / "activemq.xml").write_text(
             _CONFIGURATION.format(folder=folder, user=USER, password=PASSWORD, **ports)
         )
@@ -117,6 +129,14 @@ class ActiveMQ:
         keys = pkcs12.serialize_key_and_certificates(b"broker", key, certificate, None, locked)
         (self.folder / "broker.p12").write_bytes(keys)
         (self.folder / "trusted.p12").write_bytes(pkcs12.serialize_java_truststore([trusted], locked))
+
+
+def _has_ipv6():
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        return False
+    return True
 
 
 class _Replies(stomp.ConnectionListener):

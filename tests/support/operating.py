@@ -21,7 +21,7 @@ def scrape(client):
 
 def report_jobs(store):
     jobs = [Job('fts "main"', print, state="working"), Job("eos", print, state="failing", detail="<b>Refused</b>")]
-    status.write(store.root, jobs)
+    status.write(store.root, jobs, clock.now())
 
 
 def flip_bit(path, at=None):

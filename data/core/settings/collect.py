@@ -193,7 +193,7 @@ class Download(TlsSettings):
 class CollectSettings(_Section):
     load_seconds: float = Field(2, ge=0.05, description="How often waiting messages are loaded into the store.")
     min_free_gb: float = Field(
-        1, ge=0, description="With less free disk than this, messages are left on the broker until there is room."
+        1, ge=0, description="With less free disk than this, no messages are taken. FTS's expire after 24 hours."
     )
     keep_raw_days: int | None = Field(
         None,

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import socket
 import subprocess
 import threading
 import time
@@ -18,7 +19,7 @@ from data.core.settings.collect import Broker, CollectSettings
 from tests.support.activemq import PASSWORD, USER, ActiveMQ, until
 from tests.support.collecting import Relay, collecting, listening
 from tests.support.messages import message
-from tests.support.programs import GRIDBOARD
+from tests.support.programs import GRIDBOARD, free_port
 
 DAY = "from=2026-06-15&to=2026-06-15"
 
@@ -38,20 +39,20 @@ class Ledger:
     """Makes messages as FTS sends them, each of another size, and knows what they add up to."""
 
     def __init__(self, query_rows):
-        self.count, self._ask = 0, query_rows
+        self.count, self.query = 0, query_rows
 
     def make(self, count):
         first, self.count = self.count, self.count + count
         return [json.dumps(message(size=size + 1)).encode() + b"\x04" for size in range(first, self.count)]
 
     def counted(self):
-        return self._ask("transfers", DAY)[0]["succeeded"]
+        return self.query("transfers", DAY)[0]["succeeded"]
 
     def await_all(self):
         until(lambda: self.counted() >= self.count)
 
     def check(self):
-        [totals] = self._ask("transfers", DAY)
+        [totals] = self.query("transfers", DAY)
         assert (totals["succeeded"], totals["bytes"]) == (self.count, self.count * (self.count + 1) // 2)
 
 
@@ -250,5 +251,79 @@ def test_doctor_logs_in_with_a_folder_of_authorities_and_takes_nothing(broker, q
     )
     findings = list(doctor.check_sources(CollectSettings(brokers=[source])))
     assert [finding.level for finding in findings] == ["ok"] * 3
-    assert findings[1].text == "127.0.0.1 accepts our login over TLS."
+    assert findings[1].text == f"127.0.0.1 accepts our login over TLS, and lets us read {queue}."
     assert len(broker.left_in(queue)) == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "level"), [("/queue/closed.fts", "problem"), ("/topic/closed.fts", "problem"), ("/topic/open", "ok")]
+)
+def test_doctor_notices_a_queue_that_is_refused_after_the_login(broker, name, level):
+    *_, finding = doctor.check_sources(CollectSettings(brokers=[Broker(url=broker.url, queue=name)]))
+    assert (finding.level, "not authorized" in finding.text) == (level, level == "problem")
+
+
+def test_a_refused_queue_is_a_failing_job(broker, store, caplog):
+    with (
+        caplog.at_level("INFO", "gridboard"),
+        collecting(store, brokers=[{"url": broker.url, "queue": "/queue/closed.fts"}]),
+    ):
+        until(lambda: "not authorized to read" in caplog.text)
+
+
+@pytest.fixture
+def alias(broker, monkeypatch):
+    """Makes the name `alias` stand for both loopback addresses, each with the port that is given for it."""
+    if not broker.ipv6_port:
+        pytest.skip("The loopback has no IPv6")
+    resolve = socket.getaddrinfo
+
+    def alias(ipv4_port, ipv6_port):
+        ports = {"127.0.0.1": ipv4_port, "::1": ipv6_port}
+
+        def resolve_alias(host, port, *rest, **options):
+            if port != 1:
+                return resolve(host, port, *rest, **options)
+            names = [host] if host in ports else ports
+            return [entry for name in names for entry in resolve(name, ports[name], *rest, **options)]
+
+        monkeypatch.setattr(socket, "getaddrinfo", resolve_alias)
+        return "stomp://alias:1"
+
+    return alias
+
+
+@pytest.mark.parametrize("family", ["IPv4", "IPv6"])
+def test_a_broker_that_answers_in_one_family_is_read_with_no_alarm(broker, queue, alias, ledger, store, caplog, family):
+    url = alias(broker.port, free_port()) if family == "IPv4" else alias(free_port(), broker.ipv6_port)
+    broker.send(queue, ledger.make(10))
+    with caplog.at_level("INFO", "gridboard"), collecting(store, brokers=[{"url": url, "queue": queue}]):
+        ledger.await_all()
+        until(lambda: "not used" in caplog.text or "not used" in str(ledger.query("collectors")))
+    findings = doctor.check_sources(CollectSettings(brokers=[Broker(url=url, queue=queue)]))
+    assert [finding.level for finding in findings] == ["ok", "warning"]
+
+
+def test_an_ipv6_broker_is_read_beside_an_ipv4_one(broker, queue, alias, ledger, store):
+    def empty_broker(connection):
+        connection.sendall(b"CONNECTED\nversion:1.1\n\n\0")
+        while (data := connection.recv(4096)) and b"DISCONNECT" not in data:
+            pass
+
+    broker.send(queue, ledger.make(10))
+    with (
+        listening(empty_broker) as port,
+        collecting(store, brokers=[{"url": alias(port, broker.ipv6_port), "queue": queue}]),
+    ):
+        ledger.await_all()
+    ledger.check()
+
+
+@pytest.mark.parametrize(("name", "subscription"), [("/queue/both", ""), ("/topic/both", ""), ("/topic/both", "ours")])
+def test_a_broker_with_both_families_counts_once(broker, alias, ledger, store, name, subscription):
+    source = {"url": alias(broker.port, broker.ipv6_port), "queue": name, "subscription": subscription}
+    with collecting(store, brokers=[source]):
+        until(lambda: [job["state"] for job in ledger.query("collectors") if name in job["job"]] == ["working"] * 2)
+        broker.send(name, ledger.make(50))
+        ledger.await_all()
+    ledger.check()

@@ -106,8 +106,7 @@ def test_every_address_of_a_name_is_consumed_even_after_it_leaves_dns(store, cou
         def resolve(host, port, *_, **__):
             if host in ports:
                 return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.1", ports[host]))]
-            ipv6 = (socket.AF_INET6, socket.SOCK_STREAM, 6, "", ("c", port))
-            return [ipv6, *((socket.AF_INET, socket.SOCK_STREAM, 6, "", (name, port)) for name in listed)]
+            return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", (name, port)) for name in listed]
 
         monkeypatch.setattr(socket, "getaddrinfo", resolve)
         monkeypatch.setattr(brokers, "RESOLVE_SECONDS", 0.05)
@@ -192,7 +191,7 @@ def test_a_batch_is_synced_before_and_after_it_gets_its_name(spool, monkeypatch)
 
 
 def test_a_nearly_full_disk_takes_no_more(store, spool):
-    with pytest.raises(StoreError, match="left at their source"):
+    with pytest.raises(StoreError, match=r"left at their source.*expire there after 24 hours"):
         Spool(store.root, min_free_gb=1e9).put(Rules(), [body()])
     assert not spool.waiting()
 
@@ -255,12 +254,15 @@ def test_a_password_file_reads_the_same_however_it_was_saved(tmp_path, saved):
     assert credentials.password(broker) == "a b"
 
 
-def test_a_damaged_batch_is_kept_and_holds_up_no_other(store, spool, counted):
+def test_a_damaged_batch_is_kept_scrubbed_and_holds_up_no_other(store, spool, counted, ingest):
     for _ in range(2):
-        spool.put(Rules(), [body()])
-    os.truncate(spool.waiting()[0].path, 700)
+        spool.put(Rules(), [body(user_dn="/DC=ch/CN=Some One") for _ in range(3)])
+    os.truncate(spool.waiting()[0].path, spool.waiting()[0].size - 20)
     inserter.insert(store, spool, FEEDS)
-    assert (counted(), len(spool.waiting("damaged")), spool.waiting()) == (1, 1, [])
+    [damaged] = spool.waiting("damaged")
+    assert (counted(), spool.waiting()) == (3, [])
+    assert b"Some One" not in damaged.path.read_bytes()
+    assert ingest(damaged.path.read_bytes()).total("loaded") == 3
 
 
 @pytest.fixture
@@ -477,7 +479,7 @@ def test_a_failing_job_backs_off_and_is_logged_once(caplog):
 def test_a_killed_collector_is_silent_until_another_takes_over_its_work(store, spool, query_rows, monkeypatch):
     def report(pid, *sources):
         monkeypatch.setattr(os, "getpid", lambda: pid)
-        status.write(store.root, [plain(name, print) for name in sources])
+        status.write(store.root, [plain(name, print) for name in sources], clock.now())
         return [(job["job"], job["state"]) for job in query_rows("collectors")]
 
     report(1, "fts")
@@ -485,6 +487,5 @@ def test_a_killed_collector_is_silent_until_another_takes_over_its_work(store, s
     monkeypatch.setattr(clock, "now", lambda: later)
     assert report(2, "eos") == [("fts", "silent"), ("eos", "starting")]
     assert report(3, "fts") == [("eos", "starting"), ("fts", "starting")]
-    status.write(store.root, [Job("fts", print, state="stopped")])
-    monkeypatch.setattr(status, "_STARTED", later)
+    status.write(store.root, [Job("fts", print, state="stopped")], later)
     assert report(4, "renamed") == [("eos", "starting"), ("renamed", "starting")]

@@ -168,7 +168,7 @@ def test_a_store_with_no_usable_manifest_is_left_alone(store, load, manifest, pr
 
 def test_renewing_the_database_disturbs_no_load_query_or_stream(store, load, query_rows, monkeypatch):
     load([message()])
-    monkeypatch.setattr(db, "_RENEW_SECONDS", 0.05)
+    monkeypatch.setattr(db, "RENEW_SECONDS", 0.05)
     pieces = db.stream("FROM range(300_000)")
     rows = len(next(pieces))
     with ThreadPoolExecutor(3) as pool:
