@@ -29,6 +29,11 @@ def _record_end(end: str, column: str) -> str:
     return f"if({_IS_FTS} AND contains({end}_url, '@'), {labels.label(of_url)}, {_endpoint(f'{end}_{column}')})"
 
 
+def _url(url: str) -> str:
+    """A storage's URL was put together from a server and a path, in which # starts no fragment."""
+    return f"if({_IS_FTS}, {clean_url(url)}, 'root://' || {clean_url(f'substr({url}, 8)')})"
+
+
 def _old_id(server: str) -> str:
     job, file, start_ms, end_ms = _FTS_KEYS
     keys = f"{server}, {job}, {file}, coalesce({start_ms}, 0), {end_ms}, CASE WHEN file_id IS NULL THEN dst_url END"
@@ -52,7 +57,7 @@ RECORDS = {
     "id": _new_id(),
     **LABELS,
     **{f"{end}_{column}": _record_end(end, column) for end in ("src", "dst") for column in ("host", "endpoint")},
-    **{name: clean_url(name) for name in ("src_url", "dst_url")},
+    **{name: _url(name) for name in ("src_url", "dst_url")},
     **{name: labels.code(name) for name in ("job_id", "file_id", "error_scope")},
     "error": scrub("error"),
 }

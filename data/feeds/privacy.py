@@ -35,23 +35,24 @@ _DN = (
     rf"""{_DN_SEPARATOR}(?:{_PERSONAL}){_EQUALS}{_INNER_VALUES}{_QUOTED}[^"]*?{_DN_END}"""
 )
 
-_EMAIL = r"""[^\s<>"'`/:;,=()\[\]{}\\&|@]+(?:@|%40|\\u0040)[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}"""
+_DOMAIN_LABEL = r"(?:[A-Za-z0-9-]|[^\x00-\x7f]|\\u00[c-fC-F]\w)+"
+_EMAIL = rf"""(?:\b\w')?[^\s<>"'`/:;,=()\[\]{{}}\\&|@]+(?:@|%40|\\u0040)(?:{_DOMAIN_LABEL}\.)+[A-Za-z]{{2,}}"""
 _FILE_WITH_AT = r"[^@\x01]*@[\w-]+\.(?:root|lhe|hepmc|dat|txt|log|png|t?gz|tar|zip)[\w.-]*"  # aMC@NLO.root
 _PRINCIPAL = r'((?:Name|Subject|Address|Sub)Principal\[)[^\]"]*'  # dCache lists a user's names in this form.
 
 # An S3 secret may hold slashes, so a colon that starts no port also marks a password.
 _USER_AND_PASSWORD = (
     r"""(:\\?/\\?/)(?:[^/\s"?#]*|[^/\s":.\[]+:(?:\d*[^\d/\s"?\\@]|\d{6}|/)[^\s"@?]*"""
-    r"""|[^/\s":\[]*:\d*[A-Za-z][^\s"@?]*)(?:@|\\u0040)"""
+    r"""|[^/\s":\[]*:\d*[A-Za-z][^\s"@]*)(?:@|\\u0040)"""
 )
 # What follows a path: a query, a fragment or parameters. SRM puts the file's path in the query, as SFN.
 _IN_URL = r"""(?:[^\s"\\]|\\[^\sn"])"""
 _PARAMETERS = r"[#;&][\w.-]+=|%3[Ff][\w.-]+(?:=|%3[Dd])"
 _QUERY = (
-    rf"""(/[^\s"?/]*?)(?:(\?)(?:{_IN_URL}*[&;])?((?i:SFN)=(?:[^\s"'&?\\]|\\/)*)|\?|{_PARAMETERS})"""
+    rf"""((?:/|%2[Ff])[^\s"?/]*?)(?:(\?)(?:{_IN_URL}*[&;])?((?i:SFN)=(?:[^\s"'&?\\]|\\/)*)|\?|{_PARAMETERS})"""
     rf"""(?:{_IN_URL}*[^\s"'\\>)\],:.])?"""
 )
-_FRAGMENT = r"""(:\\?/\\?/[^\s"#]*)#[\w.~+%=-]+"""
+_FRAGMENT = r"""(:\\?/\\?/[^\s"#]*)#[\w.~+%=/-]*\w"""
 
 # A JSON web token, a macaroon or an EOS token shows by its opening, also inside a path. FTS names the file of a proxy
 # certificate after its owner.
@@ -64,22 +65,22 @@ _PASSWORD = (
 )
 _TOKEN_WORDS = "bearer|token|macaroon|key|signature|credential|authz|secret|password"
 
-# Values that say nothing of a person: paths, URLs, numbers, constants such as SRM_FILE_BUSY, and ordinary words.
+# Values that say nothing of a person: paths, URLs, hosts, numbers, constants (SRM_FILE_BUSY) and ordinary words.
 _VALUE = r"""[^\s"'&,;<>)\]}\\]"""
-_LOCATION = r"(?:[a-z][a-z0-9+]*:)?/[^\x02]*|[a-z][a-z0-9+]*:"
+_LOCATION = r"(?:[a-z][a-z0-9+]*:)?/[^\x02]*|[a-z][a-z0-9+]*:|(?:[a-z0-9-]+\.){2,}[a-z0-9]{1,7}(?::\d+)?"
 _NUMBER = r"-?\d[\d.]{0,18}[a-zA-Z]{0,3}"
 _CONSTANT = r"\[?[A-Z]{2,15}(?:_[A-Z]{2,15})+"
 _WORDS = r"(?:\d{3}-)?[A-Z]?[a-z]{2,15}(?:[_/-][a-z]{2,15})*"  # GridFTP starts each line with its code.
 # The keys and XML elements whose values explain an error.
 _HARMLESS_KEYS = (
-    "cause|code|detail|errno|error|error_description|exception|host|log|message|method|mode|msg|op|phase|port|protocol"
-    "|reason|result|scope|state|status|title|type"
+    "actual|cause|cell|checksum|code|detail|door|errno|error|error_description|exception|expected|file|host|log"
+    "|message|method|mode|msg|op|path|phase|pool|port|protocol|reason|result|scope|server|state|status|title|type"
 )
 _HARMLESS_TAGS = r"Code|Message|Key|Resource|BucketName|title|h\d|p|b|u|pre|body|center|address|DN|user|hidden|path"
 # No token is shorter than 20 characters. The long words that are none are names in camel or snake case, UUIDs,
 # checksums and ids.
 _LONG_WORD = r"[\w+-][\w+/=-]{19,}"
-_BEFORE_WORD = r"""^|[\s"'`(\[{<>=,;|]|[A-Za-z]:"""
+_BEFORE_WORD = r"""^|[\s"'`(\[{<>=,;:|]"""
 _CAMEL_CASE = r"(?:[A-Z]{0,5}[a-z]{2,}|No|Is|To|Of|In|On|Up|By|Id|Io|Fs|Db)+[A-Z]{0,5}\d{0,4}"
 _WORD_PART = rf"(?:{_CAMEL_CASE}|[A-Z]{{1,15}}\d{{0,4}}|\d+|[0-9a-fA-F]{{12}}|[A-Za-z0-9]{{0,8}})"
 _REAL_WORD = rf"{_WORD_PART}(?:[_/=-]{_WORD_PART})*|0000[0-9A-F]{{32}}|(?:[\w-]*=|\d+)/[^\x02]*"
@@ -100,7 +101,8 @@ _IDENTITY_KEYS = (
 )
 _STRING = r'"(?:[^"\\]|\\.)*"?'
 _STRINGS = rf"\[(?:{_STRING}|[\s,])*\]?"
-_IDENTITY_FIELD = rf"""(["']{_IDENTITY_KEYS}["']\s*:\s*)(?:{_STRING}|'[^']*'?|{_STRINGS}|\d+)"""
+_IDENTITY_FIELD = rf'("{_IDENTITY_KEYS}"\s*:\s*)(?:{_STRING}|{_STRINGS}|\d+)'
+_SINGLE_QUOTED_IDENTITY = rf"""('{_IDENTITY_KEYS}'\s*:\s*')[^']*"""
 _SHOVELED_PACKET = r"""("data"\s*:\s*)"[A-Za-z0-9+/=\\]{16,}(?:"|$)"""  # It holds the user's names in base64.
 # While an EOS report is cleaned, this stands for its `&`. It ends every value, and no rule takes it for a key's start.
 _REPORT_SEPARATOR = "\n\x1f"
@@ -128,7 +130,7 @@ def clean_url(text: str) -> str:
     # Unlike in prose, a blank does not end the URL.
     cleaned = replace_sql(text, _USER_AND_PASSWORD, r"\1")
     cleaned = replace_sql(cleaned, r"(?s)(\?)(?:.*[&;])?((?i:SFN)=[^&?]*).*|\?.*", r"\1\2")
-    cleaned = replace_sql(cleaned, rf"(?s)(?:{_PARAMETERS}).*|(://[^#]*)#[^/]*$", r"\1")
+    cleaned = replace_sql(cleaned, rf"(?s)(?:{_PARAMETERS}).*|(://[^#]*)#.*|^[^/:]*:[^/]*@", r"\1")
     cleaned = replace_sql(_without_emails(_without_dns(cleaned)), _ENCODED_TOKEN, rf"\1\2{HIDDEN}")
     has_sign = " OR ".join(f"contains({text}, '{sign}')" for sign in _URL_SIGNS)
     return f"CASE WHEN ({has_sign}) AND {matches_sql(text, _MORE_THAN_SFN)} THEN {cleaned} ELSE {text} END"
@@ -148,6 +150,7 @@ def scrub_record(text: str, fields: Mapping[str, Any] | None = None) -> str:
     is_report = matches_sql(text, r'(?:^|")log=|&fsid=')
     cleaned = replace_sql(without_arguments(f"if({is_report}, {separated}, {text})"), _IDENTITY_PAIR, r"\1")
     cleaned = replace_sql(cleaned, f"{_IDENTITY_FIELD}|{_SHOVELED_PACKET}", r'\1\2""')
+    cleaned = replace_sql(cleaned, _SINGLE_QUOTED_IDENTITY, rf"\1{HIDDEN}")
     if fields:
         cleaned = _keep_fields(cleaned, fields)
     # The record's own fields are in plain quotes. Only JSON inside one of its texts has escaped ones.
@@ -186,11 +189,11 @@ def _scrub(text: str, quote: str) -> str:
     text = replace_sql(_without_emails(text), _PRINCIPAL, rf"\1{PERSON}")
     text = mask_sql(
         text,
-        rf"(?i:{_TOKEN_WORDS})(?: is |:? +|:|%20)['(\[]?",
+        rf"(?i:{_TOKEN_WORDS})(?: is |'?:?[ \t]+|'?:|%20)(?:['(\[]|{quote})?",
         rf"[\w+]{_VALUE}{{5,}}",
         HIDDEN,
         unless=rf"(?:{_LOCATION}|{_CONSTANT}|{_WORDS}|[A-Za-z.]+(?:Exception|Error))[.:!]?",
-        unless_after=r"(?i:space ?token:? +['(\[]?)",
+        unless_after=r"(?i:space ?token:? +\S{0,2})",
     )
     text = mask_sql(
         text,

@@ -26,7 +26,10 @@ _PROSE = (
     "|the|this|timed|timeout|to|token|too|transfer|unable|unauthorized|unknown|user|using|via|was|when|which|while|will"
     "|with|without|write"
 )
-_BEFORE_USER = r"(?i:\b(?:user|user ?name|account|owner|owned by|mapped to|(?:denied|mapping|exceeded) for)[:=]? +)"
+_BEFORE_USER = (
+    r"(?i:\b(?:user|user ?name|account|owner|owned by|mapped to|(?:denied|mapping|exceeded) for"
+    r"|(?:login|authentication|authorization) failed for)[:=]? +|\buid[= ]\d+ ?\()"
+)
 
 _NUMBERS_THAT_NAME_A_CAUSE = (
     r"HTTP/[\d.]+ \d{3}\b",

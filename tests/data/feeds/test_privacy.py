@@ -57,6 +57,10 @@ ERRORS = {
     "Authorization: Basic cjB3YW46cHc=": "Authorization: Basic <hidden>",
     "wrong API key r0wan-123, try again": "wrong API key <hidden>, try again",
     "password: r0wanpw": "password: <hidden>",
+    'token "r0wan1" expired': 'token "<hidden>" expired',
+    "got {'access_token': 'r0wan1'}": "got {'access_token': '<hidden>'}",
+    "sent to https%3A%2F%2Fa%2Ff%3Fsig%3Dr0wan twice": "sent to https%3A%2F%2Fa%2Ff twice",
+    "write to o'r0wan@köln.example": "write to <user>",
     "password=r0w": "password=<hidden>",
     "rejected, code=3 session='r0wan'": "rejected, code=3 session='<hidden>'",
     'got {"error":"invalid_grant","x":"r0wan"}': 'got {"error":"invalid_grant","x":"<hidden>"}',
@@ -76,6 +80,7 @@ HARMLESS_URLS = [
 HARMLESS = [
     *(f"File not found after 1 attempts: {url}" for url in HARMLESS_URLS),
     "Failed to get a token: Permission denied",
+    "no route from pool=pool_01 to dst=se1.a.example:1094",
     "Invalid space token ATLASDATADISK",
     "checksums differ (0cc175b9c0f1b6a831c399e269772661 != 92eb5ffee6ae2fec3ad71c777531578f)",
     "NoFreeSpaceException: space with id=2310037 is full, rc=666 msg=Failed",

@@ -79,6 +79,8 @@ PRIVATE = [
     "Permission denied: user rowan is over quota",
     "User Ash Rowan is not authorized",
     "Access denied for rowan",
+    "Login failed for rowan",
+    "refused uid=12 (rowan)",
 ]
 
 
