@@ -22,7 +22,7 @@ from data.transfers.read.filter import TransferFilter
 from data.transfers.read.transfers import Transfers
 from pages.places import site_layout
 
-_PEERS = 8
+_MAX_ROWS = 8
 _WAYS = {"in": ("dst", "src", "destination"), "out": ("src", "dst", "source")}  # its own end, the peer's, its role
 _DOWNTIME_COLUMNS = (
     Column("start", "From (UTC)"),
@@ -35,7 +35,7 @@ _DOWNTIME_COLUMNS = (
 
 def render(session: Session, view: View) -> Rendered:
     page = page_context(session, view)
-    if len(page.selection.site) != 1:
+    if not _names_one_site(page.selection):
         choose = notice("Choose one site", "Use the filter above, or click a name on the matrix.")
         return page.rendered | {"notice": choose, "site-title.children": "Site"}
     selection = page.selection
@@ -70,9 +70,9 @@ def render(session: Session, view: View) -> Rendered:
         "site-files.href": view.focus("/bad-files", src=site),
         "site-endpoints-csv.href": api_url(page.selection.convert_to(Transfers, by=("src_endpoint", "dst_endpoint"))),
         "site-vos-csv.href": api_url(page.selection.convert_to(Transfers, by=("vo",))),
-        "site-endpoints.children": measures.table(_worst(endpoints), "name", "Endpoint", links, view.bits),
+        "site-endpoints.children": measures.table(_pick_worst(endpoints), "name", "Endpoint", links, view.bits),
         "site-vos.children": measures.table(
-            _worst(vos), "vo", "VO", {"vo": lambda row: view.link(vo=row["vo"])}, view.bits
+            _pick_worst(vos), "vo", "VO", {"vo": lambda row: view.link(vo=row["vo"])}, view.bits
         ),
         "site-downtimes.children": tables.plain(
             downtimes,
@@ -81,6 +81,10 @@ def render(session: Session, view: View) -> Rendered:
             nothing="None from a week before this window to a month after it",
         ),
     }
+
+
+def _names_one_site(selection: TransferFilter) -> bool:
+    return len(selection.site) == 1 and not selection.site[0].startswith("!") and "*" not in selection.site[0]
 
 
 def _find_spelling(session: Session, selection: TransferFilter) -> str:
@@ -120,7 +124,7 @@ def _draw_direction(
 
 def _render_peers(view: View, way: str, sums: Result) -> Rendered:
     peer = _WAYS[way][1]
-    [totals], peers = top_n.regrouped(sums), _worst(top_n.regrouped(sums, peer))
+    [totals], peers = top_n.regrouped(sums), _pick_worst(top_n.regrouped(sums, peer))
     links: dict[str, tables.Link] = {
         peer: lambda row: view.link("/link", **{peer: row[peer]}),
         "failed": lambda row: view.link("/attempts", **{peer: row[peer]}, outcome="failed"),
@@ -136,14 +140,14 @@ def _render_peers(view: View, way: str, sums: Result) -> Rendered:
     }
 
 
-def _worst(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return sorted(rows, key=lambda row: (-row["failed"], -row["bytes"]))[:_PEERS]
+def _pick_worst(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return sorted(rows, key=lambda row: (-row["failed"], -row["bytes"]))[:_MAX_ROWS]
 
 
 def render_storage(session: Session, view: View) -> Rendered:
     selection = selected(session, view)
     return {
-        "site-storage.children": storage_detail.panels(session, view, selection) if len(selection.site) == 1 else []
+        "site-storage.children": storage_detail.panels(session, view, selection) if _names_one_site(selection) else []
     }
 
 

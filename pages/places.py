@@ -2,7 +2,7 @@
 
 from dash import html
 
-from components.controls import csv_link, filter_bar, transfer_filter_bar
+from components.controls import csv_link, transfer_filter_bar
 from components.figures import graph
 from components.page import frame, panel
 from components.ticket import copy_button
@@ -28,10 +28,7 @@ def link_layout() -> html.Div:
     return frame(
         "link",
         "Link",
-        filter_bar(
-            {"src": "Source", "dst": "Destination", "vo": "VO"},
-            {"instance": "Instance", "technology": "Technology", "activity": "Activity"},
-        ),
+        transfer_filter_bar(main=("src", "dst", "vo")),
         verdict_banner("link"),
         panel("Against both ends’ other links", html.Div(id="link-comparison"), kind="half"),
         html.Div(id="link-tiles", className="tiles half"),

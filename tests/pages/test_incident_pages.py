@@ -147,6 +147,12 @@ def test_a_sites_numbers_keep_a_filter_on_the_source(load, page, url):
     assert f"src={B}" in page.locator("#site-in-all").get_attribute("href")
 
 
+@pytest.mark.parametrize("site", [f"!{A}", "*.example"])
+def test_a_pattern_of_sites_gets_no_verdict(load, client, site):
+    load([message()])
+    assert "Choose one site" in json.dumps(render_panels(client, "/site", f"site={site}"))
+
+
 def test_lost_replicas_are_listed_and_download_for_rucio(load, page, url, source):
     lost, offline = (f"davs://{A}:443/data/{name}.root" for name in ("lost", "offline"))
     errors = {lost: MISSING, offline: "SOURCE SRM_FILE_UNAVAILABLE"}
