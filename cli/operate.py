@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from cli.options import StoreOption, folder_path, open_store
+from cli.options import StoreOption, folder_path, open_store, upgrade
 from cli.terminal import plain, progress, tell
-from data.core.errors import GridboardError
+from data.core.errors import GridboardError, StoreError
 
 _SETTINGS_FILE = Path("gridboard.toml")
 
@@ -45,16 +45,23 @@ def doctor(
     Exits with 1 if there is a problem; warnings do not count.
     """
     from data.admin import damage
-    from data.admin.doctor import examine
+    from data.admin.doctor import Finding, examine
     from data.core import units
     from data.core.settings import load_settings
+    from data.store import Store
 
-    opened = open_store(store, must_exist=False)
+    settings, findings = load_settings(store=store), []
+    opened = Store(settings.store_path())
     for lost in damage.forget_lost(opened, deep) if forget else ():
         period = f", {units.period(lost.file.span)}" if lost.file.span else ""
         print(f"Gave up {lost.file.rows:,} rows of {lost.table}{period}. Load them again, then `gridboard rebuild`.")
+    # Damage is what most often stops an upgrade, so the checks must not depend on one.
+    try:
+        upgrade(opened)
+    except StoreError as error:
+        findings.append(Finding("problem", "store", str(error)))
     with progress(doing="Checking"):
-        findings = list(examine(load_settings(store=store), opened, deep))
+        findings += [finding for finding in examine(settings, opened, deep) if finding not in findings]
     for finding in findings:
         colour = {"ok": "green", "warning": "yellow", "problem": "red"}[finding.level]
         typer.echo(typer.style(f"{finding.level:<9}", colour) + plain(f"{finding.subject}: {finding.text}"))
@@ -130,10 +137,13 @@ def backup(
     """
     from data.admin.backup import back_up
     from data.core.settings import load_settings
+    from data.store import Store
 
-    notes = load_settings(store=store).notes
+    # The store is copied as it is, with no upgrade, so it may be read-only.
+    settings = load_settings(store=store)
+    notes = settings.notes
     with progress(1, doing="Checking and copying") as advance:
-        copied = back_up(open_store(store, must_exist=False), folder, notes and notes.expanduser(), advance)
+        copied = back_up(Store(settings.store_path()), folder, notes and notes.expanduser(), advance)
     print(f"Copied {copied.new_files:,} of {copied.all_files:,} files to {folder}.")
     if copied.notes:
         print(f"Copied the notes in {copied.notes}.")

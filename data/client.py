@@ -1,7 +1,9 @@
 """Opening a store, or the source that the settings describe."""
 
+import os
 from pathlib import Path
 
+from .core.errors import StoreError
 from .core.settings import Settings
 from .query.source import LocalSource, Source
 from .store import Store
@@ -20,6 +22,11 @@ def open_store(folder: Path, progress: Progress = lambda doing, share: None) -> 
     """Returns the store in a folder, upgraded if it needs that. It need not exist yet."""
     store = Store(folder)
     if needs_upgrade(store):
+        if not os.access(store.root, os.W_OK):
+            raise StoreError(
+                f"The store {store.root} is of an earlier version, and needs write access once to be upgraded. "
+                "Run any command on it as its owner, or copy it with `gridboard backup`."
+            )
         from .admin import upgrade
 
         migrate(store, upgrade.plan_steps, progress)

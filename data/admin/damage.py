@@ -63,7 +63,8 @@ def forget_lost(store: Store, deep: bool = False) -> list[DamagedFile]:
     """Take lost files off the manifest, so that the rest can be read and their records loaded again."""
     lost = [damaged for damaged in find_damaged(store, deep) if damaged.defect.is_lost]
     if lost:
-        with store.transaction() as transaction:
+        # The damage may be what holds up a migration.
+        with store.transaction(is_migrating=True) as transaction:
             for damaged in lost:
                 files = transaction.partition(damaged.table, damaged.partition)
                 transaction.put(damaged.table, damaged.partition, (file for file in files if file != damaged.file))

@@ -66,6 +66,8 @@ def _check_store(settings: Settings, store: Store, deep: bool) -> Iterator[Findi
         count = sum(len(snapshot.paths(table)) for table in snapshot.tables)
         checked = "are as they were written" if deep else "are there. --deep also compares their checksums"
         yield Finding("ok", "store", f"{store.root}: all {count:,} files {checked}.")
+    if snapshot.needs_migration:  # The other checks read its tables.
+        return
     yield _check_clock(store)
     yield from _check_queue(store)
     yield from _check_collectors(settings, store)

@@ -102,11 +102,11 @@ def flows(grid: Grid, hour: int) -> np.ndarray:
 def draw_flows(grid: Grid, random: np.random.Generator, time: int | None, count: int) -> np.ndarray:
     """Draw flows as they are at a time, or with no time as they are on average."""
     weights = np.cumsum(links(grid)["weight"]) if time is None else _cumulative_weights(grid, time // _SPELL)
-    link, traits = links(grid)[choose(random, weights, count)], site_traits(grid)
+    link, traits = links(grid).take(choose(random, weights, count)), site_traits(grid)
     drawn = np.zeros(count, FLOW)
     for name in ("src", "dst", "vo", "instance"):
         drawn[name] = link[name]
-    src, dst, vo = traits[link["src"]], traits[link["dst"]], link["vo"]
+    src, dst, vo = traits.take(link["src"]), traits.take(link["dst"]), link["vo"]
     drawn["activity"] = choose(random, np.cumsum([activity.share for activity in ACTIVITIES]), count)
 
     def of_activity(field: str) -> np.ndarray:

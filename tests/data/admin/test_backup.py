@@ -171,3 +171,12 @@ def test_a_backup_destroys_nothing(load, store, tmp_path):
         with pytest.raises(GridboardError, match=reason):
             back_up(origin, target)
     assert {path: path.read_bytes() for path in before} == before
+
+
+def test_a_backup_of_an_earlier_format_is_restored_untouched_and_can_be_renewed(run, store, tmp_path):
+    shutil.unpack_archive(ROOT / "tests/stores/format-1-pruned.zip", tmp_path / "old")
+    before = read_all(tmp_path / "old")
+    CliRunner().invoke(app, ["backup", str(store.root), "--store", "old"], catch_exceptions=False)
+    assert read_all(tmp_path / "old") == before
+    assert run("doctor", "--deep")[0] == run("backup", "old")[0] == 0
+    assert count_whole(tmp_path / "old") == count_whole(store.root) > 0

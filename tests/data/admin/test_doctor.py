@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 from pathlib import Path
 from random import Random
 
@@ -10,7 +11,7 @@ from data.admin.damage import find_damaged
 from data.admin.resources import is_rollup
 from tests.support.messages import message
 from tests.support.operating import ago, flip_bit, report_jobs
-from tests.support.programs import free_port
+from tests.support.programs import ROOT, free_port
 
 
 def test_doctor_finds_nothing_wrong_with_a_sound_store(load, run):
@@ -88,3 +89,20 @@ def test_deep_names_a_file_with_any_one_bit_flipped(load, run, store):
     code, output = run("doctor", "--deep")
     assert code == 1 and f"{raw.path} does not match its checksum" in output
     assert "Gave up 2 rows of transfers/raw" in run("doctor", "--deep", "--forget")[1]
+
+
+def test_a_lost_file_that_stops_an_upgrade_can_be_given_up(run, store):
+    shutil.unpack_archive(ROOT / "tests/stores/format-1-pruned.zip", store.root)
+    [file, *_] = store.snapshot().files("transfers/raw")
+    os.truncate(store.snapshot().path(file), 90)
+    code, output = run("doctor")
+    assert code == 1 and f"{file.path} is truncated" in output and store.snapshot().needs_migration
+    code, output = run("doctor", "--forget")
+    assert code == 0 and "Gave up" in output and not store.snapshot().needs_migration
+
+
+def test_a_damaged_manifest_is_one_finding(load, run, store):
+    load([message()])
+    (store.root / "manifest.json").write_text("{")
+    code, output = run("doctor")
+    assert (code, output.count("is damaged")) == (1, 1) and "disk:" in output
