@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from flask import Flask
 
     from data.core.settings import Settings
-    from data.query.source import Source
+    from data.query.session import SIGNED_OUT_FOLDER
+from data.query.source import Source
 
 ROOT = Path(__file__).parent
 
@@ -31,7 +32,7 @@ def create_app(source: "Source", settings: "Settings | None" = None) -> "Dash":
     settings = settings or Settings.model_construct()
     new_session = partial(source.session, settings, redact=settings.public and not settings.show_private)
     server = Flask(__name__, static_folder=None, template_folder="api/templates")
-    access.register(server, settings, new_session().notes_path.with_name("signed-out"))
+    access.register(server, settings, new_session().notes_path.with_name(SIGNED_OUT_FOLDER))
     routes.register(server, new_session)
     shift.register(server, new_session)
     operating.register(server, new_session)

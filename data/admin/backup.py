@@ -15,14 +15,13 @@ from filelock import FileLock
 
 from ..collector.spool import Spool
 from ..core.errors import StoreError
-from ..query.session import NOTES_FILE
+from ..query.session import NOTES_FILE, SIGNED_OUT_FOLDER
 from ..store import File, Snapshot, Store
 from ..store.manifest import decode
 from ..store.store import UNFINISHED_BACKUP
 from ..store.transaction import MANIFEST, TABLES, sync
 from .damage import check_file
 
-SIGNED_OUT_FOLDER = "signed-out"  # beside the notes: the logins that have ended
 Progress = Callable[[str, float], None]  # is told what is being done, and what further share of the work is done
 
 

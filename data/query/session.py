@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 NOTES_FILE = "notes.sqlite"
+SIGNED_OUT_FOLDER = "signed-out"  # beside the notes: the logins that have ended
 _VERSION_SECONDS = 60  # windows that end now, and the ages that pages show, move on without any new data
 _CACHED_SECONDS = 10  # a derived value may also depend on the time of day; this is the pages' default refresh
 
