@@ -28,7 +28,7 @@ def register(server: Flask, script_hashes: Sequence[str], embedded_in: Sequence[
     }
 
     @server.after_request
-    def secured(response: Response) -> Response:
+    def add_headers(response: Response) -> Response:
         for name, value in headers.items():
             response.headers.setdefault(name, value)
         # A cache on the way must not hand one person's reply to another who has not signed in.

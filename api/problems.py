@@ -1,4 +1,4 @@
-"""Errors as replies."""
+"""Turns errors into JSON responses."""
 
 from http import HTTPStatus
 

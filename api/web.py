@@ -72,7 +72,7 @@ def _compress_over_networks(server: Flask) -> None:
     compress = Compress(server)
 
     @server.after_request
-    def compressed(response: Response) -> Response:
+    def compress_response(response: Response) -> Response:
         # To a client on this machine, compressing takes longer than sending.
         is_local = request.remote_addr in ("127.0.0.1", "::1") and "X-Forwarded-For" not in request.headers
         return response if is_local else compress.after_request(response)

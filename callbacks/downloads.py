@@ -15,7 +15,7 @@ from data.transfers.read.attempts import Attempts, every_page
 def register(app: Dash, new_session: SessionFactory) -> None:
     @app.server.get("/attempts.csv")
     def all_attempts() -> Response:
-        pages = map(_whole, every_page(new_session(), Attempts.parse(request.args.items(multi=True))))
+        pages = map(_complete_csv, every_page(new_session(), Attempts.parse(request.args.items(multi=True))))
         first = next(pages)  # now, so that an error is a reply and not a broken file
 
         def lines() -> Iterator[bytes]:
@@ -27,7 +27,7 @@ def register(app: Dash, new_session: SessionFactory) -> None:
         )
 
 
-def _whole(result: Result) -> bytes:
+def _complete_csv(result: Result) -> bytes:
     if result.missing:
         raise GridboardError(f"No answer from {', '.join(result.missing)}, so the file would be incomplete.")
     return b"".join(as_csv(result))

@@ -1,4 +1,4 @@
-"""What several commands share."""
+"""Options that several commands share, and opening what they name."""
 
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -77,7 +77,7 @@ def upgrade(store: "Store") -> None:
 
 @contextmanager
 def rehearsed(store: "Store", dry_run: bool) -> Iterator["Store"]:
-    """The store to write to: in a dry run, a stand-in that is thrown away."""
+    """Yields the store to write to. In a dry run it is a temporary copy."""
     if not dry_run:
         yield store
         return
@@ -87,7 +87,7 @@ def rehearsed(store: "Store", dry_run: bool) -> Iterator["Store"]:
 
 
 def reading_settings(store: Path | None, upstream: list[str] | None) -> "Settings":
-    """For a command that reads a store or a federation."""
+    """Returns the settings for a command that reads a store or a federation."""
     from data.core.settings import load_settings
 
     settings = load_settings(store=store, upstream=members(upstream, store))
@@ -97,12 +97,14 @@ def reading_settings(store: Path | None, upstream: list[str] | None) -> "Setting
 
 
 def pairs(parameters: Iterable[str] | None) -> list[tuple[str, str]]:
+    """Splits arguments of the form `key=value`."""
     if bad := next((text for text in parameters or () if "=" not in text), None):
         raise QueryError(f"{bad}: write parameters as key=value")
     return [text.partition("=")[::2] for text in parameters or ()]
 
 
 def members(options: list[str] | None, store: Path | None) -> dict[str, str] | None:
+    """Parses the `--upstream` options into addresses by name."""
     if options and store:
         raise GridboardError(
             "Give --store or --upstream, not both. To include a store, serve it and name it as a member."

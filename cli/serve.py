@@ -71,7 +71,7 @@ def demo(
 
 
 def serve_or_demo(store: Path | None, host: str | None, port: int | None) -> None:
-
+    """Serves the configured store or federation, or the demo if there is neither."""
     settings = _settings(store=store)
     if settings.store or settings.upstream:
         serve(store, host, port)

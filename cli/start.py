@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_REPEAT_SECONDS = 0.1
+_REPEAT_SECONDS = 0.1  # too short for a person to notice
 
 
 def main() -> None:
@@ -17,7 +17,11 @@ def main() -> None:
 
 @contextmanager
 def stopped_by_ctrl_c() -> Iterator[None]:
-    """It insists: another thread may yet begin a statement, and some libraries swallow the exception."""
+    """Turns Ctrl+C into exit status 130.
+
+    The interruption is repeated until the program ends, since another thread may still begin a SQL statement, and some
+    libraries swallow the exception.
+    """
     is_stopping = False
 
     def stop(number: int, _frame: object) -> None:
@@ -26,7 +30,7 @@ def stopped_by_ctrl_c() -> Iterator[None]:
         signal.signal(signal.SIGALRM, stop)
         signal.setitimer(signal.ITIMER_REAL, _REPEAT_SECONDS)
         _interrupt_statements()
-        if number == signal.SIGINT or not sys.exception():  # with one under way, it is already clearing up
+        if number == signal.SIGINT or not sys.exception():  # an exception under way is already cleaning up
             raise KeyboardInterrupt
 
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a background job is meant to ignore it
@@ -40,6 +44,6 @@ def stopped_by_ctrl_c() -> Iterator[None]:
 
 
 def _interrupt_statements() -> None:
-    """Left to itself, DuckDB notices Ctrl+C and then waits for its other threads to finish the statement."""
+    """Interrupts DuckDB, which would otherwise notice Ctrl+C and still let its other threads finish the statement."""
     if interrupt_all := getattr(sys.modules.get("data.store.db"), "interrupt_all", None):
         interrupt_all()

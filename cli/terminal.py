@@ -10,18 +10,18 @@ _LOG_SECONDS = 10
 
 
 def plain(text: object) -> str:
-    """Text from data, without the control characters that would drive a terminal."""
+    """Returns text without the control characters that would drive a terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(text))
 
 
 def tell(*lines: object) -> None:
-    """On standard error, since standard output may be a file that is being made."""
+    """Prints to standard error, since standard output may be a file that is being written."""
     sys.stderr.write("".join(f"{plain(line)}\n" for line in lines))
 
 
 @contextmanager
 def progress(total: float | None = None, doing: str = "Starting") -> Iterator[Callable[[str, float], None]]:
-    """Gives a function to call with what is being done and how much more of `total` is done.
+    """Yields a function to call with what is being done and how much more of `total` is done.
 
     A terminal gets a bar; a log gets a line every few seconds.
     """

@@ -42,7 +42,7 @@ def test_every_filter_has_a_control():
 
 
 def test_every_dimension_groups_the_matrix_and_the_timeline(load, client):
-    load([timed(10**6)])
+    load([timed(2**20)])
     offered = {dimension for level in matrix.COLUMNS for dimension in (f"src_{level}", f"dst_{level}", level)}
     assert DIMENSIONS.keys() - offered == {"src", "dst"}  # which are the level `site`
     for level, stack in zip([*matrix.COLUMNS] * 2, DIMENSIONS, strict=False):
