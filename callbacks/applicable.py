@@ -18,12 +18,9 @@ class Applicable:
 
 
 def all_choices(session: Session, names: str = "") -> list[dict[str, Any]]:
-    return [
-        row
-        for kind in RESOURCES.values()
-        if issubclass(kind, ChoiceQuery)
-        for row in session.query(kind(names=names)).records()
-    ]
+    """Returns the values that the filters of every subject can take."""
+    queries = (kind(names=names) for kind in RESOURCES.values() if issubclass(kind, ChoiceQuery))
+    return [row for result in session.query_many(queries) for row in result.records()]
 
 
 def applicable(session: Session, view: View, kind: type[Query], pipelines: bool = False) -> Applicable:

@@ -102,7 +102,9 @@ def _encode(panel: Panel, rendered: Rendered, missing_members: Sequence[str]) ->
             f"{panel.frame}-caption.children": words,
             f"{panel.frame}-notice.children": trouble,
             f"{panel.frame}-body.hidden": trouble is not None,
-            "members.children": f"No answer from {missing}. These figures are incomplete." if missing else None,
+            "members.children": f"No answer from {missing}. These figures are incomplete: Health says why."
+            if missing
+            else None,
         }
     elif trouble is not None:  # its first output shows the notice, so that old figures do not stay
         rendered = {panel.outputs[0]: trouble}

@@ -57,7 +57,7 @@ def query(
         tell(f"The list is cut. For the rest: {rest}")
     tell(*result.metadata.get("notes", ()))
     if result.missing:
-        tell(f"No answer from {', '.join(result.missing)}. These figures are incomplete.")
+        tell(f"No answer from {', '.join(result.missing)}. These figures are incomplete: `health` says why.")
 
 
 def _summary(kind: "type[Query]") -> str:

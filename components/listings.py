@@ -6,7 +6,6 @@ from typing import Any
 from components import matrix, tables
 from components.page import View
 from components.tables import Column, Row
-from data.core import units
 from data.query.result import Result
 from data.rollup.fields import Dimension, Field
 from data.transfers import schema
@@ -90,12 +89,8 @@ def attempt_rows(result: Result, columns: Sequence[Column], bits: bool) -> list[
         record | {"size": record["size"] or record["bytes"] or None, "file": _file_name(record)}
         for record in result.records()
     ]
-    texts = {
-        "size": lambda row: units.volume(row["size"]),
-        "rate": lambda row: units.rate(row["rate"], bits),
-        "log_link": lambda row: "FTS log" if row["log_link"] else "",
-    }
-    return tables.rows(records, columns, {"log_link": lambda row: row["log_link"]}, texts=texts)
+    texts = {"log_link": lambda row: "FTS log" if row["log_link"] else ""}
+    return tables.rows(records, columns, {"log_link": lambda row: row["log_link"]}, bits, texts)
 
 
 def _file_name(attempt: Row) -> str | None:

@@ -211,7 +211,7 @@ def _formatter(metric: str, bits: bool, in_cell: bool = False) -> Callable[[floa
         return lambda value: units.short_count(float(f"{value * _unit_factor(metric, bits):.2g}"))
     if in_cell:
         return lambda value: units.short_count(value * _unit_factor(metric, bits))
-    return lambda value: units.rate(value, bits) if metric in RATES else units.show(metric, value, bits)
+    return lambda value: units.show(metric, value, bits)
 
 
 def band_of(value: float, scale: tuple[Band, ...]) -> Band:

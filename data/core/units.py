@@ -94,10 +94,12 @@ def period(window: Window) -> str:
 
 def show(field: str, value: Any, bits: bool = False) -> str:
     """Any field of an answer."""
-    if field == "throughput":
+    if field in ("throughput", "rate", "median", "p10", "p90"):
         return rate(value, bits)
-    if field in ("bytes", "efficiency"):
-        return volume(value) if field == "bytes" else percent(value)
+    if field in ("bytes", "size"):
+        return volume(value)
+    if field == "efficiency":
+        return percent(value)
     if isinstance(value, datetime):
         return f"{value:%Y-%m-%d %H:%M:%S}"
     if isinstance(value, int | float) and not isinstance(value, bool):
