@@ -1,6 +1,5 @@
 """Builds the Dash app. `python app.py` is the `gridboard` command, and `app:server` is for a WSGI server."""
 
-from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
@@ -11,7 +10,6 @@ if TYPE_CHECKING:
     from flask import Flask
 
     from data.core.settings import Settings
-    from data.query.session import SIGNED_OUT_FOLDER
 from data.query.source import Source
 
 ROOT = Path(__file__).parent
@@ -19,15 +17,15 @@ ROOT = Path(__file__).parent
 
 def create_app(source: "Source", settings: "Settings | None" = None) -> "Dash":
     """Builds the pages and the API for a source. With no settings they answer only this machine."""
-    # Arrow imports pandas where there is one, and Plotly's encoder would meet it half imported by another thread.
-    with suppress(ImportError):
-        import_module("pandas")
+    # Arrow imports pandas on first use, and Plotly's encoder could meet it half imported by another thread.
+    import_module("pandas")
     from dash import Dash
     from flask import Flask
 
     import callbacks
     from api import access, headers, operating, routes, shift, web
     from data.core.settings import Settings
+    from data.query.session import SIGNED_OUT_FOLDER
 
     settings = settings or Settings.model_construct()
     new_session = partial(source.session, settings, redact=settings.public and not settings.show_private)
