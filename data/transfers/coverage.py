@@ -1,195 +1,432 @@
-"""Which aggregated rows count. One is left out where raw records or finer rows cover its feed and time.
+"""What each aggregated row adds to the figures: only what finer data of the same link and labels lacks.
 
-The periods table has a row for each technology, instance, VO and period of the aggregated rows.
+Finer data is records, shorter rows, and rows of the same period that another load gave with more labels. Each of its
+amounts is claimed by one row only, which then stands for it towards still longer rows. So a total is never less than
+either witness, and never their sum.
+
+A row that claims something has its *residual* stored beside it. The periods table lists the periods of all rows.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from functools import lru_cache, reduce
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from itertools import groupby
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import pyarrow as pa
 
-from ..core.clock import BINS, MONTH, TEN_MINUTES, Bin, Window, merged
+from ..core import units
+from ..core.clock import ALL_TIME, BINS, DAY, HOUR, MONTH, TEN_MINUTES, Bin, Window, merged
 from ..core.sql import Sql
-from ..rollup.fields import scan
+from ..rollup.fields import Attribute, scan
+from ..rollup.spec import partition_name
 from ..store import Snapshot, Transaction, db
 from ..store.reader import Reader
+from ..topology.sites import UNKNOWN, topology
+from .overlaps import SERVICES, THIRD_PARTY
 from .schema import (
+    COUNTS,
     DIMENSIONS,
     ENDS,
+    FULL,
     IMPORTED,
-    IS_COPY,
-    LABELS,
     PERIODS,
+    RAW,
+    RECORD,
     RECORD_SUMS,
+    REPLACED,
     RESOLUTIONS,
     SUMS,
+    SUPERSEDING,
+    grain_sql,
     longest,
+    share_sql,
 )
+from .write import frozen
 
-PERIOD = 'technology, instance, vo, start, "end"'
-SPAN = ("start", '"end" - INTERVAL 1 MILLISECOND')
+SPAN = ("start", '"end" - INTERVAL 1 MILLISECOND')  # of a row
+_LABEL_FIELDS = tuple(field for field in DIMENSIONS if field.name not in (*ENDS, "superseded_by"))
+LABELS = tuple(field.name for field in _LABEL_FIELDS)
+IDENTITY = f'start, "end", src, dst, {", ".join(LABELS)}'
+# A stored row also has its period, `src`, `dst`, the sums and `loads`. See `write/aggregated.py`.
+ROW_FIELDS = (*_LABEL_FIELDS, Attribute("load_order", type="BIGINT"), Attribute("other_cells", type="UBIGINT"))
+_RESIDUALS = "transfers/residuals"
+_TOTALS = ", ".join(f"sum({name})::BIGINT AS {name}" for name in SUMS)
+_ADDS_SOMETHING = f"greatest({', '.join(SUMS)}) > 0"
 
 
-def counted_rows(snapshot: Snapshot, resolution: Bin, window: Any, values: Any = None) -> Any:
+def table(resolution: Bin) -> str:
+    return f"{IMPORTED}/{resolution.name}"
+
+
+def replaced_table(resolution: Bin) -> str:
+    return f"{REPLACED}/{resolution.name}"
+
+
+def _residual_table(resolution: Bin) -> str:
+    return f"{_RESIDUALS}/{resolution.name}"
+
+
+def counted_rows(snapshot: Snapshot, resolution: Bin, window: Window) -> Sql | None:
     """Returns a query of the aggregated rows kept at a resolution that touch the window, or None if there are none.
 
     It has `start`, `end`, every dimension, and the summed measures, less what finer data accounts for.
     """
-    if values is not None:
-        return _bound_rows(snapshot, resolution, window, values)
     paths = snapshot.paths(table(resolution), window)
     if not paths:
         return None
-    names = ", ".join(field.name for field in DIMENSIONS if field.name not in ENDS)
-    return Sql(
-        f"""SELECT start, "end", src AS src_endpoint, dst AS dst_endpoint, {names}, {", ".join(SUMS)}
-            FROM ($rows) WHERE start < $end AND "end" > $start""",
-        rows=scan(DIMENSIONS, paths),
-        start=window.start,
-        end=window.end,
+    touches = Sql('start < $end AND "end" > $start', start=window.start, end=window.end)
+    rows = Sql(
+        f"SELECT {IDENTITY}, '' AS superseded_by, {_TOTALS} FROM ($rows) WHERE $touches GROUP BY ALL",
+        rows=scan(ROW_FIELDS, paths),
+        touches=touches,
     )
-
-
-def _bound_rows(snapshot: Snapshot, grain: Bin, windows: Sequence[Window], values: dict[str, Any]) -> str | None:
-    """SQL for a grain's counted rows in the files that overlap the windows, which it adds to `values`."""
-    paths = snapshot.paths(table(grain), *windows) if windows else []
-    if not paths:
-        return None
-    periods = snapshot.paths(PERIODS)
-    values |= {f"imported_{grain.name}": paths, "periods": periods}
-    is_thinned = any(run.overlaps(window) for path in periods for run in _left_out(path) for window in windows)
-    counted = f"ANTI JOIN (FROM {db.parquet('periods')} WHERE left_out) USING ({PERIOD})" if is_thinned else ""
-    return f"""
-        SELECT start, "end", "end" - INTERVAL 1 MILLISECOND AS last, true AS aggregated,
-               src AS src_endpoint, dst AS dst_endpoint, {", ".join(LABELS)}, {", ".join(SUMS)}
-        FROM {db.parquet(f"imported_{grain.name}")} {counted}"""
-
-
-@lru_cache(maxsize=4)
-def _left_out(periods: str) -> list[Window]:
-    sql = f'SELECT DISTINCT start, "end" FROM {db.parquet("periods")} WHERE left_out ORDER BY start'
-    return merged([Window(*row) for row in db.rows(sql, periods=periods)])
-
-
-def table(grain: Bin) -> str:
-    return f"{IMPORTED}/{grain.name}"
-
-
-def note_periods(transaction: Transaction, days: Collection[str]) -> None:
-    """Lists anew the periods that start on these days. `review` must then judge them."""
-    old = transaction.paths(PERIODS)
-    paths = [
-        transaction.path(file)
-        for tier in RESOLUTIONS
-        for day in days
-        for file in transaction.partition(table(tier), day)
-    ]
-    selects = []
-    if paths:
-        was_left_out = f"({PERIOD}) IN (SELECT ({PERIOD}) FROM {db.parquet('old')} WHERE left_out)" if old else "false"
-        selects.append(f"""
-            SELECT *, {was_left_out} AS left_out
-            FROM (SELECT {PERIOD}, count(*) AS rows, bool_or({IS_COPY}) AS has_copies
-                  FROM {db.parquet("paths")} GROUP BY ALL)""")
-    if old and days:
-        selects.append(f"FROM {db.parquet('old')} WHERE strftime(start, '%Y-%m-%d') NOT IN $days")
-    if selects:
-        sql = f"{' UNION ALL '.join(selects)} ORDER BY start"
-        transaction.replace(PERIODS, "all", sql, SPAN, paths=paths, old=old, days=list(days))
-
-
-def review(transaction: Transaction, touched: list[Window]) -> tuple[list[Window], list[str]]:
-    """Judges the periods at these times. Returns the times of those that changed, and a note for the user."""
-    window = TEN_MINUTES.widen(reduce(Window.join, touched)) if touched else None
-    periods = transaction.paths(PERIODS, window) if window else []
-    if not (window and periods):
-        return [], []
-    judged = db.table(
-        f"""SELECT *, start < $end AND "end" > $start AND left_out != (({PERIOD}) IN (SELECT ({PERIOD}) FROM covered))
-                AS changes
-            FROM {db.parquet("periods")}""",
-        periods=periods,
-        covered=_covered(transaction, periods, window),
-        start=window.start,
-        end=window.end,
-    )
-    rows = db.records(judged.filter(judged["changes"]))
-    if not rows:
-        return [], []
-    sql = "SELECT * EXCLUDE (changes) REPLACE (left_out != changes AS left_out) FROM judged"
-    transaction.replace(PERIODS, "all", sql, SPAN, judged=judged)
-    changed = sorted({Window(row["start"], row["end"]) for row in rows})
-    count = sum(row["rows"] for row in rows if not row["left_out"])
-    note = (
-        f"{count:,} aggregated rows from {changed[0].start:%Y-%m-%d} on are left out "
-        "of the figures: raw records or finer rows cover the same technology, instance, VO and time."
-    )
-    return changed, [note] if count else []
-
-
-def _covered(transaction: Transaction, periods: list[str], window: Window) -> pa.Table:
-    [(start, end)] = db.rows(
-        f"""SELECT min(start), max("end") FROM {db.parquet("periods")} WHERE start < $end AND "end" > $start""",
-        periods=periods,
-        start=window.start,
-        end=window.end,
-    )
-    window = Window(start or window.start, end or window.end)
-    raw = transaction.paths(RECORD_SUMS.base, window)
-    # Raw records cover the 10-minute bins in which they ended, and are finer than any row.
-    raw_bins = f"""
-        UNION ALL
-        SELECT DISTINCT technology, instance, vo, time, time + {TEN_MINUTES.interval_sql}, 0
-        FROM {db.parquet("raw")} WHERE ended > 0"""
-    return db.table(
-        f"""
-        WITH spans AS (
-            SELECT {PERIOD}, epoch_ms("end") - epoch_ms(start) AS length
-            FROM {db.parquet("periods")} {raw_bins if raw else ""}
-        ), days AS (  -- joining day by day keeps the comparison from growing with the square of a year
-            SELECT *, unnest(range(date_trunc('day', start)::TIMESTAMP, "end", INTERVAL 1 DAY)) AS day
-            FROM spans WHERE start < $end AND "end" > $start
-        ), candidates AS (
-            FROM days
-            QUALIFY length > min(length) OVER (PARTITION BY technology, instance, vo, day)
+    if residuals := snapshot.paths(_residual_table(resolution), window):
+        rows = Sql(
+            f"""
+            WITH residuals AS (SELECT {IDENTITY}, superseded_by, {", ".join(SUMS)} FROM ($residuals) WHERE $touches)
+            FROM ($rows) ANTI JOIN residuals USING ({IDENTITY})
+            UNION ALL BY NAME FROM residuals WHERE {_ADDS_SOMETHING}""",
+            rows=rows,
+            residuals=scan(_LABEL_FIELDS, residuals),
+            touches=touches,
         )
-        SELECT DISTINCT {PERIOD}
-        FROM candidates AS coarse
-        SEMI JOIN days AS fine
-            ON (fine.technology, fine.instance, fine.vo) = (coarse.technology, coarse.instance, coarse.vo)
-            AND fine.day = coarse.day AND fine.length < coarse.length
-            AND fine.start < coarse."end" AND fine."end" > coarse.start""",
-        periods=periods,
-        raw=raw,
-        start=window.start,
-        end=window.end,
-    )
-
-
-def rows_left_out(reader: Reader) -> int:
-    return sum(map(_rows_left_out, reader.snapshot.paths(PERIODS)))
-
-
-@lru_cache(maxsize=4)
-def _rows_left_out(periods: str) -> int:
-    return int(
-        db.rows(f"SELECT coalesce(sum(rows), 0) FROM {db.parquet('periods')} WHERE left_out", periods=periods)[0][0]
-    )
+    return Sql("SELECT * RENAME (src AS src_endpoint, dst AS dst_endpoint) FROM ($rows)", rows=rows)
 
 
 def finest_bin(reader: Reader, window: Window) -> Bin:
-    """The finest bin that is no shorter than any counted row in the window."""
+    """Returns the finest bin that is no shorter than any counted row in the window."""
     runs = [run for periods in reader.snapshot.paths(PERIODS) for run in counted_runs(periods)]
     return max((bin for bin, run in runs if run.overlaps(window)), default=TEN_MINUTES)
 
 
 @lru_cache(maxsize=4)
 def counted_runs(periods: str) -> list[tuple[Bin, Window]]:
-    """The stretches of time with counted rows, by the finest bin that they fit."""
-    sql = f'SELECT DISTINCT start, "end" FROM {db.parquet("periods")} WHERE NOT left_out ORDER BY start'
+    """Returns the stretches of time with counted rows, each with the finest bin that its rows fit."""
     fitting = defaultdict(list)
-    for start, end in db.rows(sql, periods=periods):
-        fitting[next((bin for bin in BINS.values() if end - start <= longest(bin)), MONTH)].append(Window(start, end))
+    for period in sorted({period for period, _, is_left_out in _read_periods(periods) if not is_left_out}):
+        fitting[next((bin for bin in BINS.values() if period.length <= longest(bin)), MONTH)].append(period)
     return [(bin, run) for bin, windows in fitting.items() for run in merged(windows)]
+
+
+def rows_left_out(reader: Reader) -> int:
+    """Counts the rows that add nothing, since finer data accounts for all of them."""
+    periods = (period for path in reader.snapshot.paths(PERIODS) for period in _read_periods(path))
+    return sum(rows for _, rows, is_left_out in periods if is_left_out)
+
+
+@lru_cache(maxsize=4)
+def _read_periods(path: str) -> list[tuple[Window, int, bool]]:
+    rows = db.rows(f'SELECT start, "end", rows, left_out FROM {db.parquet("path")}', path=path)
+    return [(Window(start, end), count, is_left_out) for start, end, count, is_left_out in rows]
+
+
+def look_up_sites(snapshot: Snapshot, rows: Sql) -> pa.Table:
+    """Returns each `name` in the rows' `src` and `dst`, with its `key` as a site's name and its `site` as a host's.
+
+    Both are the same for all spellings and aliases of a site.
+    """
+    sites = topology(snapshot)
+    sql = "SELECT DISTINCT unnest([src, dst]) FROM (SELECT DISTINCT src, dst FROM ($rows))"
+    names = [name for (name,) in db.rows(sql, rows=rows)]
+    columns = {
+        "name": names,
+        "key": [sites.of_name(name).name.lower() for name in names],
+        "site": [sites.of_host(name).name.lower() for name in names],
+    }
+    return pa.table(columns, pa.schema(dict.fromkeys(columns, pa.string())))
+
+
+def review_all(transaction: Transaction) -> list[Window]:
+    """Works out every residual afresh. The rollups of records must be up to date. Returns the periods that changed."""
+    return review(transaction, [ALL_TIME])[0]
+
+
+def review(transaction: Transaction, touched: Sequence[Window]) -> tuple[list[Window], list[str]]:
+    """Works out the residuals where rows or records changed. The rollups of records must be up to date.
+
+    Returns the periods whose residuals changed, and notes for the user.
+    """
+    changed, reduced = [], 0
+    for window in _find_affected(transaction, touched) if touched else ():
+        rows = _read_rows(transaction, table, window)
+        residuals = _compute_residuals(transaction, rows, window) if rows else _RESIDUAL_SCHEMA.empty_table()
+        periods, count = _store_residuals(transaction, residuals, window)
+        _store_periods(transaction, rows, residuals, window)
+        changed += periods
+        reduced += count
+    note = (
+        f"Records or finer rows have the same link, labels and time as {units.counted(reduced, 'aggregated row')}, "
+        "so only the difference counts."
+    )
+    return changed, [note] if reduced else []
+
+
+def _find_affected(snapshot: Snapshot, touched: Sequence[Window]) -> list[Window]:
+    """Returns windows, of about a month each, that cut no row and hold every row that the change can affect."""
+    periods = [period for path in snapshot.paths(PERIODS) for period, *_ in _read_periods(path)]
+    periods += [file.span for bin in RESOLUTIONS for file in snapshot.files(table(bin), *touched) if file.span]
+    clusters: list[Window] = []
+    for period in sorted(periods):
+        if clusters and clusters[-1].overlaps(period):
+            clusters[-1] = clusters[-1].join(period)
+        else:
+            clusters.append(period)
+    touched = merged(sorted(touched))
+    affected = (cluster for cluster in clusters if any(map(cluster.overlaps, touched)))
+    by_month = groupby(affected, key=lambda cluster: MONTH.floor(cluster.start))
+    return [window for _, own in by_month for window in merged(list(own))]
+
+
+def _read_rows(transaction: Transaction, name_table: Any, window: Window) -> Sql | None:
+    """Returns a query of the rows that start in the window, from the tables that the function names."""
+    paths = [path for resolution in RESOLUTIONS for path in transaction.paths(name_table(resolution), window)]
+    if not paths:
+        return None
+    sql = "FROM ($rows) WHERE start >= $start AND start < $end"
+    rows = Sql(sql, rows=scan(ROW_FIELDS, paths), start=window.start, end=window.end)
+    transaction.verify_inputs(rows)
+    return rows
+
+
+_RESIDUAL_SCHEMA = pa.schema(
+    dict.fromkeys(("start", "end"), pa.timestamp("us"))
+    | dict.fromkeys(("src", "dst", *LABELS, "superseded_by"), pa.string())
+    | dict.fromkeys(SUMS, pa.int64())
+)
+_WITH_SITES = "JOIN sites AS source ON source.name = src JOIN sites AS destination ON destination.name = dst"
+_FOLDED = ", ".join(f"lower({name})" for name in LABELS)
+# The loads that ever gave an identity. Rows that came together are parts of one whole, and claim nothing of each other.
+_ORIGINS = "list_distinct(flatten(list(string_split(trim(coalesce(loads, load_order::VARCHAR, '0')), ' '))))"
+_ROWS = f"""
+    WITH totals AS (SELECT {IDENTITY}, {_TOTALS}, max(coalesce(load_order, 0)) AS load_order FROM ($rows) GROUP BY ALL),
+    origins AS (SELECT {IDENTITY}, {_ORIGINS} AS origins FROM ($versions) GROUP BY ALL)
+    SELECT totals.*, origins, source.site AS src_site, destination.site AS dst_site,
+           source.key AS src_key, destination.key AS dst_key
+    FROM totals JOIN origins USING ({IDENTITY}) {_WITH_SITES}"""
+# The links on which a row may have something to claim. Most stores have none.
+_CONTESTED = f"""
+    WITH periods AS (
+        SELECT DISTINCT src_site, dst_site, start, "end", list_sort(origins) AS origins,
+               if(technology IN {SERVICES}, technology, (lower(activity) = '{THIRD_PARTY}')::VARCHAR) AS witness
+        FROM rows
+    )
+    SELECT src_site, dst_site FROM periods
+    QUALIFY start < max("end") OVER (
+        PARTITION BY src_site, dst_site ORDER BY start ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+    )"""
+
+
+def _compute_residuals(transaction: Transaction, current: Sql, window: Window) -> pa.Table:
+    replaced = _read_rows(transaction, replaced_table, window)
+    versions = Sql.join("UNION ALL BY NAME", [current, replaced] if replaced else [current])
+    rows = db.table(_ROWS, rows=current, versions=versions, sites=look_up_sites(transaction, current))
+    amounts = Sql(
+        f"SELECT *, [{_FOLDED}, src_key, dst_key] AS labels, '' AS superseded_by FROM rows",
+        rows=rows,
+    )
+    links = Sql(_CONTESTED, rows=rows)
+    if records := _sum_records(transaction, rows, window):
+        amounts = Sql("$amounts UNION ALL BY NAME FROM records", amounts=amounts, records=records)
+        links = Sql("($links) UNION ALL SELECT src_site, dst_site FROM records", links=links, records=records)
+    contested = db.table(
+        f"""FROM ($amounts) SEMI JOIN ($links) USING (src_site, dst_site)
+            ORDER BY src_site, dst_site, start, "end", labels, superseded_by, src, dst, {", ".join(LABELS)}""",
+        amounts=amounts,
+        links=links,
+    )
+    found = (row for batch in contested.to_batches(10_000) for row in batch.to_pylist())
+    by_link = groupby(found, key=itemgetter("src_site", "dst_site"))
+    residuals = [residual for _, own in by_link for residual in _settle_claims(list(map(_Amount.of, own)))]
+    return pa.Table.from_pylist(residuals, _RESIDUAL_SCHEMA)
+
+
+def _sum_records(snapshot: Snapshot, rows: pa.Table, window: Window) -> pa.Table | None:
+    """Sums the records of each link that has rows, by label, between each two times at which such a row starts or ends."""
+    records = _read_records(snapshot, rows, window)
+    if not records:
+        return None
+    in_step = 'last >= step_start AND last < step_end'
+    sql = f"""
+        WITH edges AS (SELECT DISTINCT src_site, dst_site, unnest([start, "end"]) AS step_start FROM rows),
+        steps AS (
+            SELECT *, lead(step_start) OVER (PARTITION BY src_site, dst_site ORDER BY step_start) AS step_end FROM edges
+        ), daily_steps AS (  -- Joining day by day keeps the work from growing with the square of the window.
+            SELECT *, unnest(range(date_trunc('day', step_start)::TIMESTAMP, step_end, INTERVAL 1 DAY)) AS day
+            FROM steps
+        ), daily_records AS (
+            SELECT records.*, source.site AS src_site, destination.site AS dst_site,
+                   unnest(generate_series(date_trunc('day', start)::TIMESTAMP, last, INTERVAL 1 DAY)) AS day
+            FROM ($records) AS records {_WITH_SITES}
+        )
+        SELECT src_site, dst_site, step_start AS start, step_end AS "end", superseded_by,
+            [{_FOLDED}, '{UNKNOWN}', '{UNKNOWN}'] AS labels,
+            {", ".join(f"sum(if({in_step}, {name}, 0))::BIGINT AS {name}" for name in COUNTS)},
+            sum(if(start = "end", bytes, {share_sql("step_start", "step_end")}))::BIGINT AS bytes
+        FROM daily_records JOIN daily_steps USING (src_site, dst_site, day)
+        WHERE start < step_end AND last >= step_start AND day = date_trunc('day', greatest(start, step_start))
+        GROUP BY ALL"""
+    return db.table(sql, rows=rows, records=records, sites=look_up_sites(snapshot, records))
+
+
+def _read_records(snapshot: Snapshot, rows: pa.Table, window: Window) -> Sql | None:
+    """Returns a query of the records, or of their sums in the widest bins that no row's edge cuts.
+
+    Pruned days have only sums, which an edge within a bin then shares out.
+    """
+    edges = [edge for (edge,) in db.rows('SELECT DISTINCT unnest([start, "end"]) FROM rows', rows=rows)]
+    fitting = [bin for bin in (DAY, HOUR, TEN_MINUTES) if all(bin.floor(edge) == edge for edge in edges)]
+    columns = f"src_endpoint AS src, dst_endpoint AS dst, {', '.join((*LABELS, 'superseded_by', *SUMS))}"
+    if any(map(window.overlaps, frozen.runs(snapshot))):
+        fitting = [TEN_MINUTES]
+    if not fitting:
+        paths = snapshot.paths(RAW, window)
+        sql = f'SELECT coalesce(start, "end") AS start, "end", "end" AS last, {columns} FROM ($rows)'
+        return Sql(sql, rows=scan(RECORD, paths)) if paths else None
+    parts = [
+        Sql(
+            f"""SELECT time AS start, time + {bin.interval_sql} AS "end", {SPAN[1]} AS last, {columns}
+                FROM ($rows) WHERE time >= $start AND time < $end""",
+            rows=scan(RECORD_SUMS.fields, paths),
+            start=bin.floor(window.start),
+            end=window.end,
+        )
+        for name, bin in ((RECORD_SUMS.table(FULL, fitting[0]), fitting[0]), (RECORD_SUMS.head, TEN_MINUTES))
+        if (paths := snapshot.paths(name, window))
+    ]
+    return Sql.join("UNION ALL", parts) if parts else None
+
+
+_TECHNOLOGY, _VO, _ACTIVITY = (LABELS.index(name) for name in ("technology", "vo", "activity"))
+
+
+@dataclass(slots=True)
+class _Amount:
+    """A row, or the records of one link and set of labels between two edges of rows."""
+
+    start: datetime
+    end: datetime
+    labels: tuple[str, ...]
+    rank: tuple[Any, ...]  # an amount is finer than those of a higher rank
+    origins: frozenset[str]  # empty for records
+    is_superseded: bool
+    unclaimed: list[int]
+    columns: dict[str, Any]
+
+    @classmethod
+    def of(cls, columns: dict[str, Any]) -> "_Amount":
+        start, end, labels, origins = columns["start"], columns["end"], columns["labels"], columns["origins"] or ()
+        technology = labels[_TECHNOLOGY]
+        service = SERVICES.index(technology) if technology in SERVICES else len(SERVICES)
+        rank = bool(origins), end - start, service, labels.count(UNKNOWN), -(columns["load_order"] or 0)
+        sums = [columns[name] for name in SUMS]
+        return cls(start, end, tuple(labels), rank, frozenset(origins), bool(columns["superseded_by"]), sums, columns)
+
+
+def _settle_claims(amounts: list[_Amount]) -> Iterator[dict[str, Any]]:
+    """Yields the residuals of the rows that claim something. The amounts are one link's, in the order of their starts."""
+    starts = [amount.start for amount in amounts]
+    settled = {id(amount) for amount in amounts if not amount.origins}
+    for row in sorted((amount for amount in amounts if amount.origins), key=attrgetter("rank")):
+        # A finer amount is no longer than the row.
+        near = amounts[bisect_left(starts, row.start - (row.end - row.start)) : bisect_left(starts, row.end)]
+        finer = [amount for amount in near if amount.end > row.start and id(amount) in settled]
+        parts = _claim(row, finer)
+        settled.add(id(row))
+        if parts[""] != [row.columns[name] for name in SUMS]:
+            for superseded_by, sums in parts.items():
+                yield row.columns | {"superseded_by": superseded_by, **dict(zip(SUMS, sums, strict=True))}
+
+
+def _claim(row: _Amount, finer: Iterable[_Amount]) -> dict[str, list[int]]:
+    """Takes from finer amounts as much as the row has. Returns what is left of it, by its `superseded_by`."""
+    left = list(row.unclaimed)
+    parts = {"": left}
+    # Labels that say more are claimed first, since those that say less may suit another row too.
+    for amount in sorted(finer, key=lambda amount: amount.labels.count(UNKNOWN)):
+        technology = amount.labels[_TECHNOLOGY]
+        is_sibling = (amount.start, amount.end) == (row.start, row.end) and not row.origins.isdisjoint(amount.origins)
+        if amount.is_superseded:
+            # A better witness counts in its place, and only a row of its own technology would repeat it.
+            is_same, is_twin = technology == row.labels[_TECHNOLOGY] and _agree(row.labels, amount.labels), False
+        else:
+            is_same, is_twin = not is_sibling and _agree(row.labels, amount.labels), _are_twins(row.labels, amount.labels)
+        if not (is_same or is_twin):
+            continue
+        taken = list(map(min, left, amount.unclaimed))
+        loser = row if amount.is_superseded else amount
+        for measure, value in enumerate(taken):
+            left[measure] -= value
+            loser.unclaimed[measure] -= value
+        if is_twin and any(taken):  # It still shows when the row's own technology is asked for.
+            parts[technology] = [sum(pair) for pair in zip(parts.get(technology, [0] * len(SUMS)), taken, strict=True)]
+    return parts
+
+
+@lru_cache(maxsize=65_536)
+def _agree(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
+    return all(first == second or UNKNOWN in (first, second) for first, second in zip(one, other, strict=True))
+
+
+@lru_cache(maxsize=65_536)
+def _are_twins(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
+    """Tells whether two technologies report the same copies: a service's, and another's or a storage's third-party ones."""
+    technologies = {one[_TECHNOLOGY], other[_TECHNOLOGY]}
+    return (
+        len(technologies.intersection(SUPERSEDING)) == 2
+        and not technologies.isdisjoint(SERVICES)
+        and all(labels[_TECHNOLOGY] in SERVICES or labels[_ACTIVITY] == THIRD_PARTY for labels in (one, other))
+        and _agree((one[_VO],), (other[_VO],))
+    )
+
+
+def _store_residuals(transaction: Transaction, residuals: pa.Table, window: Window) -> tuple[list[Window], int]:
+    """Replaces those of the window. Returns the periods that changed, and how many rows had no residual before."""
+    stored = _read_rows(transaction, _residual_table, window)
+    if not (stored or residuals.num_rows):
+        return [], 0
+    columns = ", ".join(f'"{name}"' for name in _RESIDUAL_SCHEMA.names)
+    old = Sql(f"SELECT {columns} FROM ($rows)", rows=stored) if stored else Sql("FROM residuals LIMIT 0")
+    differing = db.rows(
+        f"""SELECT DISTINCT {grain_sql()}, start, "end"
+            FROM ((FROM ($old) EXCEPT FROM residuals) UNION ALL (FROM residuals EXCEPT FROM ($old)))""",
+        old=old,
+        residuals=residuals,
+    )
+    sql = f"SELECT count(*) FROM residuals ANTI JOIN ($old) USING ({IDENTITY}) WHERE superseded_by = ''"
+    [(added,)] = db.rows(sql, old=old, residuals=residuals)
+    for resolution, day in {(BINS[name], DAY.floor(start)) for name, start, _ in differing}:
+        name, partition = _residual_table(resolution), partition_name(DAY, day)
+        rows = Sql(
+            f"FROM residuals WHERE {grain_sql()} = $resolution AND date_trunc('day', start) = $day",
+            residuals=residuals,
+            resolution=resolution.name,
+            day=day,
+        )
+        transaction.replace(name, partition, _with_rest(rows, transaction.partition_paths(name, partition), window), SPAN)
+    return merged(sorted(Window(start, end) for _, start, end in differing)), added
+
+
+def _store_periods(transaction: Transaction, rows: Sql | None, residuals: pa.Table, window: Window) -> None:
+    """Lists the window's periods again, with how many rows each has that are `left_out` and that are not."""
+    periods = Sql("SELECT start, \"end\", false AS left_out, 0::BIGINT AS rows FROM residuals LIMIT 0", residuals=residuals)
+    if rows:
+        periods = Sql(
+            f"""
+            WITH reduced AS (SELECT {IDENTITY}, NOT bool_or({_ADDS_SOMETHING}) AS is_empty FROM residuals GROUP BY ALL)
+            SELECT start, "end", coalesce(is_empty, false) AS left_out, count(*) AS rows
+            FROM (SELECT DISTINCT {IDENTITY} FROM ($rows)) LEFT JOIN reduced USING ({IDENTITY}) GROUP BY ALL""",
+            rows=rows,
+            residuals=residuals,
+        )
+    transaction.replace(PERIODS, "all", _with_rest(periods, transaction.paths(PERIODS), window), SPAN)
+
+
+def _with_rest(fresh: Sql, paths: list[str], window: Window) -> Sql:
+    """Adds to a window's new rows the stored ones that start outside it."""
+    rest = f"UNION ALL BY NAME FROM {db.parquet('paths')} WHERE start < $start OR start >= $end" if paths else ""
+    return Sql(f"FROM (($fresh) {rest}) ORDER BY ALL", fresh=fresh, paths=paths, start=window.start, end=window.end)
