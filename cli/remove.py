@@ -65,12 +65,10 @@ def prune(
         raise GridboardError("--older-than: must be a number of days or weeks, such as 90d or 12w.")
     target, length = open_store(store), timedelta(days=int(age[1]) * (7 if age[2] == "w" else 1))
     with progress(doing="Pruning"):
-        pruned = pruning.prunable(target.snapshot(), length) if dry_run else pruning.prune(target, length)
+        pruned = pruning.find_prunable(target.snapshot(), length) if dry_run else pruning.prune(target, length)
     if not pruned.days:
         print("No raw records are that old.")
         return
-    if not dry_run:
-        target.sweep(grace_seconds=0)  # a query that loses a file starts again
     print(
         f"{'Would prune' if dry_run else 'Pruned'} {pruned.records:,} raw records ({pruned.bytes / 1e6:,.1f} MB) "
         f"from {pruned.days[0]} to {pruned.days[-1]}."

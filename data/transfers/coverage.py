@@ -9,7 +9,7 @@ A row that claims something has its *residual* stored beside it. The periods tab
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
@@ -126,24 +126,25 @@ def _read_periods(path: str) -> list[tuple[Window, int, bool]]:
 
 
 def look_up_sites(snapshot: Snapshot, rows: Sql) -> pa.Table:
-    """Returns each `name` in the rows' `src` and `dst`, with its `key` as a site's name and its `site` as a host's.
+    """Returns each `name` in the rows' `src` and `dst`, with its `site` and its `key`.
 
-    Both are the same for all spellings and aliases of a site.
+    Both are the same for all spellings and aliases of a site. Two hosts of one site differ in their keys.
     """
     sites = topology(snapshot)
     sql = "SELECT DISTINCT unnest([src, dst]) FROM (SELECT DISTINCT src, dst FROM ($rows))"
     names = [name for (name,) in db.rows(sql, rows=rows)]
     columns = {
         "name": names,
-        "key": [sites.of_name(name).name.lower() for name in names],
+        "key": [(name if "." in name else sites.of_name(name).name).lower() for name in names],
         "site": [sites.of_host(name).name.lower() for name in names],
     }
     return pa.table(columns, pa.schema(dict.fromkeys(columns, pa.string())))
 
 
-def review_all(transaction: Transaction) -> list[Window]:
-    """Works out every residual afresh. The rollups of records must be up to date. Returns the periods that changed."""
-    return review(transaction, [ALL_TIME])[0]
+def clear(transaction: Transaction) -> None:
+    """Drops the residuals and the periods, which a `review` of all time makes again."""
+    for name in (PERIODS, *map(_residual_table, RESOLUTIONS)):
+        transaction.drop(name)
 
 
 def review(transaction: Transaction, touched: Sequence[Window]) -> tuple[list[Window], list[str]]:
@@ -182,7 +183,7 @@ def _find_affected(snapshot: Snapshot, touched: Sequence[Window]) -> list[Window
     return [window for _, own in by_month for window in merged(list(own))]
 
 
-def _read_rows(transaction: Transaction, name_table: Any, window: Window) -> Sql | None:
+def _read_rows(transaction: Transaction, name_table: Callable[[Bin], str], window: Window) -> Sql | None:
     """Returns a query of the rows that start in the window, from the tables that the function names."""
     paths = [path for resolution in RESOLUTIONS for path in transaction.paths(name_table(resolution), window)]
     if not paths:
@@ -390,7 +391,7 @@ def _store_residuals(transaction: Transaction, residuals: pa.Table, window: Wind
     if not (stored or residuals.num_rows):
         return [], 0
     columns = ", ".join(f'"{name}"' for name in _RESIDUAL_SCHEMA.names)
-    old = Sql(f"SELECT {columns} FROM ($rows)", rows=stored) if stored else Sql("FROM residuals LIMIT 0")
+    old = Sql(f"SELECT {columns} FROM ($rows)", rows=stored) if stored else Sql("FROM residuals LIMIT 0", residuals=residuals)
     differing = db.rows(
         f"""SELECT DISTINCT {grain_sql()}, start, "end"
             FROM ((FROM ($old) EXCEPT FROM residuals) UNION ALL (FROM residuals EXCEPT FROM ($old)))""",

@@ -39,7 +39,7 @@ _DEFAULTS = {field.name: field.default_sql for field in RECORD}
 _SLACK = timedelta(minutes=5)
 # How long after a storage's close FTS may finish. It waits up to half an hour for a checksum, by default.
 _MAX_LAG = timedelta(hours=1)
-_REACH = _MAX_LAG + _SLACK
+REACH = _MAX_LAG + _SLACK  # how far apart twins can end, unless they share a request
 _MAX_REQUEST_LAG = LONGEST_SPAN  # Rucio reports a copy to tape only once the file is archived
 _MAX_ROWS = 750_000  # records that are matched at once; they take about 200 MB
 
@@ -71,7 +71,7 @@ def match(transaction: Transaction, changed: Sql) -> list[Window]:
         if records := _read(transaction, around):
             partners = "FROM ($records) WHERE request_id IN (SELECT request_id FROM ($changed))"
             ends += _find_end_times(Sql(partners, records=records, changed=changed))
-    return _match_during(transaction, [_widen(window, _REACH) for window in ends])
+    return _match_during(transaction, [_widen(window, REACH) for window in ends])
 
 
 def match_all(transaction: Transaction) -> list[Window]:
@@ -106,7 +106,9 @@ def list_twins(snapshot: Snapshot, window: Window) -> Iterator[Sql]:
 
 
 def _has_rivals(snapshot: Snapshot) -> bool:
-    return len(snapshot.metadata.get(_SOURCES, ())) > 1
+    """Both ends of a copy may call it third-party, so that source is its own rival."""
+    sources = snapshot.metadata.get(_SOURCES, ())
+    return len(sources) > 1 or any(source.endswith(THIRD_PARTY) for source in sources)
 
 
 def _has_requests(snapshot: Snapshot) -> bool:
@@ -224,7 +226,7 @@ _CHANGES = f"""
 
 def _find_candidates(snapshot: Snapshot, window: Window) -> pa.Table | None:
     """Returns the records in and around the window that have marks or may have a twin, numbered by `n`."""
-    context = _widen(window, _REACH)
+    context = _widen(window, REACH)
     near = _read(snapshot, context)
     if not near:
         return None
@@ -232,7 +234,7 @@ def _find_candidates(snapshot: Snapshot, window: Window) -> pa.Table | None:
     sizes = db.table(
         f"""
         SELECT key FROM (
-            SELECT unnest([bytes, size]) AS key, hash({_SOURCE}) AS source,
+            SELECT unnest([bytes, size]) AS key, if(activity = '{THIRD_PARTY}', id, hash({_SOURCE})) AS source,
                    superseded_by != '' OR borrowed != '' AS is_marked
             FROM ($near)
         )

@@ -187,7 +187,7 @@ _ADDED = f"""
     ), parts AS (  -- Rows that are equal in every column are repeats.
         SELECT * REPLACE (new_order AS load_order) FROM ordered
         QUALIFY new_order <= 0 OR row_number() OVER (
-            PARTITION BY identity, new_order, {_SUMS}, other_cells ORDER BY is_new, {IDENTITY}
+            PARTITION BY identity, new_order, lower(src), lower(dst), {_SUMS}, other_cells ORDER BY is_new, {IDENTITY}
         ) = 1
     ), aged AS (  -- A table that is loaded every day must not pile up. After many loads, a version stays for good.
         SELECT * REPLACE (if(age > {loads.MAX_LOADS}, NULL, loads) AS loads)

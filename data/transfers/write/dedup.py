@@ -11,74 +11,92 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...core.clock import INSTANT, Window
-from ...store import File, Transaction, db, loads
-from ...topology.sites import UNKNOWN
-from ..schema import LABELS, OUTRANKED, RAW, SPAN
+from ...core.sql import Sql
+from ...rollup.fields import scan
+from ...store import File, Transaction, checksums, db, loads
+from ...store.staged import GROUP_ROWS
+from ..overlaps import strip_marks
+from ..schema import LABELS, OUTRANKED, RAW, RECORD, SPAN
 
 
 @dataclass(frozen=True)
-class Sifted:
+class Deduplicated:
     kept: list[File]  # all of the day's
-    changed: list[File]  # those whose records change the figures
+    added: list[File]  # those of them with the new records
     outranked: list[File]
 
 
-def sift(transaction: Transaction, day: str, old: Sequence[File], new: list[File], mark: str | None) -> Sifted:
-    """A day's files with new ones of one load added. Most have no repeats and remain as they are."""
-    # Copies end at the same time.
+def deduplicate(
+    transaction: Transaction, day: str, old: Sequence[File], new: list[File], mark: str | None
+) -> Deduplicated:
+    """Adds new files of one load to a day's. Most have no repeats, and stay as they are."""
     sql = f'SELECT min("end"), max("end") FROM {db.parquet("paths")}'
     [(first, last)] = db.rows(sql, paths=list(map(transaction.path, new)))
-    span = Window(first, last + INSTANT)
-    numbered = [*(file for file in old if file.span and file.span.overlaps(span)), *new]
-    fates = _fates([transaction.path(file) for file in numbered], span, mark)
-    versions = {file: [file] for file in (*old, *new)}
-    outranked = []
+    ends = Window(first, last + INSTANT)  # Copies end at the same time.
+    near = [file for file in old if file.span and file.span.overlaps(ends)]
+    checksums.verify(transaction, near)  # A damaged id would let a repeat pass for new.
+    files = [*near, *new]
+    versions, outranked = {file: [file] for file in (*old, *new)}, []
+    fates = _decide_fates(list(map(transaction.path, files)), ends, mark)
     for number in sorted(fates["file"].unique().to_pylist()):
         own = fates.filter(pc.equal(fates["file"], number))
-        values = {"path": transaction.path(numbered[number]), "fates": own, "mark": mark}
-        versions[numbered[number]] = transaction.write(RAW, day, _REMAINING, SPAN, **values)
+        records = scan(RECORD, [transaction.path(files[number])], numbered=True)
+        remaining = Sql(_REMAINING, records=records, fates=own, mark=mark)
+        versions[files[number]] = transaction.write(RAW, day, remaining, SPAN, f"ROW_GROUP_SIZE {GROUP_ROWS}")
         if pc.any(pc.equal(own["fate"], "outranked")).as_py():
-            outranked += transaction.write(OUTRANKED, day, _OUTRANKED, SPAN, **values)
+            losers = strip_marks(Sql(_OUTRANKED, records=records, fates=own))
+            outranked += transaction.write(OUTRANKED, day, losers, SPAN)
     kept = [file for version in versions.values() for file in version]
-    return Sifted(kept, [file for added in new for file in versions[added]], outranked)
+    return Deduplicated(kept, [file for added in new for file in versions[added]], outranked)
 
 
 _REMAINING = f"""
-    SELECT records.* REPLACE (if(fate = 'shared', {loads.with_mark("loads")}, loads) AS loads)
-    FROM {db.parquet("path")} AS records LEFT JOIN fates ON position = file_row_number
+    SELECT records.* EXCLUDE (file_row_number) REPLACE (if(fate = 'shared', {loads.with_mark("loads")}, loads) AS loads)
+    FROM ($records) AS records LEFT JOIN fates ON position = file_row_number
     WHERE fate IS NULL OR fate = 'shared' ORDER BY file_row_number"""
-_OUTRANKED = f"""
-    FROM {db.parquet("path")} WHERE file_row_number IN (SELECT position FROM fates WHERE fate = 'outranked')"""
+_OUTRANKED = """
+    SELECT * EXCLUDE (file_row_number) FROM ($records)
+    WHERE file_row_number IN (SELECT position FROM fates WHERE fate = 'outranked')"""
 
 
-def _fates(paths: list[str], span: Window, mark: str | None) -> pa.Table:
-    """The `file` and `position` of each row that changes: it is `shared` with this load, `outranked` or `dropped`."""
-    values = {"paths": paths, "start": span.start, "end": span.end, "mark": mark}
+def _count_gaps_sql(names: Sequence[str]) -> str:
+    gaps = (f'("{field.name}" IS NOT DISTINCT FROM {field.default_sql})::INTEGER' for field in RECORD if field.name in names)
+    return " + ".join(gaps)
+
+
+_FATES = f"""
+    WITH copies AS (
+        SELECT id, "end", file, file_row_number AS position, loads,
+            {_count_gaps_sql(LABELS)} AS main_gaps,
+            {_count_gaps_sql([field.name for field in RECORD if field.type == "VARCHAR"])} AS gaps,
+            hash(start, {", ".join(f'"{field.name}"' for field in RECORD)}) AS content
+        FROM ($records) SEMI JOIN repeated USING (id, "end")
+    )
+    SELECT file, position,
+        CASE
+            WHEN row_number() OVER ranks = 1 THEN
+                CASE WHEN lead(content) OVER ranks = content AND {loads.with_mark("loads")} IS DISTINCT FROM loads
+                THEN 'shared' END
+            WHEN content != first(content) OVER ranks THEN 'outranked'
+            ELSE 'dropped'
+        END AS fate
+    FROM copies WINDOW ranks AS (PARTITION BY id, "end" ORDER BY main_gaps, gaps, content, file, position)
+    QUALIFY fate IS NOT NULL"""
+
+
+def _decide_fates(paths: list[str], ends: Window, mark: str | None) -> pa.Table:
+    """Returns the `file`, `position` and `fate` of each row that is `shared` with the load, `outranked` or `dropped`."""
     repeated = db.table(
         f"""SELECT id, "end" FROM {db.parquet("paths")} WHERE "end" >= $start AND "end" < $end
             GROUP BY ALL HAVING count(*) > 1""",
-        **values,
+        paths=paths,
+        start=ends.start,
+        end=ends.end,
     )
     if not repeated.num_rows:
         return pa.table({"file": pa.array([], pa.int64())})
-    return db.table(
-        f"""
-        WITH copies AS (
-            SELECT id, "end", file_index AS file, file_row_number AS position, loads,
-                   {" + ".join(f"({label} = '{UNKNOWN}')::TINYINT" for label in LABELS)} AS gaps,
-                   hash(*COLUMNS(* EXCLUDE (source, loads))) AS content
-            FROM {db.parquet("paths")} SEMI JOIN repeated USING (id, "end")
-        )
-        SELECT file, position,
-            CASE
-                WHEN row_number() OVER ranks = 1 THEN
-                    CASE WHEN lead(content) OVER ranks = content AND {loads.with_mark("loads")} IS DISTINCT FROM loads
-                    THEN 'shared' END
-                WHEN content != first(content) OVER ranks THEN 'outranked'
-                ELSE 'dropped'
-            END AS fate
-        FROM copies WINDOW ranks AS (PARTITION BY id, "end" ORDER BY gaps, content, file, position)
-        QUALIFY fate IS NOT NULL""",
-        repeated=repeated,
-        **values,
+    files = (
+        Sql(f"SELECT *, {number} AS file FROM ($records)", records=scan(RECORD, [path], numbered=True))
+        for number, path in enumerate(paths)
     )
+    return db.table(_FATES, records=strip_marks(Sql.join("UNION ALL BY NAME", files)), repeated=repeated, mark=mark)

@@ -1,30 +1,32 @@
-"""Raw records, kept by the day on which they ended, each one once."""
+"""Storing and withdrawing raw records. They are kept by the day on which they ended, each one once."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from ...core import clock
-from ...core.clock import DAY, INSTANT, Window
+from ...core.clock import ALL_TIME, DAY, INSTANT, Window
+from ...core.sql import Sql
+from ...rollup.fields import scan
 from ...rollup.spec import partition_name
-from ...store import File, Transaction, db, loads
+from ...store import File, Snapshot, Transaction, db, loads
 from ...store.staged import GROUP_ROWS, Outcome, Staged, Target, Withdrawn
-from ..schema import LONGEST_SPAN, OUTRANKED, RAW, SPAN
-from . import dedup, frozen, rollups
+from .. import coverage, overlaps
+from ..schema import ENDS, LONGEST_SPAN, OUTRANKED, RAW, RECORD, SPAN
+from . import aggregated, dedup, frozen, pruning, rollups
 
-LARGEST_SIZE = 10**15
-_SMALL_FILE_ROWS = 200_000
-_MAX_SMALL_FILES = 6
-_LINK = ("src_endpoint", "dst_endpoint")
+LARGEST_SIZE = 10**15  # bytes; no file is a petabyte
+_SMALL_FILE_ROWS = 200_000  # a larger file is never merged; writing one takes about a second
+_MAX_SMALL_FILES = 6  # in a day that is still filling, since a query opens each
 _YEAR_2000_MS = 946_684_800_000
 
 
 def plausible_time(milliseconds: str) -> str:
-    """Catches seconds taken for milliseconds, and a producer's wrong clock."""
+    """Returns SQL that is false for seconds taken for milliseconds, and for a producer's wrong clock."""
     return f"coalesce({milliseconds} BETWEEN {_YEAR_2000_MS} AND epoch_ms($now + INTERVAL 1 DAY), false)"
 
 
 def span_columns(start_ms: str, end_ms: str) -> str:
-    """`start` and `end`. A start that is missing, after the end or too early is NULL."""
+    """Returns SQL for `start` and `end`. A start that is missing, after the end or too early is NULL."""
     valid = plausible_time(end_ms)
     return f"""
         CASE WHEN {valid} THEN
@@ -34,25 +36,31 @@ def span_columns(start_ms: str, end_ms: str) -> str:
         CASE WHEN {valid} THEN epoch_ms({end_ms}) END AS "end\""""
 
 
+def _read(snapshot: Snapshot, files: Sequence[File]) -> Sql:
+    return scan(RECORD, list(map(snapshot.path, files)))
+
+
 def _commit(transaction: Transaction, staged: Staged) -> Outcome:
-    paths = [path for paths in staged.values() for path in paths]
-    outcome = Outcome(simulated=db.rows(f"SELECT bool_or(simulated) FROM {db.parquet('paths')}", paths=paths)[0][0])
-    mark = loads.mark_of(paths[:1])
+    paths = [path for own in staged.values() for path in own]
+    sql = f"SELECT bool_or(simulated), {overlaps.SOURCES_SQL} FROM {db.parquet('paths')}"
+    [(is_simulated, sources)] = db.rows(sql, paths=paths)
+    overlaps.note_sources(transaction, sources)
+    outcome, mark = Outcome(simulated=is_simulated), loads.mark_of(paths[:1])
     new: dict[str, list[File]] = defaultdict(list)
-    for day in staged:
-        for path in staged[day]:
-            admitted, refused = frozen.sift(transaction, day, path)
+    for day, own in staged.items():
+        for path in own:
+            admitted, refused = frozen.admit(transaction, day, path)
             outcome.refused += refused
             for file in admitted:
                 new[day].append(transaction.adopt(RAW, day, file, SPAN))
-    outcome.add(add(transaction, new, mark))
+    outcome.add(_add(transaction, new, mark))
     return outcome
 
 
-def add(transaction: Transaction, new: Mapping[str, list[File]], mark: str | None) -> Outcome:
+def _add(transaction: Transaction, new: Mapping[str, list[File]], mark: str | None) -> Outcome:
     """Lists files of one load under their days, without the records that are already known."""
     total = Outcome()
-    results = transaction.map(_added, [(day, files, mark) for day, files in new.items()], "Storing records")
+    results = transaction.map(_add_day, [(day, files, mark) for day, files in new.items()], "Storing records")
     for day, (files, outranked, outcome) in zip(new, results, strict=True):
         transaction.put(RAW, day, files)
         transaction.put(OUTRANKED, day, outranked)
@@ -60,76 +68,148 @@ def add(transaction: Transaction, new: Mapping[str, list[File]], mark: str | Non
     return total
 
 
-def _added(
+def _add_day(
     transaction: Transaction, day: str, new: list[File], mark: str | None
 ) -> tuple[list[File], list[File], Outcome]:
-    old, outranked = list(transaction.partition(RAW, day)), list(transaction.partition(OUTRANKED, day))
-    sifted = dedup.sift(transaction, day, old, new, mark) if new else dedup.Sifted(old, [], [])
-    outcome = Outcome(sum(file.rows for file in sifted.kept) - sum(file.rows for file in old))
-    if changed := sifted.changed:
-        outcome.added = changed
-        # A copy that lost to one of these may have had another start.
-        outcome.touched = [file.span for file in changed + sifted.outranked if file.span]
-        [(first, last)] = db.rows(
-            f"""SELECT min("end"), max("end") FROM {db.parquet("paths")} WHERE failed > 0""",
-            paths=list(map(transaction.path, changed + sifted.outranked)),
-        )
+    """Returns the day's files of records and of outranked copies, and what changed."""
+    old, outranked = transaction.partition(RAW, day), list(transaction.partition(OUTRANKED, day))
+    result = dedup.deduplicate(transaction, day, old, new, mark)
+    outcome = Outcome(sum(file.rows for file in result.kept) - sum(file.rows for file in old))
+    if result.added:
+        outcome.added = result.added
+        changed = result.added + result.outranked  # A copy that lost to a new one may have had another start.
+        outcome.touched = [file.span for file in changed if file.span]
+        sql = 'SELECT min("end"), max("end") FROM ($records) WHERE failed > 0'
+        [(first, last)] = db.rows(sql, records=_read(transaction, changed))
         outcome.failed = [Window(first, last + INSTANT)] if first else []
-    if sifted.outranked:
-        paths = list(map(transaction.path, outranked + sifted.outranked))
-        sql = f"SELECT DISTINCT * REPLACE (0 AS source) FROM {db.parquet('paths')}"
-        outranked = transaction.write(OUTRANKED, day, sql, SPAN, paths=paths)
-    return sifted.kept, outranked, outcome
+    if result.outranked:
+        copies = _read(transaction, outranked + result.outranked)
+        sql = "SELECT DISTINCT * REPLACE (0 AS source) FROM ($copies)"
+        outranked = transaction.write(OUTRANKED, day, sql, SPAN, copies=copies)
+    return result.kept, outranked, outcome
+
+
+def _finish(transaction: Transaction, outcome: Outcome) -> list[str]:
+    marked = overlaps.match(transaction, _read(transaction, outcome.added)) if outcome.added else []
+    _compact(transaction)
+    pruning.keep_reserve(transaction)
+    # The head can only add, so it is of no use once a stored record was outranked or any has new marks.
+    only_adds = outcome.added and not marked and sum(file.rows for file in outcome.added) == outcome.loaded
+    if not (only_adds and rollups.try_adding_to_head(transaction, outcome.added, bool(outcome.failed))):
+        rollups.refresh(transaction, raw=outcome.touched + marked, failed=outcome.failed + marked)
+    outcome.touched += marked
+    return aggregated.refresh(transaction, records=outcome.touched)
 
 
 def _compact(transaction: Transaction) -> None:
-    """When a new day begins, the one before is as good as finished and is compacted to the end."""
+    """Merges small files. Once a new day has begun, the one before is as good as finished, and is merged in full."""
     days = transaction.tables.get(RAW, {})
-    filling = min(max(days, default=""), partition_name(DAY, clock.now()))  # a record may be dated tomorrow
-    jobs = [(day, list(files), day >= filling) for day, files in days.items() if _to_merge(files, day >= filling)]
-    for (day, *_), files in zip(jobs, transaction.map(_compacted, jobs, "Storing records"), strict=True):
+    filling = min(max(days, default=""), partition_name(DAY, clock.now()))  # A record may be dated tomorrow.
+    jobs = [(day, list(files), day >= filling) for day, files in days.items() if _pick_merge(files, day >= filling)]
+    for (day, *_), files in zip(jobs, transaction.map(_compact_day, jobs, "Storing records"), strict=True):
         transaction.put(RAW, day, files)
 
 
-def _to_merge(files: Sequence[File], is_open: bool) -> list[File]:
-    """While a day is filling only files of like size are merged, so that no record is rewritten often."""
+def _pick_merge(files: Sequence[File], is_filling: bool) -> list[File]:
+    """Returns the files to merge next. In a filling day they are of like size, so that no record is rewritten often."""
     small = sorted((file for file in files if file.rows < _SMALL_FILE_ROWS), key=lambda file: file.rows)
-    if len(small) <= (_MAX_SMALL_FILES if is_open else 1):
+    if len(small) <= (_MAX_SMALL_FILES if is_filling else 1):
         return []
     group: list[File] = []
     rows = 0
     for file in small:
-        if len(group) > 1 and (rows >= _SMALL_FILE_ROWS or (is_open and file.rows > 2 * rows)):
+        if len(group) > 1 and (rows >= _SMALL_FILE_ROWS or (is_filling and file.rows > 2 * rows)):
             break
         group.append(file)
         rows += file.rows
     return group
 
 
-def _compacted(transaction: Transaction, day: str, files: list[File], is_open: bool) -> list[File]:
-    sql = f"""FROM {db.parquet("paths")} ORDER BY date_trunc('hour', "end"), {", ".join(_LINK)}, "end\""""
-    while group := _to_merge(files, is_open):
-        paths = list(map(transaction.path, group))
-        merged = transaction.write(RAW, day, sql, SPAN, f"ROW_GROUP_SIZE {GROUP_ROWS}", paths=paths)
+def _compact_day(transaction: Transaction, day: str, files: list[File], is_filling: bool) -> list[File]:
+    sql = f"""FROM ($records) ORDER BY date_trunc('hour', "end"), {", ".join(ENDS)}, "end\""""
+    while group := _pick_merge(files, is_filling):
+        records = _read(transaction, group)
+        merged = transaction.write(RAW, day, sql, SPAN, f"ROW_GROUP_SIZE {GROUP_ROWS}", records=records)
         files = [*(file for file in files if file not in group), *merged]
     return files
 
 
-def _finish(transaction: Transaction, outcome: Outcome) -> list[str]:
-    _compact(transaction)
-    only_adds = sum(file.rows for file in outcome.added) == outcome.loaded  # no stored record was outranked
-    if not (
-        outcome.added and only_adds and rollups.try_adding_to_head(transaction, outcome.added, bool(outcome.failed))
-    ):
-        rollups.refresh(transaction, raw=outcome.touched, failed=outcome.failed)
-    return []
-
-
 def withdraw(transaction: Transaction, load: str) -> Withdrawn:
-    """Takes a load's records and aggregated rows out."""
-    from . import withdrawal  # which imports this module
+    """Takes out a load's records, except those that are fixed by a frozen day. Copies that they outranked come back."""
+    result, mark, holding = Withdrawn(), loads.mark(load), []
+    for day in list(transaction.tables.get(RAW, ())):
+        own = Withdrawn()
+        holding += _unmark(transaction, RAW, day, mark, own)
+        _unmark(transaction, OUTRANKED, day, mark, Withdrawn())
+        if own.removed:
+            restored = _restore(transaction, day)
+            own.add(Withdrawn(restored=restored.loaded, touched=restored.touched))
+        result.add(own)
+    if result.removed:
+        gone = Sql("FROM ($records) WHERE loads = $mark", records=_read(transaction, holding), mark=mark)
+        result.touched += overlaps.match(transaction, gone)
+        _refresh(transaction, result.touched)
+    return result
 
-    return withdrawal.withdraw(transaction, load)
+
+def _unmark(transaction: Transaction, table: str, day: str, mark: str | None, result: Withdrawn) -> list[File]:
+    """Takes a load's mark off a partition's records, and drops those left with none. Returns the files that had it."""
+    kept, holding = [], []
+    is_own = Sql("contains(loads, $mark) AND NOT ($is_fixed)", mark=mark, is_fixed=frozen.is_fixed_sql(transaction))
+    for file in transaction.partition(table, day):
+        values = {"records": _read(transaction, [file]), "is_own": is_own, "mark": mark}
+        sql = "SELECT count(*), count(*) FILTER (loads = $mark) FROM ($records) WHERE $is_own"
+        [(marked, removed)] = db.rows(sql, **values)
+        if not marked:
+            kept.append(file)
+            continue
+        sql = """
+            FROM (SELECT * REPLACE (if($is_own, replace(loads, $mark, ''), loads) AS loads) FROM ($records))
+            WHERE loads IS DISTINCT FROM ''"""
+        kept += transaction.write(table, day, sql, SPAN, f"ROW_GROUP_SIZE {GROUP_ROWS}", **values)
+        holding.append(file)
+        result.add(Withdrawn(removed, marked - removed, touched=[file.span] if removed and file.span else []))
+    transaction.put(table, day, kept)
+    return holding
 
 
-TARGET = Target(_commit, day_column="end", finish=_finish, withdraw=withdraw, grouped_by=_LINK, subject="transfers")
+def _restore(transaction: Transaction, day: str) -> Outcome:
+    """Lets a day's outranked copies compete again, load by load, as when they arrived."""
+    outcome = Outcome()
+    if files := transaction.partition(OUTRANKED, day):
+        transaction.put(OUTRANKED, day, ())
+        copies = Sql(
+            r"SELECT * REPLACE (unnest(coalesce(regexp_extract_all(loads, '\S+ '), [NULL])) AS loads) FROM ($copies)",
+            copies=_read(transaction, files),
+        )
+        for (mark,) in db.rows("SELECT DISTINCT loads FROM ($copies)", copies=copies):
+            own = Sql("FROM ($copies) WHERE loads IS NOT DISTINCT FROM $mark", copies=copies, mark=mark)
+            outcome.add(_add(transaction, {day: transaction.write(RAW, day, own, SPAN)}, mark))
+    return outcome
+
+
+def _refresh(transaction: Transaction, touched: list[Window]) -> None:
+    rollups.refresh(transaction, raw=touched)
+    aggregated.refresh(transaction, records=touched)
+
+
+def follow_topology(transaction: Transaction, before: Snapshot) -> None:
+    """Judges again what counts twice, since a new topology can make two links one, or one link two."""
+    rollups.refresh(transaction, raw=overlaps.match_moved(transaction, before))
+    aggregated.refresh(transaction, records=[ALL_TIME])
+
+
+def rebuild(transaction: Transaction) -> None:
+    """Works out again all that follows from the records and the aggregated rows: twins, residuals and rollups."""
+    overlaps.match_all(transaction)
+    coverage.clear(transaction)
+    rollups.rebuild(transaction)
+    aggregated.refresh(transaction, records=[ALL_TIME])
+
+
+def holds_simulated(snapshot: Snapshot) -> bool:
+    files = list(snapshot.files(RAW))
+    return bool(files and db.rows("SELECT 1 FROM ($all) WHERE simulated LIMIT 1", all=_read(snapshot, files)))
+
+
+TARGET = Target(_commit, day_column="end", finish=_finish, withdraw=withdraw, grouped_by=ENDS, subject="transfers")
