@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ..core.clock import Window
 from ..store import Snapshot, Transaction
 from ..topology import sites
+from ..transfers.write import records
 
 
 def update_derived(transaction: Transaction, before: Snapshot, touched: Sequence[Window] | None) -> None:
@@ -13,6 +14,7 @@ def update_derived(transaction: Transaction, before: Snapshot, touched: Sequence
     `touched` has the times of the transfers that changed, and None stands for all time.
     """
     if transaction.tables.get(sites.TABLE) != before.tables.get(sites.TABLE):
+        records.follow_topology(transaction, before)
         touched = None  # hosts are joined to sites late, so all history is relabelled
     if touched is None or touched:
         _update_ledger(transaction, touched)

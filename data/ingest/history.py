@@ -18,7 +18,7 @@ from ..feeds.privacy import clean_url
 from ..store import Snapshot, Store, Transaction, db, loads, tallies
 from ..store.staged import Withdrawn
 from ..store.workers import Workers
-from ..transfers.write import withdrawal
+from ..transfers.write import records
 from . import rejects
 from .derived import update_derived
 
@@ -105,7 +105,7 @@ def withdraw(store: Store, id: str, feeds: Sequence[Feed], workers: Workers | No
         update_derived(transaction, store.snapshot(), touched)
         _save(transaction, replace(entry, withdrawn=True))
         if entry.simulated and not any(other.simulated and not other.withdrawn for other in entries(transaction)):
-            transaction.metadata["simulated"] = withdrawal.holds_simulated(transaction)
+            transaction.metadata["simulated"] = records.holds_simulated(transaction)
     return entry, result
 
 

@@ -26,10 +26,3 @@ def with_mark(loads: str) -> str:
         WHEN contains({loads}, $mark::VARCHAR) THEN {loads}
         WHEN length({loads}) < {MAX_LOADS * (ID_LENGTH + 1)} THEN {loads} || $mark::VARCHAR
     END"""
-
-
-def without_mark(rows: str, where: str = "true") -> str:
-    """The rows that remain when the load with `$mark` is taken from those that meet a condition."""
-    return f"""
-        FROM (SELECT * REPLACE (if({where}, replace(loads, $mark, ''), loads) AS loads) FROM {rows})
-        WHERE loads IS DISTINCT FROM ''"""

@@ -20,7 +20,7 @@ from typing import Any
 import pyarrow as pa
 
 from ..core import units
-from ..core.clock import ALL_TIME, BINS, DAY, HOUR, MONTH, TEN_MINUTES, Bin, Window, merged
+from ..core.clock import BINS, DAY, HOUR, MONTH, TEN_MINUTES, Bin, Window, merged
 from ..core.sql import Sql
 from ..rollup.fields import Attribute, scan
 from ..rollup.spec import partition_name
@@ -251,7 +251,7 @@ def _sum_records(snapshot: Snapshot, rows: pa.Table, window: Window) -> pa.Table
     records = _read_records(snapshot, rows, window)
     if not records:
         return None
-    in_step = 'last >= step_start AND last < step_end'
+    in_step = "last >= step_start AND last < step_end"
     sql = f"""
         WITH edges AS (SELECT DISTINCT src_site, dst_site, unnest([start, "end"]) AS step_start FROM rows),
         steps AS (
@@ -355,7 +355,10 @@ def _claim(row: _Amount, finer: Iterable[_Amount]) -> dict[str, list[int]]:
             # A better witness counts in its place, and only a row of its own technology would repeat it.
             is_same, is_twin = technology == row.labels[_TECHNOLOGY] and _agree(row.labels, amount.labels), False
         else:
-            is_same, is_twin = not is_sibling and _agree(row.labels, amount.labels), _are_twins(row.labels, amount.labels)
+            is_same, is_twin = (
+                not is_sibling and _agree(row.labels, amount.labels),
+                _are_twins(row.labels, amount.labels),
+            )
         if not (is_same or is_twin):
             continue
         taken = list(map(min, left, amount.unclaimed))
@@ -391,7 +394,11 @@ def _store_residuals(transaction: Transaction, residuals: pa.Table, window: Wind
     if not (stored or residuals.num_rows):
         return [], 0
     columns = ", ".join(f'"{name}"' for name in _RESIDUAL_SCHEMA.names)
-    old = Sql(f"SELECT {columns} FROM ($rows)", rows=stored) if stored else Sql("FROM residuals LIMIT 0", residuals=residuals)
+    old = (
+        Sql(f"SELECT {columns} FROM ($rows)", rows=stored)
+        if stored
+        else Sql("FROM residuals LIMIT 0", residuals=residuals)
+    )
     differing = db.rows(
         f"""SELECT DISTINCT {grain_sql()}, start, "end"
             FROM ((FROM ($old) EXCEPT FROM residuals) UNION ALL (FROM residuals EXCEPT FROM ($old)))""",
@@ -408,13 +415,17 @@ def _store_residuals(transaction: Transaction, residuals: pa.Table, window: Wind
             resolution=resolution.name,
             day=day,
         )
-        transaction.replace(name, partition, _with_rest(rows, transaction.partition_paths(name, partition), window), SPAN)
+        transaction.replace(
+            name, partition, _with_rest(rows, transaction.partition_paths(name, partition), window), SPAN
+        )
     return merged(sorted(Window(start, end) for _, start, end in differing)), added
 
 
 def _store_periods(transaction: Transaction, rows: Sql | None, residuals: pa.Table, window: Window) -> None:
     """Lists the window's periods again, with how many rows each has that are `left_out` and that are not."""
-    periods = Sql("SELECT start, \"end\", false AS left_out, 0::BIGINT AS rows FROM residuals LIMIT 0", residuals=residuals)
+    periods = Sql(
+        'SELECT start, "end", false AS left_out, 0::BIGINT AS rows FROM residuals LIMIT 0', residuals=residuals
+    )
     if rows:
         periods = Sql(
             f"""

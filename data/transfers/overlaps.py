@@ -294,7 +294,9 @@ def _find_pairs(snapshot: Snapshot, candidates: pa.Table) -> pa.Table:
     own, wider = zip(*(_place(sites, endpoint) for endpoint in endpoints), strict=True)
     places = pa.table({"endpoint": endpoints, "site": own, "wider": wider})
     links = db.table(_LINKS, candidates=candidates, places=places)
-    copies = _group(zip(links["better"].to_pylist(), links["worse"].to_pylist(), strict=True), candidates["kind"].to_pylist())
+    copies = _group(
+        zip(links["better"].to_pylist(), links["worse"].to_pylist(), strict=True), candidates["kind"].to_pylist()
+    )
     pairs = [pair for copy in copies for pair in combinations(copy, 2)]
     grouped = pa.table([pa.array([pair[end] for pair in pairs], pa.int64()) for end in (0, 1)], ["better", "worse"])
     # One request can take FTS several attempts, and each gains its labels.

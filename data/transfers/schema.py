@@ -45,6 +45,7 @@ ATTRIBUTES = (
     Attribute("failure_phase", "Failed during", public=True),
     Attribute("hop", "Hop", public=True, description="intermediate or last, for a copy made in several hops."),
     Attribute("error_scope"),
+    Attribute("borrowed", default=""),  # the fields, separated by blanks, whose values came from another witness
     # Where hosts are too many for the rollups, the endpoint is a domain and only these keep the machine.
     Attribute("src_host"),
     Attribute("dst_host"),
@@ -89,7 +90,6 @@ COUNTS = ("succeeded", "failed", "aborted", "unrated")
 SUMS = tuple(measure.name for measure in MEASURES if not measure.formula)
 SHOWN_MEASURES = tuple(measure.name for measure in MEASURES if measure.title)
 SPAN = ('coalesce(start, "end")', '"end"')  # of a raw record
-IS_COPY = "technology = 'eos' AND activity = 'tpc'"  # a third-party copy, which FTS may report too
 LONGEST_SPAN = timedelta(hours=48)  # of a record, and so how long after its end a bin can still gain bytes
 
 _ALL = tuple(dimension.name for dimension in DIMENSIONS)

@@ -1,7 +1,7 @@
 """The figures of docs/figures.md in plain Python: no rollups, no SQL, every record against every bin."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from tests.support.messages import message
@@ -92,21 +92,22 @@ def counted(attempts, files):
     latest = {}
     for rows in files:
         sums = defaultdict(Counter)
-        for row in rows:
+        for row in set(rows):
             sums[row.start, row.end, row.vo, row.src, row.dst].update(size=row.size, succeeded=row.succeeded)
         latest |= sums
     rows = [Row(start, end, s["size"], s["succeeded"], *labels) for (start, end, *labels), s in latest.items()]
-
-    def is_covered(row):
-        bins = (floor(attempt.end, "10m") for attempt in attempts if attempt.vo == row.vo)
-        finer = [(start, start + timedelta(minutes=10)) for start in bins] + [
-            (other.start, other.end)
-            for other in rows
-            if other.vo == row.vo and other.end - other.start < row.end - row.start
-        ]
-        return any(start < row.end and end > row.start for start, end in finer)
-
-    return [*set(attempts), *(row for row in rows if not is_covered(row))]
+    counting = list(set(attempts))
+    for row in sorted(rows, key=lambda row: row.end - row.start):
+        finer = Counter()
+        for other in counting:
+            if (other.vo, other.src, other.dst) == (row.vo, row.src, row.dst):
+                finer.update(other.figures(row.start, row.end))
+        rest = replace(
+            row, size=max(row.size - finer["bytes"], 0), succeeded=max(row.succeeded - finer["succeeded"], 0)
+        )
+        if rest.size or rest.succeeded:
+            counting.append(rest)
+    return counting
 
 
 def figures(records, start, end, bin, by):

@@ -127,7 +127,7 @@ class TransferFilter(_Filters):
         asks for one technology only or `every_witness` is set.
         """
         filters, sites = tuple(self.filters().items()), site_columns(snapshot, source, self.names)
-        return _make_row_filter(filters, self.without, topology(snapshot), sites, every_witness or source != RAW)
+        return _make_row_filter(filters, self.without, topology(snapshot), sites, every_witness)
 
     def select(
         self, snapshot: Snapshot, rows: Sql, time: str = '"end"', source: str = RAW, with_sites: bool = False

@@ -169,14 +169,22 @@ def _add_day(
             version=transaction.version,
         )
         rows = Sql.join("UNION ALL", [own, *_read_versions(transaction, BINS[name], day)])
-        versions = db.table(_ADDED, rows=_with_site_keys(transaction, rows), mark=mark, version=transaction.version)
+        versions = db.table(
+            _ADDED,
+            rows=_with_site_keys(transaction, rows),
+            mark=mark,
+            version=transaction.version,
+            max_loads=loads.MAX_LOADS,
+        )
         partitions.append(_write(transaction, BINS[name], day, versions, _ADDED_COUNTS))
     return partitions
 
 
 def _sums_sql(condition: str) -> str:
     """Returns SQL for the sums of the rows that meet a condition, as one value, or NULL if there are none."""
-    return f"CASE WHEN bool_or({condition}) THEN [{', '.join(f'sum({name}) FILTER ({condition})' for name in SUMS)}] END"
+    return (
+        f"CASE WHEN bool_or({condition}) THEN [{', '.join(f'sum({name}) FILTER ({condition})' for name in SUMS)}] END"
+    )
 
 
 _ADDED = f"""
@@ -190,7 +198,7 @@ _ADDED = f"""
             PARTITION BY identity, new_order, lower(src), lower(dst), {_SUMS}, other_cells ORDER BY is_new, {IDENTITY}
         ) = 1
     ), aged AS (  -- A table that is loaded every day must not pile up. After many loads, a version stays for good.
-        SELECT * REPLACE (if(age > {loads.MAX_LOADS}, NULL, loads) AS loads)
+        SELECT * REPLACE (if(age > $max_loads, NULL, loads) AS loads)
         FROM (SELECT *, dense_rank() OVER (PARTITION BY identity ORDER BY load_order DESC) AS age FROM parts)
     )
     -- No withdrawal can bring back what is older than such a version. The first tells which rows came together.
@@ -239,7 +247,9 @@ def _write(transaction: Transaction, resolution: Bin, day: str, versions: pa.Tab
 def withdraw(transaction: Transaction, load: str) -> Withdrawn:
     """Takes out a load's rows, and brings back those that they replaced."""
     result = Withdrawn()
-    jobs = [(bin, day, loads.mark(load)) for bin in RESOLUTIONS for day in transaction.tables.get(coverage.table(bin), ())]
+    jobs = [
+        (bin, day, loads.mark(load)) for bin in RESOLUTIONS for day in transaction.tables.get(coverage.table(bin), ())
+    ]
     for partition in filter(None, transaction.map(_withdraw_day, jobs, "Withdrawing rows")):
         removed, shared, restored = partition.counts
         result.add(Withdrawn(removed, shared, restored, partition.put(transaction)))

@@ -60,7 +60,9 @@ _OUTRANKED = """
 
 
 def _count_gaps_sql(names: Sequence[str]) -> str:
-    gaps = (f'("{field.name}" IS NOT DISTINCT FROM {field.default_sql})::INTEGER' for field in RECORD if field.name in names)
+    gaps = (
+        f'("{field.name}" IS NOT DISTINCT FROM {field.default_sql})::INTEGER' for field in RECORD if field.name in names
+    )
     return " + ".join(gaps)
 
 

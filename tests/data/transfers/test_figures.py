@@ -93,21 +93,6 @@ def test_a_row_is_shared_out_and_counted_at_its_last_instant(ingest, query_rows,
     assert query_rows("extent") == [{"start": at("2026-06-15"), "end": at("2026-06-16"), "finest_bin": "1d"}]
 
 
-def test_equal_rows_add_up_within_a_file_and_a_later_file_replaces_them(ingest, query_rows):
-    assert ingest(HEADER + row() + row()).total("loaded") == 2
-    assert ingest(HEADER + row() + row()).total("repeated") == 2
-    assert query_rows("transfers", DAY)[0]["bytes"] == 4800
-    assert "1 aggregated rows replaced" in ingest(HEADER + row(size=5)).notes[0]
-    assert query_rows("transfers", DAY)[0]["bytes"] == 5
-
-
-def test_a_row_that_raw_records_cover_is_left_out_and_reported(ingest, load, query_rows):
-    ingest(HEADER + row() + row(vo="cms"))
-    assert "1 aggregated rows from 2026-06-15 on are left out" in load([message()]).notes[0]
-    assert column(query_rows("transfers", f"{DAY}&by=vo"), "bytes") == [1000, 2400]
-    assert sum(column(query_rows("health"), "left_out")) == 1
-
-
 def test_impossible_rows_are_set_aside(ingest, query_rows):
     report = ingest(HEADER + row(end="2026-06-15") + row("1970-01-01", "1970-01-02") + row(size=-1) + row())
     assert [example["line"] for example in report.examples] == [2, 3, 4]

@@ -10,7 +10,7 @@ from data.ingest import history
 from data.query.source import LocalSource
 from data.registry import FEEDS
 from data.transfers.read.transfers import Transfers
-from data.transfers.write import rollups
+from data.transfers.write.records import rebuild
 from tests.support import reference
 from tests.support.messages import at
 from tests.support.reference import Attempt, Row
@@ -39,12 +39,19 @@ def some_attempts(chance, count, days=1):
         yield Attempt(number, end - length, end, chance.choice(SIZES), state, *some_labels(chance, ("atlas", "cms")))
 
 
-def some_rows(chance, count, days):
-    for _ in range(count):
-        start = some_time(chance, 2 * days, (*STEPS[1:], 7 * MINUTE))
+def some_rows(chance, attempts, count):
+    """Rows around the attempts, most of them on their links. On one link, one period is within another or apart."""
+    rows = []
+    for attempt in chance.choices(attempts, k=count):
         length = chance.choice((2 * MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 25 * HOUR, 7 * DAY, 40 * DAY))
-        labels = some_labels(chance, ("cms", "lhcb", "alice", "belle", "dune"))
-        yield Row(start, start + length, chance.choice(SIZES), chance.randint(1, 9), *labels)
+        step = min(chance.choice((*STEPS[1:], 7 * MINUTE)), length)
+        start = MIDNIGHT + (attempt.end - chance.random() * length - MIDNIGHT) // step * step
+        labels = chance.choice([(attempt.vo, attempt.src, attempt.dst)] * 2 + [some_labels(chance, ("cms", "lhcb"))])
+        row = Row(start, start + length, chance.choice(SIZES), chance.randint(1, 9), *labels)
+        rivals = [(row, other) for other in rows if (other.vo, other.src, other.dst) == labels]
+        if not any(a.start < b.start < a.end < b.end for pair in rivals for a, b in (pair, pair[::-1])):
+            rows.append(row)
+    return rows
 
 
 def check(store, records, chance, questions):
@@ -87,7 +94,8 @@ def test_any_order_batching_and_repetition_gives_the_reference_figures(store, lo
 @pytest.mark.parametrize(("seed", "days"), [(0, 1), (1, 1), (2, 1), (3, 20), (4, 20)])
 def test_aggregated_rows_replacements_and_withdrawals_give_the_reference_figures(store, load, ingest, seed, days):
     chance = random.Random(seed)
-    attempts, rows = list(some_attempts(chance, 6, days)), list(some_rows(chance, 12, days))
+    attempts = list(some_attempts(chance, 6, days))
+    rows = some_rows(chance, attempts, 14)
     revised = [Row(**vars(row) | {"size": row.size + 1}) for row in rows[:5]]
     inputs = [chance.sample(attempts, 4), chance.sample(attempts, 4), rows + rows[:2], revised + rows[5:7]]
     chance.shuffle(inputs)
@@ -109,5 +117,5 @@ def test_aggregated_rows_replacements_and_withdrawals_give_the_reference_figures
         del loads[id]
         check(store, remaining(), chance, 8)
     with store.transaction() as transaction:
-        rollups.rebuild(transaction)
+        rebuild(transaction)
     check(store, remaining(), chance, 5)
