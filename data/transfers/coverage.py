@@ -247,7 +247,7 @@ def _compute_residuals(transaction: Transaction, current: Sql, window: Window) -
 
 
 def _sum_records(snapshot: Snapshot, rows: pa.Table, window: Window) -> pa.Table | None:
-    """Sums the records of each link that has rows, by label, between each two times at which such a row starts or ends."""
+    """Sums the records of each link that has rows, by label, from each start or end of such a row to the next."""
     records = _read_records(snapshot, rows, window)
     if not records:
         return None
@@ -329,7 +329,7 @@ class _Amount:
 
 
 def _settle_claims(amounts: list[_Amount]) -> Iterator[dict[str, Any]]:
-    """Yields the residuals of the rows that claim something. The amounts are one link's, in the order of their starts."""
+    """Yields the residuals of the rows that claim something. The amounts are one link's, sorted by start."""
     starts = [amount.start for amount in amounts]
     settled = {id(amount) for amount in amounts if not amount.origins}
     for row in sorted((amount for amount in amounts if amount.origins), key=attrgetter("rank")):
@@ -378,7 +378,7 @@ def _agree(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
 
 @lru_cache(maxsize=65_536)
 def _are_twins(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
-    """Tells whether two technologies report the same copies: a service's, and another's or a storage's third-party ones."""
+    """Tells whether two technologies report the same copies: a service's, and another's or a storage's."""
     technologies = {one[_TECHNOLOGY], other[_TECHNOLOGY]}
     return (
         len(technologies.intersection(SUPERSEDING)) == 2

@@ -16,13 +16,13 @@ from itertools import combinations
 import pyarrow as pa
 
 from ..core.clock import ALL_TIME, DAY, INSTANT, TEN_MINUTES, Window, merged
-from ..core.sql import Sql, quote
+from ..core.sql import Sql
 from ..rollup.fields import scan
 from ..rollup.spec import partition_name
 from ..store import File, Snapshot, Transaction, db
 from ..store.staged import GROUP_ROWS
 from ..topology.sites import UNKNOWN, Topology, network, topology
-from .schema import LONGEST_SPAN, RAW, RECORD, SPAN, SUPERSEDING
+from .schema import ENDS, LONGEST_SPAN, RAW, RECORD, SPAN, SUPERSEDING
 from .write import frozen
 
 SERVICES = ("fts", "rucio")  # they order copies; every other witness is a storage at one end
@@ -206,6 +206,7 @@ def _is_borrowed_sql(name: str) -> str:
     return f"{name} IS NOT DISTINCT FROM {_DEFAULTS[name]} AND lent_{name} IS NOT NULL"
 
 
+_TECHNOLOGIES = ", ".join(f"if(technologies & {2 << bit}, '{name}', NULL)" for bit, name in enumerate(SUPERSEDING))
 _CHANGES = f"""
     WITH betters AS (
         SELECT worse AS n, bit_or(1 << list_position({list(SUPERSEDING)}, technology)) AS technologies
@@ -214,8 +215,7 @@ _CHANGES = f"""
         SELECT better AS n, {", ".join(map(_lend_sql, _LENT))} FROM pairs JOIN candidates ON n = worse GROUP BY better
     ), marks AS (
         SELECT id, start, "end", stored,
-            concat_ws(' ', {", ".join(f"if(technologies & {2 << bit}, {quote(name)}, NULL)" for bit, name in enumerate(SUPERSEDING))})
-                AS superseded_by,
+            concat_ws(' ', {_TECHNOLOGIES}) AS superseded_by,
             concat_ws(' ', {", ".join(f"if({_is_borrowed_sql(name)}, '{name}', NULL)" for name in _LENT)}) AS borrowed,
             {", ".join(f"if({_is_borrowed_sql(name)}, lent_{name}, {name}) AS {name}" for name in _LENT)}
         FROM candidates LEFT JOIN betters USING (n) LEFT JOIN lenders USING (n)
@@ -274,7 +274,8 @@ _CANDIDATES = f"""
 
 
 def _list_endpoints(records: Sql) -> list[str]:
-    sql = "SELECT DISTINCT unnest([src_endpoint, dst_endpoint]) FROM (SELECT DISTINCT src_endpoint, dst_endpoint FROM ($all))"
+    ends = ", ".join(ENDS)
+    sql = f"SELECT DISTINCT unnest([{ends}]) FROM (SELECT DISTINCT {ends} FROM ($all))"
     return [endpoint for (endpoint,) in db.rows(sql, all=records)]
 
 

@@ -121,8 +121,7 @@ def _with_site_keys(transaction: Transaction, rows: Sql) -> Sql:
     return Sql(
         f"""
         SELECT spelled.*, origin.key AS src_key, destination.key AS dst_key,
-            md5_number(concat_ws(chr(31), start, "end", src_key, dst_key, lower(concat_ws(chr(31), {", ".join(LABELS)}))))
-                ::VARCHAR AS identity
+            md5(lower(concat_ws(chr(31), start, "end", src_key, dst_key, {", ".join(LABELS)}))) AS identity
         FROM ($rows) AS spelled
         JOIN sites AS origin ON origin.name = src JOIN sites AS destination ON destination.name = dst""",
         rows=rows,

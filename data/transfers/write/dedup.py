@@ -87,7 +87,7 @@ _FATES = f"""
 
 
 def _decide_fates(paths: list[str], ends: Window, mark: str | None) -> pa.Table:
-    """Returns the `file`, `position` and `fate` of each row that is `shared` with the load, `outranked` or `dropped`."""
+    """Returns the `file`, `position` and `fate` of each row that is `shared`, `outranked` or `dropped`."""
     repeated = db.table(
         f"""SELECT id, "end" FROM {db.parquet("paths")} WHERE "end" >= $start AND "end" < $end
             GROUP BY ALL HAVING count(*) > 1""",

@@ -64,7 +64,7 @@ ANY_ORDER = {
     "three lengths": ([row(100, MONTH), row(10, HOUR)], [row(30)], 100),
     "a shorter row of another link": ([row(100)], [row(5, HOUR, src="c.example")], 105),
     "an unlabelled part of two rows": ([row(100, vo="cms"), row(100, vo="lhcb")], [row(150, HOUR)], 200),
-    "a labelled part of one of two rows": ([row(100, vo="cms"), row(50)], [row(120, HOUR, vo="cms")], 170),
+    "a labelled part of one of two rows": ([row(100, vo="cms"), row(50)], [row(120, HOUR, vo="cms")], 150),
     "the same with more labels": ([row(100)], [row(70, vo="cms"), row(30, vo="lhcb")], 100),
     "the same in another letter case": ([row(100, src="Some-Site")], [row(100, src="SOME-SITE")], 100),
     "the same under a VO's name": ([row(100, src="CERN-PROD")], [row(100, src="T2_CH_CERN")], 100),

@@ -26,8 +26,13 @@ GB = 10**9
 # It stands for any later feed: it only has to fill in the record.
 _COLUMNS = record.columns(
     *("'rucio|' || request", "began", "ended", "rucio", "origin", "target"),
-    request_id="request", bytes="length", succeeded="1", dst_rse="'TAPE'", dataset="'mc:set'",
-    dst_url="'davs://' || target || '/' || file", activity="'Staging'",
+    request_id="request",
+    bytes="length",
+    succeeded="1",
+    dst_rse="'TAPE'",
+    dataset="'mc:set'",
+    dst_url="'davs://' || target || '/' || file",
+    activity="'Staging'",
 )
 RUCIO = MessageFeed(
     "test-rucio",
@@ -123,12 +128,12 @@ def test_the_totals_equal_the_truth_for_any_witnesses_order_and_batches(store, a
     chance = random.Random(seed)
     midnight = int(at("2026-06-16").timestamp())
     # Copies share names, sizes, links and times, but no two share all of them.
-    kinds = itertools.product(("f1", "f10"), (7, GB), itertools.permutations("abc", 2), (-9000, -10, 3, 9000))
+    kinds = itertools.product(("f1", "f10"), (7, GB), itertools.permutations("abc", 2), (-9000, 0, 9000))
     copies = [
         Copy(
             name,
             size,
-            midnight + offset,
+            midnight + offset + chance.randint(-15, 5),
             chance.choice((0, 60, 3000)),
             f"{src}.example",
             f"{dst}.example",

@@ -159,7 +159,7 @@ def test_a_load_with_the_wrong_vo_gives_way_to_the_right_one(store, load, query_
 
 
 def test_rows_that_a_mistake_replaced_or_covered_come_back(store, ingest, load, query_rows):
-    table = "start,end,src,dst,bytes,vo,instance,technology\n2026-06-15,2026-06-16,a.example,b.example,{},atlas,fts.example,fts\n"
+    table = "start,end,src,dst,bytes,vo\n2026-06-15,2026-06-16,a.example,b.example,{},atlas\n"
     ingest(table.format(1), entry=entry("a"))
     ingest(table.format(2), entry=entry("b"))
     load([message(size=4, job_metadata={"simulated": True})], entry=entry("c"))
