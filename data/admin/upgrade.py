@@ -14,7 +14,7 @@ from ..rollup.fields import scan
 from ..store import File, Snapshot, Transaction, db
 from ..store.migrations import Step
 from ..store.staged import GROUP_ROWS
-from ..transfers.schema import ERROR_COUNTS, IMPORTED, IS_COPY, OUTRANKED, RAW, RECORD, RECORD_SUMS, REPLACED
+from ..transfers.schema import ERROR_COUNTS, IMPORTED, OUTRANKED, RAW, RECORD, RECORD_SUMS, REPLACED
 from ..transfers.write import records, rollups
 
 _FORMAT_1_ERRORS = "transfers/error_rollups/10m"
@@ -46,7 +46,7 @@ def plan_steps(snapshot: Snapshot) -> dict[str, Step]:
 
 def rebuild(transaction: Transaction) -> None:
     """Computes again all that follows from the stored transfers: matches, rollups and incidents."""
-    rollups.rebuild(transaction)
+    records.rebuild(transaction)
     update_derived(transaction, transaction, None)
 
 
@@ -123,7 +123,8 @@ def _mark_repeats(sums: Sql) -> Sql:
             HAVING 2 * sum(bytes) FILTER (technology = 'eos') >= sum(bytes) FILTER (technology = 'xrootd')
         )
         SELECT * EXCLUDE (hour, server, vos) REPLACE (CASE
-            WHEN {IS_COPY} AND (vo IN vos OR 'unknown' IN vos OR vo = 'unknown' AND vos IS NOT NULL) THEN 'fts'
+            WHEN technology = 'eos' AND activity = 'tpc'
+                 AND (vo IN vos OR 'unknown' IN vos OR vo = 'unknown' AND vos IS NOT NULL) THEN 'fts'
             WHEN technology = 'xrootd' AND (instance, hour) IN (SELECT (instance, hour) FROM echoes)
                  AND (instance, server) IN (SELECT (instance, server) FROM logged) THEN 'eos'
             ELSE '' END AS superseded_by)

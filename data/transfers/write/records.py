@@ -53,11 +53,11 @@ def _commit(transaction: Transaction, staged: Staged) -> Outcome:
             outcome.refused += refused
             for file in admitted:
                 new[day].append(transaction.adopt(RAW, day, file, SPAN))
-    outcome.add(_add(transaction, new, mark))
+    outcome.add(add(transaction, new, mark))
     return outcome
 
 
-def _add(transaction: Transaction, new: Mapping[str, list[File]], mark: str | None) -> Outcome:
+def add(transaction: Transaction, new: Mapping[str, list[File]], mark: str | None) -> Outcome:
     """Lists files of one load under their days, without the records that are already known."""
     total = Outcome()
     results = transaction.map(_add_day, [(day, files, mark) for day, files in new.items()], "Storing records")
@@ -184,7 +184,7 @@ def _restore(transaction: Transaction, day: str) -> Outcome:
         )
         for (mark,) in db.rows("SELECT DISTINCT loads FROM ($copies)", copies=copies):
             own = Sql("FROM ($copies) WHERE loads IS NOT DISTINCT FROM $mark", copies=copies, mark=mark)
-            outcome.add(_add(transaction, {day: transaction.write(RAW, day, own, SPAN)}, mark))
+            outcome.add(add(transaction, {day: transaction.write(RAW, day, own, SPAN)}, mark))
     return outcome
 
 

@@ -130,7 +130,7 @@ def test_the_steps_of_one_load_add_up_and_a_later_load_replaces_them(store, add,
     for size in (1, 20, 1):
         add(row(size), id="1")
     assert total() == 21
-    assert "1 aggregated row replaced" in add(row(5), id="2").notes[0]
+    assert "1 aggregated row replaced" in add(row(5), id="2").notes[-1]
     assert total() == 5
     result = withdraw(store, entry("2").id)
     assert (result.removed, result.restored, total()) == (1, 2, 21)
