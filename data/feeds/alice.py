@@ -78,8 +78,8 @@ _SQL = f"""
             try_cast(time_ms - seconds * 1000 AS BIGINT) AS start_ms,
             -- The files closed within the interval, so they do not belong to the bin that begins at its end.
             try_cast(time_ms - 1e0 AS BIGINT) AS end_ms,
-            {labels.label("if(inwards, peer, farm)")} AS src,
-            {labels.label("if(inwards, farm, peer)")} AS dst
+            {labels.label("nfc_normalize(if(inwards, peer, farm))")} AS src,
+            {labels.label("nfc_normalize(if(inwards, farm, peer))")} AS dst
         FROM reports LEFT JOIN faults USING (n) LEFT JOIN links USING (n)
     )
     SELECT n, verdict, {_RECORD} FROM records"""

@@ -45,7 +45,7 @@ def activity(text: str) -> str:
 def vo(text: str) -> str:
     """Returns a VO in lower case and without its group. An issuer gives its VO, and a person is masked."""
     issuer = f"^(?:{'|'.join(_ISSUERS)})(?::\\d+)?(?:/.*)?$"
-    bare = replace_sql(f"lower(trim({text}))", "^(?:https?://|/+)", "")
+    bare = replace_sql(f"lower(trim(nfc_normalize({text})))", "^(?:https?://|/+)", "")
     bare = replace_sql(bare, issuer, r"\1\2\3\4")
     name = f"split_part({bare}, '/', 1)"
     # For a certificate without a VO, FTS makes one up from its DN: JaneDoe@example.org.

@@ -117,7 +117,7 @@ def scrub(text: str) -> str:
 
 def scrub_label(text: str) -> str:
     """Cleans a label that anyone may see. Besides what `scrub` removes, it loses paths and users' datasets."""
-    cleaned = replace_sql(_without_dns(text), r"\S*(?:@|%40)\S*", PERSON)
+    cleaned = replace_sql(_without_dns(f"nfc_normalize({text})"), r"\S*(?:@|%40)\S*", PERSON)
     cleaned = replace_sql(cleaned, r"(^|[\s(\[=:,])[/~]\S+|\S*[/\\]\S*[/\\]\S*|\b(?:user|group)\.\w\S*", rf"\1{PATH}")
     cleaned = replace_sql(cleaned, r"(=)[^\s<]+|((?i:bearer|token:?|password:) )\S*\d\S*", rf"\1\2{HIDDEN}")
     cleaned = _without_long_words(_without_credentials(cleaned))

@@ -60,7 +60,7 @@ _SQL = rf"""
         '{TYPED}' AS kind,
         site,
         coalesce(array_to_string(names, ' '), '') AS hosts,
-        regexp_replace({_unless_blank("tier")}, '(?i)^(?:t(?:ier)?[ _-]*)?(\d)(?:[.,]0+)?$', '\1') AS tier,
+        regexp_replace({_unless_blank("tier")}, '(?i)^(?:t(?:ier)?[ _-]*)?(\d)(?:[.,]0+)?(?:e\+?0+)?$', '\1') AS tier,
         {", ".join(f"{_unless_blank(name)} AS {name}" for name in DETAILS if name != "tier")},
         regexp_replace({_unless_blank("other_names")}, '[\s,;|]+', ' ', 'g') AS other_names
     FROM sites LEFT JOIN faults USING (n)"""

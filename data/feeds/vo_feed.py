@@ -23,13 +23,15 @@ def _claims(head: bytes) -> bool:
 def _read(path: Path, values: Mapping[str, Any]) -> list[pa.Table]:
     root = read_xml(path, "a VO feed")
     entries = root.findall(".//{*}atp_site")
+    # Groups have types such as CMS_Site and CMS_Tier.
     types = (group.get("type", "").lower() for group in root.iterfind(".//{*}group"))
-    named = next((type.removesuffix("_site") for type in types if type.endswith("_site")), values["vo"])
-    vo = (root.findtext("{*}vo", "").strip() or named).lower()
+    prefixes = [type.removesuffix("_site") for type in types if type.endswith("_site")]
+    vo = (root.findtext("{*}vo", "").strip() or next(iter(prefixes), values["vo"])).lower()
+    prefix = prefixes[0] if prefixes and vo not in prefixes else vo
     sites = SiteList(f"{VO_FEED} {vo}")
     for number, entry in enumerate(entries, 1):
         groups = {g.get("type", "").lower(): g.get("name", "").strip() for g in reversed(entry.findall("{*}group"))}
-        own_name = groups.get(f"{vo}_site", "")
+        own_name = groups.get(f"{prefix}_site", "")
         # Resources that no grid has registered stand under an empty name.
         name = entry.get("name", "").strip() or own_name
         if not name:
@@ -37,7 +39,7 @@ def _read(path: Path, values: Mapping[str, Any]) -> list[pa.Table]:
             continue
         services = entry.findall("{*}service")
         addresses = [service.get(key, "") for service in services for key in ("hostname", "endpoint")]
-        tier = re.search("[0-9]", groups.get(f"{vo}_tier", ""))
+        tier = re.search("[0-9]", groups.get(f"{prefix}_tier", ""))
         sites.add(name, addresses, int(tier[0]) if tier else None)
         sites.add_vo_name(name, vo, own_name)
     return [sites.to_table()]

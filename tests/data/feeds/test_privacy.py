@@ -120,6 +120,7 @@ def test_a_label_holds_no_name_path_or_token():
     labels = {
         "some.one@example.org analysis": "<user> analysis",
         "copy of /home/someone": "copy of <path>",
+        "Donne\u0301es": "Données",
         "user.someone.ntuples": "<path>",
         f"with {JWT}": "with <hidden>",
         **{text: text for text in ("Data Consolidation", "T0 Export", "Input/Output", "Données (2026)", "DC24_x")},
