@@ -103,7 +103,6 @@ _SQL = rf"""
                 THEN 'cts is not a time in seconds between the year 2000 and tomorrow'
             WHEN bytes_read + bytes_written IS NULL THEN 'rb, rvb_sum or wb is not a number of bytes up to 1 PB'
             WHEN bytes_read + bytes_written = 0 AND error_scope IS NULL THEN '{SKIP}'
-            WHEN is_third_party AND NOT is_write THEN '{SKIP}'
             -- The first disk server passes a write on to the second as the user daemon.
             WHEN is_write AND tpc_src IS NULL AND starts_with(td, 'daemon.')
                 AND coalesce(try_cast(lid AS BIGINT) >> 4 & 15 = {_REPLICA_LAYOUT}, true) THEN '{SKIP}'
@@ -115,7 +114,7 @@ _SQL = rf"""
         {_VO} AS vo,
         host AS server,
         -- In a third-party copy, sec.host is whoever ordered it.
-        CASE WHEN is_third_party THEN tpc_src ELSE sec_host END AS client,
+        CASE WHEN is_third_party THEN if(is_write, tpc_src, tpc_dst) ELSE sec_host END AS client,
         NULL::VARCHAR AS client_domain,
         replace(path, '#AND#', '&') AS path,
         -- A write that failed leaves a size that is not the file's.

@@ -1,6 +1,7 @@
 import json
 from datetime import datetime
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -79,17 +80,33 @@ def test_the_list_of_internal_applications_is_a_setting(monkeypatch):
     check([(report(sec_app="backup"), SKIPPED), (report(sec_app="drain"), {"bytes": 1000})])
 
 
-def test_a_third_party_copy_counts_at_its_receiving_end():
+def test_each_end_of_a_third_party_copy_names_the_other():
     copy = {"technology": "eos", "activity": "tpc", "bytes": 500, "dst_endpoint": "disk1.a.example", "vo": "cms"}
+    sent = {"activity": "tpc", "bytes": 1000, "src_endpoint": "disk1.a.example", "dst_url": None}
     check(
         [
             (report(**WRITE, tpc_src="se.c.example:1094", tpc_src_lfn="/x"), copy | {"src_endpoint": "se.c.example"}),
             (report(**WRITE, sec_app="http/tpcpull"), copy | {"src_endpoint": "unknown"}),
-            (report(tpc_dst="se.c.example"), SKIPPED),
-            (report(sec_app="http/tpcpush"), SKIPPED),
+            (report(tpc_dst="se.c.example"), sent | {"dst_endpoint": "se.c.example"}),
+            (report(sec_app="http/tpcpush"), sent | {"dst_endpoint": "unknown"}),
             (report(**WRITE, sec_app="http/tpcpull", td="daemon.23:250@disk2"), SKIPPED),
         ]
     )
+
+
+@pytest.mark.parametrize(
+    ("sender", "receiver"),
+    [
+        ({"tpc_dst": "disk.c.example"}, {"tpc_src": "disk1.a.example"}),
+        ({"sec_app": "http/tpcpush"}, {"sec_host": "disk1.a.example"}),
+    ],
+    ids=["root", "http"],
+)
+def test_a_copy_counts_once_whether_one_end_logs_it_or_both(ingest, query_rows, sender, receiver):
+    ingest("site,hosts\nA,a.example\nC,c.example\n")
+    for fields in (sender, {"host": "disk.c.example", "rb": 0, "wb": 1000, **receiver}):
+        ingest(report(csize=1000, **fields))
+        assert query_rows("transfers", DAY)[0]["bytes"] == 1000
 
 
 def test_only_reports_with_error_flags_are_rated():
