@@ -37,7 +37,7 @@ class Summary:
 
 
 def summary(session: Session, view: View, window: Window) -> Summary | None:
-    """None if the store has no runs."""
+    """Sums up the runs for another page. Returns None if the store has none."""
     if _covered(session) is None:
         return None
     usable = applicable(session, view, RunFilter, pipelines=True)
@@ -149,7 +149,7 @@ def _runs(session: Session, view: View, selection: RunFilter, total: int) -> Ren
 
 
 def _trend(session: Session, view: View, selection: RunFilter, axis: TimeAxis) -> Rendered:
-    """Only for chosen pipelines: a mean over unrelated ones says nothing."""
+    """Renders the durations of chosen pipelines only, since a mean over unrelated ones says nothing."""
     if not selection.pipeline:
         return {"run-trend.hidden": True}
     rows = session.query(selection.convert_to(RunCounts, bin=axis.bin.name, status=())).records()

@@ -15,15 +15,15 @@ from components import empty, report, report_failures
 from components.controls import option_id, options
 from components.page import View, notice
 from components.report_html import document, markup
-from components.report_tables import METRICS, OWN, Links
+from components.report_tables import METRICS, OWN, ReportLinks
 from data.core.errors import GridboardError, QueryError
 from data.core.settings.reports import ReportsSettings
 from data.core.settings.views import ViewSettings
 from data.pipelines.runs import RunFilter
 from data.query.session import Session, SessionFactory
 from data.reports import exports, words
-from data.reports.failures import Failures, failures
-from data.reports.figures import Figures, figures, pipeline_lines
+from data.reports.failures import Failures, explain_failures
+from data.reports.figures import ReportFigures, read_figures, read_pipeline_lines
 from data.reports.query import Report, Row
 from data.transfers.health import freshness
 from data.transfers.read import timeline
@@ -41,37 +41,37 @@ _MEDIA_TYPES = {
 
 
 @dataclass(frozen=True)
-class Exported:
+class ReportFile:
     name: str  # for the file
     content: bytes
-    figures: Figures
+    figures: ReportFigures
     missing: tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class _Gathered:
-    """All but the failures, which take longer."""
+class _ReportData:
+    """What a report shows, apart from the failures, which take longer to read."""
 
-    figures: Figures
+    figures: ReportFigures
     ignored: list[str]
     pipelines: list[Row]
     ignored_by_pipelines: list[str]
-    links: Links
+    links: ReportLinks
 
 
-def _gather(session: Session, view: View, settings: ReportsSettings) -> _Gathered:
+def _read(session: Session, view: View, settings: ReportsSettings) -> _ReportData:
     view = replace(view, pairs=tuple(pair for pair in view.pairs if pair != ("step", "auto")))
     transfers, runs = applicable(session, view, Report), applicable(session, view, RunFilter, pipelines=True)
-    found = figures(session, transfers.view.query(Report), settings)
+    found = read_figures(session, transfers.view.query(Report), settings)
     window = found.period.window
-    pipelines = pipeline_lines(session, runs.view.query(RunFilter), window, found.before)
-    return _Gathered(found, transfers.ignored, pipelines, runs.ignored, Links.of(view, window))
+    pipelines = read_pipeline_lines(session, runs.view.query(RunFilter), window, found.before)
+    return _ReportData(found, transfers.ignored, pipelines, runs.ignored, ReportLinks.of(view, window))
 
 
-def _parts(session: Session, view: View, gathered: _Gathered, warnings: list[str]) -> tuple[list[Any], list[Any]]:
-    """What stands before the failures, and what after."""
-    found, links = gathered.figures, gathered.links
-    pipelines = report.pipeline_panels(gathered.pipelines, gathered.ignored_by_pipelines, links)
+def _parts(session: Session, view: View, data: _ReportData, warnings: list[str]) -> tuple[list[Any], list[Any]]:
+    """Returns the panels that stand before those on failures, and the ones after."""
+    found, links = data.figures, data.links
+    pipelines = report.pipeline_panels(data.pipelines, data.ignored_by_pipelines, links)
     if not found.is_empty:
         metric = view.choice("show", METRICS)
         metric = "bytes" if metric == "efficiency" and found.total["efficiency"] is None else metric
@@ -84,12 +84,12 @@ def _parts(session: Session, view: View, gathered: _Gathered, warnings: list[str
 
 
 def _render(session: Session, view: View) -> Rendered:
-    gathered = _gather(session, view, session.settings.reports)
-    found, pinned = gathered.figures, gathered.links.view
-    opening, details = _parts(session, view, gathered, words.warnings(found))
+    data = _read(session, view, session.settings.reports)
+    found, pinned = data.figures, data.links.view
+    opening, details = _parts(session, view, data, words.warnings(found))
     offered = ["auto", *(step.noun for step in found.steps)]
     own = {name: view.get(name) for name in OWN}
-    return heading(view, found.query, found.period.window, gathered.ignored) | {
+    return heading(view, found.query, found.period.window, data.ignored) | {
         "report-drawn.data": {
             "opening": markup(opening),
             "details": markup(details),
@@ -107,42 +107,44 @@ def _render(session: Session, view: View) -> Rendered:
 def _explain(session: Session, search: str, settings: ReportsSettings) -> list[Any]:
     view = View(PATH, tuple(parse_qsl(search)))
     try:
-        found = failures(session, applicable(session, view, TransferFilter).view.query(TransferFilter), settings)
+        found = explain_failures(
+            session, applicable(session, view, TransferFilter).view.query(TransferFilter), settings
+        )
     except GridboardError as error:
         return [notice("The failures cannot be explained", str(error), kind="trouble")]
-    return [report.flags(words.incomplete(found.missing)), *report_failures.sections(found, Links(view))]
+    return [report.flags(words.incomplete(found.missing)), *report_failures.sections(found, ReportLinks(view))]
 
 
-def export(session: Session, pairs: Iterable[tuple[str, str]], format: str, base: str | None = None) -> Exported:
-    """The report for a page's parameters. Links in HTML lead to the server at `base`, if there is one."""
+def export(session: Session, pairs: Iterable[tuple[str, str]], format: str, base: str | None = None) -> ReportFile:
+    """Writes the report for a page's parameters. Links in HTML lead to the server at `base`, if there is one."""
     settings = session.settings
     view = _in_view(View(PATH, tuple(pairs)), settings.views)
     section = view.get("section")
     if section and section not in exports.SHEETS:
         raise QueryError(f"section: must be one of {', '.join(exports.SHEETS)}")
-    gathered = _gather(session, view, settings.reports)
-    found, explained = gathered.figures, None
+    data = _read(session, view, settings.reports)
+    found, explained = data.figures, None
     if not found.is_empty and (format == "html" or section in (None, *exports.OF_FAILURES)):
-        explained = failures(session, found.query.convert_to(TransferFilter), settings.reports)
+        explained = explain_failures(session, found.query.convert_to(TransferFilter), settings.reports)
     missing = tuple(
         sorted({*session.query(Extent()).missing, *found.missing, *(explained.missing if explained else ())})
     )
     warnings = words.warnings(replace(found, missing=missing))
     if format == "html":
-        content = _document(session, view, gathered, explained, warnings, base)
+        content = _document(session, view, data, explained, warnings, base)
     else:
-        sections = exports.sections(found, explained, gathered.pipelines)
+        sections = exports.sections(found, explained, data.pipelines)
         sections = {name: sections.get(name, []) for name in ([section] if section else exports.SHEETS)}
         if format == "csv" and missing:  # it has nowhere to say so
             raise GridboardError(f"No answer from {', '.join(missing)}, so the file would be incomplete.")
         rows = [row for lines in sections.values() for row in lines]
         content = exports.as_csv(rows, found) if format == "csv" else exports.as_xlsx(sections, found, warnings)
     name = "-".join(filter(None, ["gridboard-report", found.period.code, section]))
-    return Exported(f"{name}.{format}", content, found, missing)
+    return ReportFile(f"{name}.{format}", content, found, missing)
 
 
 def _in_view(view: View, views: Mapping[str, ViewSettings]) -> View:
-    """What `assets/url.js` does for a page: an experiment view gives the parameters that are not given already."""
+    """Adds an experiment view's parameters, unless they are given. For a page, `assets/url.js` does that."""
     name = (view.get("view") or "").lower()
     if not name or view.get("names"):
         return view
@@ -152,13 +154,13 @@ def _in_view(view: View, views: Mapping[str, ViewSettings]) -> View:
 
 
 def _document(
-    session: Session, view: View, gathered: _Gathered, explained: Failures | None, warnings: list[str], base: str | None
+    session: Session, view: View, data: _ReportData, explained: Failures | None, warnings: list[str], base: str | None
 ) -> bytes:
-    opening, details = _parts(session, view, gathered, warnings)
-    why = report_failures.sections(explained, gathered.links) if explained else []
+    opening, details = _parts(session, view, data, warnings)
+    why = report_failures.sections(explained, data.links) if explained else []
     body = html.Div(html.Div([*opening, *why, *details], className="report"), className="body")
-    title = words.title(gathered.figures)
-    return document(title, [report.file_heading(gathered.figures, gathered.ignored), body], base).encode()
+    title = words.title(data.figures)
+    return document(title, [report.file_heading(data.figures, data.ignored), body], base).encode()
 
 
 def _register(app: Dash, new_session: SessionFactory) -> None:

@@ -55,7 +55,9 @@ def report(
     with progress(doing="Working out the report"):
         made = export(open_source(settings).session(settings), given, format, url and url.rstrip("/") + "/")
     _write(made.content, out or Path(), made.name)
-    tell(*[words.no_transfers(made.figures) + "."] * made.figures.is_empty, *words.incomplete(made.missing))
+    if made.figures.is_empty:
+        tell(f"{words.no_transfers(made.figures)}.")
+    tell(*words.incomplete(made.missing))
     if made.missing:
         raise typer.Exit(1)
 
@@ -78,7 +80,7 @@ def _format(named: str | None, out: Path | None) -> str:
     suffix = out.suffix[1:].lower() if out and not out.is_dir() else ""
     format = (named or {"htm": "html", "": "html"}.get(suffix, suffix)).lower()
     if format not in _FORMATS:
-        way = " For a PDF, print the HTML from a browser." * (format == "pdf")
+        way = " For a PDF, print the HTML from a browser." if format == "pdf" else ""
         raise QueryError(f"{'--format' if named else '--out'}: a report is html, csv or xlsx, not {format}.{way}")
     return format
 

@@ -30,7 +30,7 @@ _REPLICA_COLUMNS = (
     Column("pfn", "Physical name", 300, grow=1),
     Column("backup_tcl", "Backup"),
 )
-# The least share, its label, and the strength of its blue. Only a whole stream gets the darkest.
+# The lowest share, its label, and the strength of its blue. Only a whole stream gets the darkest.
 _BANDS = ((1, "complete", 1), (0.75, "75 % or more", 0.66), (0.25, "25 % or more", 0.38), (0, "less", 0.16))
 MAX_STREAMS, MAX_SITES = 30, 24
 _LONGEST_NAME = 72
@@ -76,7 +76,7 @@ def tiles(streams: Sequence[Row], view: View) -> list[html.A]:
 
 
 def axes(shares: Sequence[Row], wanted_sites: Iterable[str]) -> tuple[list[str], list[str], str]:
-    """The largest streams and sites, and a remark if there are more."""
+    """Returns the largest streams and sites, and a remark if there are more."""
     wanted = {part.strip().lower() for site in wanted_sites for part in site.split(",")}
     streams = Counter({row["stream"]: row["collections"] for row in shares if row["site"] is None})
     sites = Counter[str]()
@@ -84,7 +84,7 @@ def axes(shares: Sequence[Row], wanted_sites: Iterable[str]) -> tuple[list[str],
         if row["site"] and (not wanted or row["site"].lower() in wanted):
             sites[row["site"]] += row["collections"]
     limits = ((streams, MAX_STREAMS, "streams"), (sites, MAX_SITES, "sites"))
-    cuts = [f"{most} largest of {len(names):,} {what}" for names, most, what in limits if len(names) > most]
+    cuts = [f"{limit} largest of {len(names):,} {what}" for names, limit, what in limits if len(names) > limit]
     return (
         sorted((name for name, _ in streams.most_common(MAX_STREAMS)), key=str.lower),
         [name for name, _ in sites.most_common(MAX_SITES)],
@@ -117,9 +117,9 @@ def heatmap(shares: Sequence[Row], streams: list[str], sites: list[str], theme: 
     slanted = len(across) > 6
     return figure(
         [trace],
-        xaxis=_axis(across) | {"side": "top", "tickangle": -35 * slanted, "range": [-0.5, len(across) - 0.5]},
+        xaxis=_axis(across) | {"side": "top", "tickangle": -35 if slanted else 0, "range": [-0.5, len(across) - 0.5]},
         yaxis=_axis(down) | {"range": [len(down) - 0.5, -0.5]},
-        margin={"l": 14 + 7.2 * max(map(len, down)), "t": _top(sites), "r": 60 * slanted, "b": 2},
+        margin={"l": 14 + 7.2 * max(map(len, down)), "t": _top(sites), "r": 60 if slanted else 0, "b": 2},
         dragmode=False,
         meta={"x": [{"site": site} for site in columns], "y": [{"stream": stream} for stream in streams]},
     )
@@ -173,17 +173,17 @@ def collection_rows(records: Iterable[Row], view: View) -> list[Row]:
 
 
 def _ending(name: str) -> str:
-    """Long paths differ at their ends, which is the part that a narrow cell would cut."""
+    """Shortens a name from the front, since long paths differ at their ends."""
     return name if len(name) <= _LONGEST_NAME else "…" + name[-_LONGEST_NAME:]
 
 
 def _plain(value: Any) -> str:
-    """A run's number is a name, and has no commas."""
+    """Formats a run's number, which is a name and has no commas."""
     return units.NOTHING if value is None else str(value)
 
 
 def detail(collection: Row, replicas: list[Row], view: View) -> list[Any]:
-    """One collection: what it is, and each of its replicas."""
+    """Returns the panel of one collection: its metadata and its replicas."""
     facts = {
         name.replace("_", " "): _plain(value) if name == "run" else units.show(name, value)
         for name, value in collection.items()

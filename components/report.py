@@ -1,4 +1,4 @@
-"""A report from top to bottom. What is slow to work out goes between `opening` and `details`."""
+"""The panels of a report, in order. Those on failures arrive later, and go between `opening` and `details`."""
 
 from typing import Any
 
@@ -6,12 +6,12 @@ from dash import html
 
 from components import report_charts, report_tables
 from components.page import View, aria, icon, notice, panel, without_filters
-from components.report_tables import METRICS, Links, change, window_parameters
+from components.report_tables import METRICS, ReportLinks, change, window_parameters
 from components.tiles import tile
 from data.core import clock, units
 from data.core.clock import INSTANT, Window
 from data.reports import words
-from data.reports.figures import Figures
+from data.reports.figures import ReportFigures
 from data.reports.periods import EARLIEST, STEPS, UNITS, Period
 from data.reports.query import Row
 
@@ -29,7 +29,7 @@ SPLITS = {
 }
 
 
-def opening(figures: Figures, links: Links, warnings: list[str]) -> list[Any]:
+def opening(figures: ReportFigures, links: ReportLinks, warnings: list[str]) -> list[Any]:
     sentences = [html.P(sentence) for sentence in words.summary(figures, links.view.bits)]
     summary = [
         flags(warnings),
@@ -37,10 +37,10 @@ def opening(figures: Figures, links: Links, warnings: list[str]) -> list[Any]:
         html.P(f"{words.COUNTS_ATTEMPTS} × marks a missed target.", className="aside"),
     ]
     step = figures.step.noun
-    drawn = {"Success rate": report_charts.rate_chart} if figures.total["efficiency"] is not None else {}
-    drawn["Volume"] = report_charts.volume_chart
-    kind = "half" if len(drawn) == 2 else ""
-    charts = [panel(f"{title} by {step} (UTC)", draw(figures, links), kind=kind) for title, draw in drawn.items()]
+    makers = {"Success rate": report_charts.rate_chart} if figures.total["efficiency"] is not None else {}
+    makers["Volume"] = report_charts.volume_chart
+    kind = "half" if len(makers) == 2 else ""
+    charts = [panel(f"{title} by {step} (UTC)", make(figures, links), kind=kind) for title, make in makers.items()]
     return [
         html.Section(summary, className="panel summary"),
         html.Div(_tiles(figures, links), className="tiles"),
@@ -51,29 +51,31 @@ def opening(figures: Figures, links: Links, warnings: list[str]) -> list[Any]:
     ]
 
 
-def details(figures: Figures, pipelines: list[Any], metric: str, links: Links) -> list[Any]:
+def details(figures: ReportFigures, pipelines: list[Any], metric: str, links: ReportLinks) -> list[Any]:
     split = SPLITS[figures.query.split]
-    split, unit = split if split == "VO" else split.lower(), " (%)" * (metric == "efficiency")
+    split = split if split == "VO" else split.lower()
+    unit = " (%)" if metric == "efficiency" else ""
     trend = panel(
         f"{METRICS[metric]} by {figures.step.noun} and {split}{unit}",
         *report_tables.trend(figures, metric, links),
         actions=[links.download("time", step=figures.step.noun, split=figures.query.split)],
     )
-    feeds = ["technology"] * (len(figures.section("technology")) > 1) + ["instance"]
+    feeds = ["technology", "instance"] if len(figures.section("technology")) > 1 else ["instance"]
     labels, places = ([_table(figures, name, links) for name in names] for names in (feeds, ("country", "site")))
     method = panel("How to read this", html.Ul([html.Li(note) for note in words.method(figures)]), kind="method")
     return [trend, *labels, *pipelines, *places, method]
 
 
-def pipeline_panels(lines: list[Row], ignored: list[str], links: Links) -> list[Any]:
+def pipeline_panels(lines: list[Row], ignored: list[str], links: ReportLinks) -> list[Any]:
     note = "Runs that ended in the period. Those that were killed or rejected are left out of the rate."
-    note += f" Does not apply here: {', '.join(ignored)}." * bool(ignored)
+    if ignored:
+        note += f" Does not apply here: {', '.join(ignored)}."
     content = [report_tables.pipelines(lines, links), html.P(note, className="aside")]
     return [panel("Pipeline runs by instance", *content, actions=[links.download("pipeline")])] if lines else []
 
 
-def nothing(figures: Figures, newest: Window | None, links: Links, warnings: list[str]) -> list[Any]:
-    """`newest` is the last day with transfers that match the filters."""
+def nothing(figures: ReportFigures, newest: Window | None, links: ReportLinks, warnings: list[str]) -> list[Any]:
+    """Returns the notice for a period with no data. `newest` is the last day with transfers that match the filters."""
     ways: list[Any] = ["That is missing data, not a success rate or volume of zero."]
     if newest:
         period = Period.around(newest.start, figures.period.unit or UNITS["month"])
@@ -87,14 +89,16 @@ def flags(warnings: list[str]) -> Any:
     return html.Div([html.B(warning) for warning in warnings], className="flags") if warnings else None
 
 
-def _tiles(figures: Figures, links: Links) -> list[Any]:
+def _tiles(figures: ReportFigures, links: ReportLinks) -> list[Any]:
     total, bits, rows = figures.total, links.view.bits, links.view.link("/links")
 
     def note(name: str, unit: str, text: str) -> Any:
         if total[f"previous_{name}"] is None:
             return "nothing earlier to compare"
         amount = total.get(f"{name}_change")
-        return f"{text} before" if amount is None else [change(amount, unit), f"{' points' * (not unit)} from {text}"]
+        return (
+            f"{text} before" if amount is None else [change(amount, unit), f"{'' if unit else ' points'} from {text}"]
+        )
 
     notes = {
         "efficiency": note("efficiency", "", units.percent(total["previous_efficiency"])),
@@ -111,16 +115,16 @@ def _tiles(figures: Figures, links: Links) -> list[Any]:
     ]
 
 
-def _table(figures: Figures, section: str, links: Links) -> Any:
+def _table(figures: ReportFigures, section: str, links: ReportLinks) -> Any:
     title = "VO" if section == "vo" else section.title()
-    draw = report_tables.by_place if section in ("tier", "country", "site") else report_tables.by_label
+    make = report_tables.by_place if section in ("tier", "country", "site") else report_tables.by_label
     heading = f"By {title if title == 'VO' else section}"
     return panel(
-        heading, *draw(figures, section, title, links), actions=[links.download(section)], kind=f"by-{section}"
+        heading, *make(figures, section, title, links), actions=[links.download(section)], kind=f"by-{section}"
     )
 
 
-def _movers(figures: Figures, links: Links) -> list[Any]:
+def _movers(figures: ReportFigures, links: ReportLinks) -> list[Any]:
     if figures.total["efficiency_change"] is None:
         return []
     panels = []
@@ -132,16 +136,17 @@ def _movers(figures: Figures, links: Links) -> list[Any]:
     return panels
 
 
-def file_heading(figures: Figures, ignored: list[str]) -> html.Div:
+def file_heading(figures: ReportFigures, ignored: list[str]) -> html.Div:
     parts = [units.period(figures.period.window), figures.query.caption()]
-    parts += [f"Does not apply to transfers: {', '.join(ignored)}"] * bool(ignored)
+    if ignored:
+        parts.append(f"Does not apply to transfers: {', '.join(ignored)}")
     parts += [f"made by Gridboard on {units.moment(clock.now())} UTC"]
     caption = html.Div(" · ".join(filter(None, parts)), className="caption")
     return html.Div([html.H1(words.title(figures)), caption], className="heading")
 
 
 def period_picker(period: Period, view: View) -> list[Any]:
-    """Arrows to the neighbouring periods, and the day, week, month, quarter and year in which this one ends."""
+    """Returns links to the neighbouring periods, and to the day, week, month, quarter and year of this one's end."""
     now = clock.now()
 
     def link(content: Any, to: Period, **more: Any) -> html.A:

@@ -6,18 +6,18 @@ from typing import Any
 
 from dash import html
 
-from components.report_tables import Links
+from components.report_tables import ReportLinks
 from data.core import clock, units
 from data.core.clock import Window
 from data.reports import words
-from data.reports.figures import Figures
+from data.reports.figures import ReportFigures
 from data.reports.periods import label
 from data.reports.query import Row
 
 _MAX_LABELS = 7
 
 
-def rate_chart(figures: Figures, links: Links) -> html.Div:
+def rate_chart(figures: ReportFigures, links: ReportLinks) -> html.Div:
     total = figures.total
     marks = {"target": total["target"], "previous": total["previous_efficiency"]}
     rates = [
@@ -46,7 +46,7 @@ def rate_chart(figures: Figures, links: Links) -> html.Div:
     return _chart(figures, links, rules, dot, key)
 
 
-def volume_chart(figures: Figures, links: Links) -> html.Div:
+def volume_chart(figures: ReportFigures, links: ReportLinks) -> html.Div:
     most = float(max(line["bytes"] or 0 for line in figures.stepped("total"))) or 1
     step = max(_round_step(most), 1)
     top = step * math.ceil(most / step)
@@ -58,14 +58,16 @@ def volume_chart(figures: Figures, links: Links) -> html.Div:
     return _chart(figures, links, [_rule(units.volume(tick), _height(tick / top)) for tick in ticks], bar, {})
 
 
-def _chart(figures: Figures, links: Links, rules: list[Any], mark: Callable[[Row], Any], key: dict[str, str]) -> Any:
+def _chart(
+    figures: ReportFigures, links: ReportLinks, rules: list[Any], mark: Callable[[Row], Any], key: dict[str, str]
+) -> Any:
     lines = figures.stepped("total")
     every, states = math.ceil(len(lines) / _MAX_LABELS), [_state(line, figures) for line in lines]
     columns = [
         html.A(
             [mark(line), html.Span(label(line["start"], figures.step)) if place % every == 0 else None],
             href=links.report(line),
-            title=_told(line),
+            title=_describe(line),
             className=state,
         )
         for place, (line, state) in enumerate(zip(lines, states, strict=True))
@@ -77,7 +79,7 @@ def _chart(figures: Figures, links: Links, rules: list[Any], mark: Callable[[Row
     return html.Div([plot, html.Div(legend, className="key")], className="report-chart")
 
 
-def _state(line: Row, figures: Figures) -> str:
+def _state(line: Row, figures: ReportFigures) -> str:
     if line["coverage"] is None:
         return "future"
     if not line["coverage"] and line["bytes"] is None:
@@ -87,7 +89,7 @@ def _state(line: Row, figures: Figures) -> str:
     return "" if is_whole else "partial"
 
 
-def _told(line: Row) -> str:
+def _describe(line: Row) -> str:
     when = units.period(Window(line["start"], line["end"]))
     if line["bytes"] is None:
         return f"{when}: {'no matching transfers' if line['coverage'] else 'no data'}"
@@ -96,7 +98,7 @@ def _told(line: Row) -> str:
 
 
 def _round_step(span: float) -> float:
-    """1, 2, 2.5 or 5 times a power of ten, of which at most five make up the span."""
+    """Returns 1, 2, 2.5 or 5 times a power of ten, of which at most five make up the span."""
     power = 10.0 ** math.floor(math.log10(span / 5))
     return next(factor * power for factor in (1, 2, 2.5, 5, 10) if factor * power * 5 >= span)
 

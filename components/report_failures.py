@@ -6,7 +6,7 @@ from dash import html
 
 from components import incidents
 from components.page import panel
-from components.report_tables import Links
+from components.report_tables import ReportLinks
 from components.tables import Column, plain
 from data.core import units
 from data.core.clock import Window
@@ -20,7 +20,7 @@ from data.transfers.error_patterns import NO_MESSAGE
 _MAX_CAUSES, _MAX_INCIDENTS = 8, 6
 
 
-def sections(failures: Failures, links: Links) -> list[Any]:
+def sections(failures: Failures, links: ReportLinks) -> list[Any]:
     if failures.rates[0]["efficiency"] is None and not failures.incidents:
         return []
     return [
@@ -40,7 +40,7 @@ def _rates(failures: Failures) -> list[Any]:
     return [plain(failures.rates, columns), *notes, html.P(words.traced(None), className="aside")]
 
 
-def _causes(failures: Failures, links: Links) -> Any:
+def _causes(failures: Failures, links: ReportLinks) -> Any:
     shown, rest = failures.causes[:_MAX_CAUSES], failures.causes[_MAX_CAUSES:]
     if not shown:
         return html.Div("No attempt failed.", className="nothing")
@@ -56,7 +56,7 @@ def _causes(failures: Failures, links: Links) -> Any:
     return plain(shown, columns, {"name": errors}, cells={"share": lambda cause: units.percent(cause["share"])})
 
 
-def _incidents(failures: Failures, links: Links) -> list[Any]:
+def _incidents(failures: Failures, links: ReportLinks) -> list[Any]:
     rest = len(failures.incidents) - _MAX_INCIDENTS
     note = f"{words.searched(failures)} {f'The exports have {rest:,} more.' * (rest > 0)}".strip()
     records = [

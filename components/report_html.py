@@ -17,7 +17,7 @@ _NAMES = {"className": "class"}
 
 
 def markup(node: Any, base: str | None = "") -> str:
-    """For text, lists and `dash.html` components. Links are joined to `base` or, if that is None, dropped."""
+    """Renders text, lists and `dash.html` components. Links are joined to `base` or, if that is None, dropped."""
     if isinstance(node, list | tuple):
         return "".join(markup(child, base) for child in node)
     if not isinstance(node, Component):
@@ -40,7 +40,7 @@ def _style(style: dict[str, Any]) -> str:
 
 
 def document(title: str, body: Any, base: str | None) -> str:
-    """A file that needs no server, script or other file."""
+    """Returns a document that needs no server, script or other file."""
     styles = "\n".join((_ASSETS / name).read_text("utf-8") for name in _STYLESHEETS)
     # Short lines, since mail servers break those of over 998 characters wherever they happen to be.
     content = re.sub(r"(</(?:td|th|div|p|li)|</a(?=><a))>", "\\1\n>", markup(body, base))

@@ -12,7 +12,7 @@ from components.tables import Column, plain
 from data.core import clock, units
 from data.core.clock import INSTANT, Window
 from data.reports import words
-from data.reports.figures import Figures
+from data.reports.figures import ReportFigures
 from data.reports.periods import label
 from data.reports.query import ENDS, SPLITS, Row, attempts, dimension
 
@@ -31,16 +31,16 @@ def window_parameters(window: Window) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class Links:
+class ReportLinks:
     view: View  # with the report's window written out, since other pages would open on their own
 
     @classmethod
-    def of(cls, view: View, window: Window) -> "Links":
+    def of(cls, view: View, window: Window) -> "ReportLinks":
         kept = [pair for pair in view.pairs if pair[0] not in (*WINDOW, *OWN)]
         return cls(replace(view, pairs=(*kept, *window_parameters(window).items())))
 
     def to(self, path: str, line: Row) -> str:
-        """A page about the transfers that make up a line."""
+        """Returns the address of a page about the transfers that make up a line."""
         changes = window_parameters(Window(line["start"], line["end"])) if line["step"] else {}
         if line["name"]:
             changes[dimension(line["section"], line["direction"])] = line["name"]
@@ -58,13 +58,13 @@ class Links:
 
 
 def rate(line: Row, sign: str = " %") -> Any:
-    """A missed target shows by its sign as well as its colour."""
+    """Shows a success rate. A missed target is marked by a sign as well as by its colour."""
     text = words.rate(line, sign)
     return html.Span(text, className="missed") if line.get("meets_target") is False else text
 
 
 def change(amount: float | None, unit: str = "") -> Any:
-    """With no unit, a difference in points."""
+    """Shows a change with its sign. With no unit it is a difference in points."""
     if amount is None:
         return units.NOTHING
     text = f"{'+' if amount >= 0.0005 else '−' if amount <= -0.0005 else ''}{abs(amount) * 100:,.1f}{unit}"
@@ -93,7 +93,7 @@ def _cut(table: Any, shown: int, count: int) -> list[Any]:
     return [table, html.P(note, className="aside") if count > shown else None]
 
 
-def by_label(figures: Figures, section: str, title: str, links: Links) -> list[Any]:
+def by_label(figures: ReportFigures, section: str, title: str, links: ReportLinks) -> list[Any]:
     columns = [
         *(_LEFT("name", title), _RIGHT("efficiency", "Success"), _RIGHT("target", "Target")),
         *(_RIGHT("previous_efficiency", "Before"), _RIGHT("efficiency_change", "± points")),
@@ -107,8 +107,8 @@ def by_label(figures: Figures, section: str, title: str, links: Links) -> list[A
     return _cut(plain(records, columns, addresses, cells=_cells(links.view.bits)), len(records), len(lines))
 
 
-def by_place(figures: Figures, section: str, title: str, links: Links) -> list[Any]:
-    """Inbound beside outbound."""
+def by_place(figures: ReportFigures, section: str, title: str, links: ReportLinks) -> list[Any]:
+    """Returns a table of tiers, countries or sites, with inbound beside outbound."""
     records: dict[str, Row] = {}
     for line in _busiest(figures.section(section)):
         record = records.setdefault(line["name"], {name: line[name] for name in ("name", "tier", "target")})
@@ -117,7 +117,8 @@ def by_place(figures: Figures, section: str, title: str, links: Links) -> list[A
     shown = list(records.values())[:_MAX_NAMES]
     if section != "country":
         shown.sort(key=lambda record: record["tier"] or record["name"])
-    columns = [_LEFT("name", title), *[Column("tier", "Tier")] * (section == "site"), _RIGHT("target", "Target")]
+    tier = [Column("tier", "Tier")] if section == "site" else []
+    columns = [_LEFT("name", title), *tier, _RIGHT("target", "Target")]
     usual = _cells(links.view.bits)
     cells = {"target": usual["target"], "name": _tier_name if section == "tier" else lambda record: record["name"]}
     cells["tier"] = lambda record: record["tier"].replace("unknown", units.NOTHING)
@@ -143,15 +144,15 @@ def _tier_name(record: Row) -> str:
     return f"Tier {record['name']}" if record["name"].isdigit() else str(record["name"])
 
 
-def movers(lines: Sequence[Row], links: Links) -> Any:
+def movers(lines: Sequence[Row], links: ReportLinks) -> Any:
     columns = [_LEFT("name", "Site"), Column("direction", "Direction"), _RIGHT("previous_efficiency", "Before")]
     columns += [_RIGHT("efficiency", "Now"), _RIGHT("efficiency_change", "± points")]
     addresses = {"name": lambda line: links.view.link("/site", site=line["name"]), "efficiency": links.rows}
     return plain(lines, columns, addresses, cells=_cells(False))
 
 
-def trend(figures: Figures, metric: str, links: Links) -> list[Any]:
-    """A name in each row and a step in each column, in as many tables as it takes to fit a page's width."""
+def trend(figures: ReportFigures, metric: str, links: ReportLinks) -> list[Any]:
+    """Returns tables with a name in each row and a step in each column, as many as it takes to fit a page."""
     section, direction = SPLITS[figures.query.split]
     names = [line["name"] for line in _busiest(figures.section(section)) if line["direction"] == direction]
     totals = [line for line in figures.stepped("total") if line["start"] < clock.now()]
@@ -168,7 +169,7 @@ def trend(figures: Figures, metric: str, links: Links) -> list[Any]:
     def table(times: list[Any]) -> Any:
         records = [
             {"name": name} | {str(time): lines.get((name, time), {}).get(metric) for time in times}
-            for name in [None] * (len(names) > 1) + names[:_MAX_TRENDS]
+            for name in ([None, *names[:_MAX_TRENDS]] if len(names) > 1 else names)
         ]
         columns = [_LEFT("name", ""), *(_RIGHT(str(time), label(time, figures.step)) for time in times)]
         cells: dict[str, Any] = {str(time): partial(cell, time) for time in times}
@@ -183,7 +184,7 @@ def trend(figures: Figures, metric: str, links: Links) -> list[Any]:
     return _cut(html.Div(tables, className="trend"), min(len(names), _MAX_TRENDS), len(names))
 
 
-def pipelines(lines: Sequence[Row], links: Links) -> Any:
+def pipelines(lines: Sequence[Row], links: ReportLinks) -> Any:
     columns = [_LEFT("name", "Instance"), _RIGHT("efficiency", "Success"), _RIGHT("previous_efficiency", "Before")]
     columns += [_RIGHT("efficiency_change", "± points"), _RIGHT("succeeded", "Succeeded"), _RIGHT("failed", "Failed")]
     columns += [_RIGHT("aborted", "Killed or rejected")]

@@ -39,7 +39,7 @@ def status_pie(counts: Mapping[str, int], view: View) -> Figure:
 
 
 def label_pie(name: str, counts: Mapping[str, int], view: View) -> Figure:
-    """The largest, and the rest as one slice."""
+    """Returns a pie of the largest labels, with the rest as one slice."""
     ranked = sorted(counts, key=lambda label: (-counts[label], label))
     shown = ranked if len(ranked) <= _MAX_SLICES else ranked[: _MAX_SLICES - 1]
     rest, quiet = ranked[len(shown) :], {SINGLE_RUN: colours.SLATE, UNKNOWN: colours.GREY}
@@ -52,7 +52,7 @@ def label_pie(name: str, counts: Mapping[str, int], view: View) -> Figure:
 
 
 def _pie(slices: list[tuple[str, int, str, str]]) -> Figure:
-    """Each slice is a name, a count, a colour and an address. `assets/pipelines.js` follows the address."""
+    """Returns a pie. A slice is a name, a count, a colour, and an address that `assets/pipelines.js` follows."""
     total = sum(count for _, count, _, _ in slices)
     trace = {
         "type": "pie",
@@ -86,7 +86,7 @@ def _pie(slices: list[tuple[str, int, str, str]]) -> Figure:
 
 
 def over_time(rows: Rows, axis: TimeAxis, view: View) -> Figure:
-    """`rows` have `time`, `status` and `runs`."""
+    """Returns stacked bars of rows with `time`, `status` and `runs`."""
     now = clock.now()
     rows = [row | {"partial": _is_partial(row, axis, now)} for row in rows]
     by_status = {status: [row for row in rows if row["status"] == status] for status in STATUS_COLOURS}
@@ -100,7 +100,7 @@ def _is_partial(row: dict[str, Any], axis: TimeAxis, now: datetime) -> bool:
 
 
 def durations(rows: Rows, axis: TimeAxis, view: View) -> Figure:
-    """`rows` are counts by time."""
+    """Returns the mean and the longest duration, from rows of `run_counts` by time."""
     rows = [row for row in rows if row["longest"]]
     cuts = [Window(row["time"], axis.bin.after(row["time"])).clip(axis.window) for row in rows]
     lines = (("Mean", "mean_duration", colours.BLUE, "solid"), ("Longest", "longest", colours.AMBER, "dot"))
@@ -110,7 +110,7 @@ def durations(rows: Rows, axis: TimeAxis, view: View) -> Figure:
             "name": name,
             "x": [(cut.start + cut.length / 2).replace(tzinfo=None).isoformat() for cut in cuts],
             "y": [row[field] / 60 for row in rows],
-            "customdata": [length(row[field]) for row in rows],
+            "customdata": [format_seconds(row[field]) for row in rows],
             "hovertemplate": "%{customdata}",
             "mode": "lines+markers",
             "line": {"color": colour, "width": 1.5, "dash": dash},
@@ -121,8 +121,8 @@ def durations(rows: Rows, axis: TimeAxis, view: View) -> Figure:
     return timelines.over_time(traces, axis, view, "Minutes", view.link())
 
 
-def length(seconds: float | None) -> str:
-    """Finer than `units.duration`, since runs of one pipeline differ by seconds."""
+def format_seconds(seconds: float | None) -> str:
+    """Formats a duration more finely than `units.duration`, since runs of one pipeline differ by seconds."""
     if seconds is None:
         return units.NOTHING
     minutes, second = divmod(round(seconds), 60)

@@ -7,7 +7,7 @@ from typing import Any
 from dash import html
 
 from components.page import View, aria, icon, notice, without_filters
-from components.pipelines.figures import length
+from components.pipelines.figures import format_seconds
 from components.pipelines.tables import duration_text, pipeline_link, run_link, status_text
 from components.tables import Row
 from components.tiles import tile
@@ -33,7 +33,7 @@ def tiles(
         for name, count, note, wanted in runs
     ] + [
         tile(
-            f"{name} to-pipelines {'loud' * bool(troubles[name])}",
+            f"{name} to-pipelines {'loud' if troubles[name] else ''}",
             title,
             units.count(troubles[name]),
             f"pipelines {_MEANINGS[name]}",
@@ -44,7 +44,7 @@ def tiles(
 
 
 def trouble_list(name: str, pipelines: list[Row], total: int, view: View) -> list[Any]:
-    """Each entry opens the run that is the trouble."""
+    """Lists pipelines in one kind of trouble, each linked to the run that shows it."""
     entries = [
         html.A(
             [html.B(row["pipeline"]), f"{row['instance']} / {row['namespace']}", html.P(why)], href=run_link(view, key)
@@ -61,7 +61,9 @@ def _evidence(name: str, pipeline: Row) -> tuple[str, str]:
     if name == "stuck":
         return pipeline["stuck_key"], f"Silent since {units.moment(pipeline['silent_since'])} UTC"
     if name == "slow":
-        return pipeline["slow_key"], f"{length(pipeline['slow_seconds'])}, usually {length(pipeline['usual'])}"
+        return pipeline[
+            "slow_key"
+        ], f"{format_seconds(pipeline['slow_seconds'])}, usually {format_seconds(pipeline['usual'])}"
     run = pipeline["recent"][0]
     ago = units.duration(clock.now() - datetime.fromisoformat(run["until"]))
     return run["key"], f"{ago} ago: {pipeline['cause'] or 'no cause was logged'}"
@@ -121,7 +123,7 @@ def no_matching_runs(view: View, filters: Mapping[str, Any], window: Window, cov
         f"{units.date(covered.start)} to {units.date(covered.end)}", href=view.link(**{"from": first, "to": last})
     )
     return notice(
-        f"No {'matching ' * bool(filters)}runs for {units.period(window)}",
+        f"No {'matching ' if filters else ''}runs for {units.period(window)}",
         ["The store has runs from ", there, "."],
         *without_filters(view, filters),
     )

@@ -4,7 +4,7 @@ import dash_ag_grid as dag
 
 from components import tables
 from components.page import View
-from components.pipelines.figures import STATUS_COLOURS, length
+from components.pipelines.figures import STATUS_COLOURS, format_seconds
 from components.tables import Column, Row
 from data.pipelines.summary import TROUBLES
 
@@ -32,7 +32,7 @@ PIPELINE_COLUMNS = (
 
 
 def height(rows: int) -> str:
-    """Room for the header, a scroll bar and up to twelve rows."""
+    """Returns a grid's height: room for the header, a scroll bar and up to twelve rows."""
     return f"{50 + 30 * min(max(rows, 2), 12)}px"
 
 
@@ -44,7 +44,7 @@ def pipeline_table(name: str) -> dag.AgGrid:
 
 
 def run_link(view: View, key: str | None) -> str:
-    """Opens a run beside the page, or closes it, and leaves the tables where they are."""
+    """Returns an address that opens a run beside the page, or closes it, and leaves the tables where they are."""
     return view.link(offset=view.get("offset"), skip=view.get("skip"), details=key)
 
 
@@ -57,7 +57,7 @@ def status_text(run: Row) -> str:
 
 
 def duration_text(run: Row) -> str:
-    return length(run["duration"]) if run["elapsed"] is None else f"{length(run['elapsed'])} so far"
+    return format_seconds(run["duration"]) if run["elapsed"] is None else f"{format_seconds(run['elapsed'])} so far"
 
 
 def run_rows(runs: list[Row], view: View) -> list[Row]:
@@ -77,7 +77,11 @@ def pipeline_rows(pipelines: list[Row], view: View) -> list[Row]:
         "failed": lambda row: pipeline_link(view, row, "FAILED") if row["failed"] else None,
         "strip": lambda _: run_link(view, "-").removesuffix("-"),
     }
-    texts = {"usual": lambda row: length(row["usual"]), "cause": lambda row: row["cause"] or "", "strip": lambda _: ""}
+    texts = {
+        "usual": lambda row: format_seconds(row["usual"]),
+        "cause": lambda row: row["cause"] or "",
+        "strip": lambda _: "",
+    }
     return tables.rows(records, PIPELINE_COLUMNS, links, texts=texts)
 
 
@@ -89,14 +93,14 @@ def _state(pipeline: Row) -> str:
 
 
 def _strip(recent: list[Row]) -> list[tuple[str, str, int, str]]:
-    """Oldest first: each run's key, status, height in per cent, and description."""
+    """Returns each run's key, status, height in per cent and description, oldest first."""
     longest = max((run["duration"] or 0 for run in recent), default=0) or 1
     return [
         (
             run["key"],
             run["status"],
             round((run["duration"] or 0) / longest * 100),
-            f"{run['start'][:16].replace('T', ' ')} UTC, {length(run['duration'])}",
+            f"{run['start'][:16].replace('T', ' ')} UTC, {format_seconds(run['duration'])}",
         )
         for run in reversed(recent)
     ]

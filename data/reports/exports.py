@@ -15,7 +15,7 @@ from ..query import formats
 from ..query.result import Result
 from . import words
 from .failures import Failures
-from .figures import Figures
+from .figures import ReportFigures
 from .query import SCHEMA, Row
 
 SHEETS = {
@@ -48,8 +48,8 @@ _TITLES = {
 }
 
 
-def sections(figures: Figures, failures: Failures | None, pipelines: list[Row]) -> dict[str, list[Row]]:
-    """All of a report as lines of one shape, under the keys of `SHEETS`."""
+def sections(figures: ReportFigures, failures: Failures | None, pipelines: list[Row]) -> dict[str, list[Row]]:
+    """Returns all of a report as lines of one shape, under the keys of `SHEETS`."""
     found = {name: figures.section(name) for name in SHEETS}
     found["time"] = [line for line in figures.lines if line["step"]]
     found["mover"] = [line | {"section": "mover"} for sign in (-1, 1) for line in figures.movers(sign)]
@@ -80,15 +80,15 @@ def _of_failures(failures: Failures) -> dict[str, list[Row]]:
     }
 
 
-def as_csv(rows: list[Row], figures: Figures) -> bytes:
-    """One long table. It has no room for a heading, so every line of simulated data says that it is."""
+def as_csv(rows: list[Row], figures: ReportFigures) -> bytes:
+    """Writes one long table. It has no room for a heading, so every line of simulated data says that it is."""
     table = pa.Table.from_pylist(rows, _SCHEMA)
     if figures.simulated:
         table = table.append_column("simulated", pa.repeat(True, table.num_rows))
     return b"".join(formats.as_csv(Result(figures.period.window, table)))
 
 
-def as_xlsx(found: dict[str, list[Row]], figures: Figures, warnings: Sequence[str]) -> bytes:
+def as_xlsx(found: dict[str, list[Row]], figures: ReportFigures, warnings: Sequence[str]) -> bytes:
     output = io.BytesIO()
     with xlsxwriter.Workbook(output, {"in_memory": True, "remove_timezone": True}) as book:
         _write_summary(book, figures, warnings)
@@ -98,7 +98,7 @@ def as_xlsx(found: dict[str, list[Row]], figures: Figures, warnings: Sequence[st
     return output.getvalue()
 
 
-def _write_summary(book: Any, figures: Figures, warnings: Sequence[str]) -> None:
+def _write_summary(book: Any, figures: ReportFigures, warnings: Sequence[str]) -> None:
     sheet = book.add_worksheet("Summary")
     sheet.set_column(0, 0, 120, book.add_format({"text_wrap": True, "valign": "top"}))
     sheet.write_string(0, 0, words.title(figures), book.add_format({"bold": True, "font_size": 14}))
@@ -110,8 +110,9 @@ def _write_summary(book: Any, figures: Figures, warnings: Sequence[str]) -> None
 
 
 def _write_lines(book: Any, sheet: Any, rows: list[Row], has_sections: bool) -> None:
-    """Columns in which no line has a value are left out."""
-    names = [name for name in _SCHEMA.names[not has_sections :] if any(row.get(name) is not None for row in rows)]
+    """Fills a sheet, leaving out the columns in which no line has a value."""
+    offered = _SCHEMA.names if has_sections else _SCHEMA.names[1:]
+    names = [name for name in offered if any(row.get(name) is not None for row in rows)]
     heading = book.add_format({"bold": True, "text_wrap": True, "valign": "top", "bottom": 1})
     for column, name in enumerate(names):
         width, style = _style(name)
@@ -126,7 +127,7 @@ def _write_lines(book: Any, sheet: Any, rows: list[Row], has_sections: bool) -> 
 
 
 def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
-    """Never the library's `write`, which takes some text for a formula or a link."""
+    """Writes a value by its type. The library's plain `write` takes some text for a formula or a link."""
     match value:
         case str():
             sheet.write_string(row, column, value)
@@ -140,12 +141,12 @@ def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
 
 def _title(name: str) -> str:
     measure = name.removeprefix("previous_")
-    title = "previous " * (measure != name) + _TITLES.get(measure, measure.replace("_", " "))
-    return title[0].upper() + title[1:]
+    title = _TITLES.get(measure, measure.replace("_", " "))
+    return title[0].upper() + title[1:] if measure == name else f"Previous {title}"
 
 
 def _style(name: str) -> tuple[int, str]:
-    """A column's width and number format."""
+    """Returns a column's width and number format."""
     measure = name.removeprefix("previous_")
     if name.endswith("_change"):
         return 13, "+0.0%;-0.0%;0.0%"

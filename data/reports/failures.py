@@ -27,7 +27,7 @@ _SAMPLED_ATTEMPTS = 300_000
 
 
 @dataclass(frozen=True)
-class Files:
+class TracedFiles:
     files: int
     arrived: int
     days: Window  # those on which they were tried
@@ -41,7 +41,7 @@ class Failures:
     causes: list[Row]  # name, side, failed, share; the largest first
     incidents: list[Incident]  # the largest first
     examined_all: bool  # whether all of the period was searched for incidents
-    files: Files | None
+    files: TracedFiles | None
     missing: tuple[str, ...]
 
     @property
@@ -50,13 +50,13 @@ class Failures:
         return sum(cause["failed"] for cause in self.causes if cause["name"] == NO_MESSAGE)
 
 
-def failures(session: Session, selection: TransferFilter, settings: ReportsSettings) -> Failures:
+def explain_failures(session: Session, selection: TransferFilter, settings: ReportsSettings) -> Failures:
     """`selection` has its window fixed."""
-    questions = [selection.convert_to(kind) for kind in (Transfers, DowntimeSums, Incidents)]
+    queries = [selection.convert_to(kind) for kind in (Transfers, DowntimeSums, Incidents)]
     # The search for incidents mostly keeps to one core, and the rest can use another meanwhile.
     with ThreadPoolExecutor(1) as background:
-        search = background.submit(session.query, questions[2])
-        totals, excused = session.query_many(questions[:2])
+        search = background.submit(session.query, queries[2])
+        totals, excused = session.query_many(queries[:2])
         causes = _causes(session, selection)
         files = _files(session, selection, totals.window, settings.traced_attempts)
     found = search.result()
@@ -106,7 +106,7 @@ def _causes(session: Session, selection: TransferFilter) -> list[Row]:
     ]
 
 
-def _files(session: Session, selection: TransferFilter, window: Window, most_attempts: int) -> Files | None:
+def _files(session: Session, selection: TransferFilter, window: Window, max_attempts: int) -> TracedFiles | None:
     """Tracing reads every raw record, so it is kept to the last days that the selection has some on."""
     chosen = session.query(selection.convert_to(Transfers, by=("technology",), bin=DAY.name)).records()
     # A raw record is active on the day that it ends, and an aggregated row never is.
@@ -117,7 +117,7 @@ def _files(session: Session, selection: TransferFilter, window: Window, most_att
     grid = session.query(Transfers(technology=("fts",), bin=DAY.name).within(Window(days[0], end + GRACE))).records()
     start, count = end, 0
     for row in reversed(grid):
-        if row["time"] < days[-1] and count + attempts(row) > most_attempts:
+        if row["time"] < days[-1] and count + attempts(row) > max_attempts:
             break
         start, count = row["time"], count + attempts(row)
     query = selection.convert_to(FileOutcomes, one_in=ceil(count / _SAMPLED_ATTEMPTS))
@@ -128,4 +128,4 @@ def _files(session: Session, selection: TransferFilter, window: Window, most_att
     if not found["files"]:
         return None
     traced = Window(DAY.floor(found["first"]), DAY.after(found["last"])).clip(window)
-    return Files(found["files"], found["arrived"], traced, query.one_in)
+    return TracedFiles(found["files"], found["arrived"], traced, query.one_in)

@@ -13,13 +13,13 @@ from ..transfers.health import freshness
 from .periods import EARLIEST, STEPS, Period
 from .query import Report, Row, attempts, compare
 
-_MOVERS = 5
+_MAX_MOVERS = 5
 _MIN_CHANGE = 0.001
-_MIN_DEVIATIONS = 3  # so that a quiet site's bad luck is no news
+_MIN_DEVIATIONS = 3  # standard errors, so that chance at a quiet site is not reported
 
 
 @dataclass(frozen=True)
-class Figures:
+class ReportFigures:
     query: Report  # with its window fixed
     period: Period
     before: Window
@@ -58,11 +58,11 @@ class Figures:
         return [line for line in self.lines if line["section"] == section and line["step"]]
 
     def movers(self, sign: int) -> list[Row]:
-        """The sites whose success rate rose (1) or fell (-1) most, each direction by itself."""
+        """Returns the sites whose success rate rose (1) or fell (-1) most, each direction by itself."""
         moved = [
             line for line in self.section("site") if self._has_moved(line) and line["efficiency_change"] * sign > 0
         ]
-        return sorted(moved, key=lambda line: -abs(line["efficiency_change"]))[:_MOVERS]
+        return sorted(moved, key=lambda line: -abs(line["efficiency_change"]))[:_MAX_MOVERS]
 
     def _has_moved(self, line: Row) -> bool:
         now, before = attempts(line), attempts(line, "previous_")
@@ -73,7 +73,7 @@ class Figures:
         return bool(abs(line["efficiency_change"]) >= max(_MIN_DEVIATIONS * noise, _MIN_CHANGE))
 
 
-def figures(session: Session, query: Report, settings: ReportsSettings) -> Figures:
+def read_figures(session: Session, query: Report, settings: ReportsSettings) -> ReportFigures:
     result = session.query(query)
     metadata, period, lines = result.metadata, Period(result.window), result.records()
     tiers = {line["name"]: line["tier"] for line in lines if line["tier"]}
@@ -82,7 +82,7 @@ def figures(session: Session, query: Report, settings: ReportsSettings) -> Figur
         tier = name if section == "tier" else tiers.get(name) if section == "site" else None
         line["target"] = settings.target_for([name] if section == "vo" else query.vo, tier)
         line["meets_target"] = None if line["efficiency"] is None else line["efficiency"] >= line["target"]
-    return Figures(
+    return ReportFigures(
         query=query.within(result.window),
         period=period,
         before=Window(*(datetime.fromisoformat(metadata[f"previous_{edge}"]) for edge in ("from", "to"))),
@@ -97,8 +97,8 @@ def figures(session: Session, query: Report, settings: ReportsSettings) -> Figur
     )
 
 
-def pipeline_lines(session: Session, runs: RunFilter, window: Window, before: Window) -> list[Row]:
-    """A run belongs to the period in which it ended. Killed and rejected runs count as `aborted`."""
+def read_pipeline_lines(session: Session, runs: RunFilter, window: Window, before: Window) -> list[Row]:
+    """Counts the runs that ended in each period, by instance. Killed and rejected ones count as `aborted`."""
     query = runs.convert_to(RunCounts, by=("instance",), ended=True)
     current = _by_instance(session, query.within(window))
     previous = _by_instance(session, query.within(before)) if EARLIEST <= before.start < before.end else {}

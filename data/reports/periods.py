@@ -10,7 +10,7 @@ from ..core import clock, units
 from ..core.clock import DAY, HOUR, INSTANT, MONTH, WEEK, Bin, Window
 from ..core.errors import QueryError
 
-EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)  # that a query may name
+EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)  # the earliest time that a query may name
 MAX_STEPS = 400
 
 
@@ -38,13 +38,13 @@ class Period:
 
     @classmethod
     def parse(cls, text: str) -> "Period":
-        """Such as 2026, 2026-Q2, 2026-06, 2026-W24, 2026-06-15, last-week or this-year."""
+        """Reads 2026, 2026-Q2, 2026-06, 2026-W24, 2026-06-15, last-week or this-year."""
         text = text.strip().lower()
         if relative := re.fullmatch(rf"(this|last)[- ]({'|'.join(UNITS)})", text):
             present = cls.around(clock.now(), UNITS[relative[2]])
             return present.shifted(-1) if relative[1] == "last" else present
         try:
-            return cls.around(*_named(text))
+            return cls.around(*_parse_name(text))
         except ValueError as error:
             raise QueryError(
                 f"'{text}' is not a period. Write it like 2026, 2026-Q2, 2026-06, 2026-W24, 2026-06-15 or last-month."
@@ -52,7 +52,7 @@ class Period:
 
     @property
     def unit(self) -> Bin | None:
-        """None for a window that is not exactly one day, week, month, quarter or year."""
+        """The day, week, month, quarter or year that the window is exactly, or else None."""
         return next((unit for unit in UNITS.values() if self.around(self.window.start, unit) == self), None)
 
     @property
@@ -69,37 +69,38 @@ class Period:
 
     @property
     def code(self) -> str:
-        """For a file's name."""
+        """A short form for a file's name, such as 2026-Q2."""
         start, last = self.window.start, self.window.end - INSTANT
         quarter = f"%Y-Q{(start.month + 2) // 3}"
         formats = {DAY: "%Y-%m-%d", WEEK: "%G-W%V", MONTH: "%Y-%m", QUARTER: quarter, YEAR: "%Y"}
         return start.strftime(formats[self.unit]) if self.unit else f"{start:%Y-%m-%d}-to-{last:%Y-%m-%d}"
 
     def shifted(self, periods: int) -> "Period":
-        """Whole months move by the calendar, and anything else by its length."""
+        """Returns a later or earlier period. Whole months move by the calendar, and anything else by its length."""
         start, end = self.window.start, self.window.end
         length = relativedelta(end, start) if MONTH.widen(self.window) == self.window else end - start
         return Period(Window(start + length * periods, end + length * periods))
 
     def comparable(self, reached: datetime) -> Window:
-        """The period before or, if this one has only got to `reached`, as much of that one."""
+        """Returns the period before or, if this one has only got to `reached`, as much of that one."""
         before = self.shifted(-1).window
         if reached >= self.window.end:
             return before
         return Window(before.start, min(before.start + max(reached - self.window.start, timedelta()), before.end))
 
     def steps(self, finest: Bin) -> list[Bin]:
-        """Those that are no finer than the data, nor too many."""
+        """Returns the steps that are no finer than the data, and do not make too many."""
         fitting = (step for step in STEPS.values() if self.window.length / step.width <= MAX_STEPS)
         return [step for step in fitting if step.width >= finest.width]
 
     def step(self, finest: Bin, wanted: str | None) -> Bin:
+        """Returns the wanted step if it is possible, or else the finest that a chart can show."""
         steps = self.steps(finest)
         legible = [step for step in steps if self.window.length / step.width <= 48] or steps[-1:]
         return next((step for step in steps if step.noun == wanted), legible[0])
 
 
-def _named(text: str) -> tuple[datetime, Bin]:
+def _parse_name(text: str) -> tuple[datetime, Bin]:
     match = re.fullmatch(r"(19[7-9]\d|2[01]\d\d)(?:[-/ ]?([qw])(\d\d?)|[-/.](\d\d?)(?:[-/.](\d\d?))?)?", text)
     if not match:
         raise ValueError(text)
@@ -112,7 +113,7 @@ def _named(text: str) -> tuple[datetime, Bin]:
 
 
 def label(start: datetime, step: Bin) -> str:
-    """A step's name, short enough for an axis."""
+    """Returns a step's name, short enough for an axis."""
     if step is QUARTER:
         return f"Q{(start.month + 2) // 3} {start.year}"
     return start.strftime({HOUR: "%H:%M", MONTH: "%b %Y", YEAR: "%Y"}.get(step, f"{start.day} %b"))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,8 +28,10 @@ MEASURES = (*SUMS, "efficiency", "throughput")
 COMPARED = ("succeeded", "failed", "bytes", "efficiency", "throughput", "coverage")
 
 
-class Line(BaseModel):
+class ReportLine(BaseModel):
     """Measures are null where there is no data."""
+
+    PUBLIC: ClassVar = ("section", "name", "tier", "step")
 
     section: str = Field(description="total, vo, technology, instance, tier, country or site.")
     name: str | None
@@ -66,11 +68,11 @@ def _type(name: str) -> pa.DataType:
     return pa.string() if name in ("section", "name", "direction", "tier", "step") else pa.float64()
 
 
-SCHEMA = pa.schema({name: _type(name) for name in Line.model_fields})
+SCHEMA = pa.schema({name: _type(name) for name in ReportLine.model_fields})
 
 
 def dimension(section: str, direction: str | None) -> str:
-    """The name that `transfers` has for it, to group or filter by."""
+    """Returns the dimension of `transfers` that a section groups by."""
     return PLACES[section].format(ENDS[direction]) if direction else section
 
 
@@ -80,7 +82,7 @@ def _sum_by(sums: pa.Table, keys: Sequence[str]) -> pa.Table:
 
 
 def by_name(sums: pa.Table, column: str | None, window: Window) -> dict[str | None, Row]:
-    """The measures of each value of a column or, with none, of all rows."""
+    """Returns the measures of each value of a column or, with no column, of all rows."""
     if not sums.num_rows:
         return {}
     rows = with_rates(_sum_by(sums, [column] if column else []), window.seconds_until(clock.now()))
@@ -88,7 +90,7 @@ def by_name(sums: pa.Table, column: str | None, window: Window) -> dict[str | No
 
 
 def by_step(sums: pa.Table, column: str | None, window: Window, step: Bin) -> Iterator[Row]:
-    """`sums` has bins that fit into the steps. Those at the window's edges are clipped."""
+    """Yields the measures of each step, clipped to the window. The bins of `sums` must fit into the steps."""
     now, cuts = clock.now(), list(step.cut(window))
     places = {step.floor(cut.start): place for place, cut in enumerate(cuts)}
     times = sums["time"].unique()
@@ -103,6 +105,7 @@ def by_step(sums: pa.Table, column: str | None, window: Window, step: Bin) -> It
 
 
 def compare(current: Row, previous: Row, is_like_for_like: bool) -> Row:
+    """Returns a line with the earlier measures, and the changes. Volumes are compared only like for like."""
     line = current | {f"previous_{name}": previous.get(name) for name in COMPARED}
     if None not in (current.get("efficiency"), previous.get("efficiency")):
         line["efficiency_change"] = current["efficiency"] - previous["efficiency"]
@@ -121,51 +124,53 @@ _LONGEST_BY_HOUR = timedelta(days=400)
 
 
 @dataclass(frozen=True)
-class Coverage:
+class FeedCoverage:
+    """The hours, or days, in which each feed delivered data."""
+
     bin: Bin
     window: Window  # the part of the period from which data could have come by now
-    heard: pa.Table  # `time` and the labels, of each bin with data
+    bins: pa.Table  # `time` and the labels, of each bin with data
 
     def total(self) -> float | None:
-        """The share of the time in which there was data from any feed."""
+        """Returns the share of the time in which there was data from any feed."""
         if self.window.start >= self.window.end:
             return None
-        return self._time_heard("NULL").get(None, timedelta()) / self.window.length
+        return self._time_covered("NULL").get(None, timedelta()) / self.window.length
 
     def by_step(self, step: Bin) -> dict[datetime, float]:
-        heard = self._time_heard(step.floor_sql("time"))
+        covered = self._time_covered(step.floor_sql("time"))
         cuts = {step.floor(cut.start): cut for cut in step.cut(self.window)}
-        return {start: heard.get(start, timedelta()) / cut.length for start, cut in cuts.items()}
+        return {start: covered.get(start, timedelta()) / cut.length for start, cut in cuts.items()}
 
     def by_name(self, label: str) -> dict[str, float]:
-        return {name: heard / self.window.length for name, heard in self._time_heard(label).items()}
+        return {name: covered / self.window.length for name, covered in self._time_covered(label).items()}
 
-    def _time_heard(self, key_sql: str) -> dict[Any, timedelta]:
+    def _time_covered(self, key_sql: str) -> dict[Any, timedelta]:
         # Whole microseconds: a sum of fractions would depend on the order of the rows.
         sql = f"""
             SELECT key, sum(date_diff('microsecond', since, until))
             FROM (
                 SELECT DISTINCT {key_sql} AS key,
                        greatest(time, $start) AS since, least(time + {self.bin.interval_sql}, $end) AS until
-                FROM heard)
+                FROM bins)
             WHERE since < until GROUP BY ALL"""
-        rows = db.rows(sql, heard=self.heard, start=self.window.start, end=self.window.end)
+        rows = db.rows(sql, bins=self.bins, start=self.window.start, end=self.window.end)
         return {key: timedelta(microseconds=length) for key, length in rows}
 
 
-def _read_coverage(session: Session, selection: TransferFilter, window: Window, finest: Bin) -> Coverage:
-    """Filters on places are passed over: a quiet link is not a silent feed."""
+def _read_coverage(session: Session, selection: TransferFilter, window: Window, finest: Bin) -> FeedCoverage:
+    """Finds the bins with data. It ignores filters on places, since a quiet link is not a silent feed."""
     bin = HOUR if finest <= HOUR and window.length <= _LONGEST_BY_HOUR else DAY
     feeds = Transfers(by=FEED, bin=bin.name, **{name: getattr(selection, name) for name in FEED})
-    # A transfer that merely ran through an hour does not show that its feed was heard then.
+    # A transfer that merely ran through an hour does not show that its feed was working then.
     # An aggregated row, which is never active, speaks for all of its period.
     sql = f"SELECT time, {', '.join(FEED)} FROM sums WHERE {' + '.join(COUNTS)} > 0 OR active = 0"
-    heard = db.table(sql, sums=session.query(feeds.within(window)).rows)
+    covered = db.table(sql, sums=session.query(feeds.within(window)).rows)
     # The bin that is still filling counts only once it has data.
     now = clock.now()
     filling = bin.floor(now)
-    has_begun = filling.replace(tzinfo=None) in heard["time"].unique().to_pylist()
-    return Coverage(bin, Window(window.start, min(window.end, now if has_begun else filling)), heard)
+    has_begun = filling.replace(tzinfo=None) in covered["time"].unique().to_pylist()
+    return FeedCoverage(bin, Window(window.start, min(window.end, now if has_begun else filling)), covered)
 
 
 SPLITS = {
@@ -174,21 +179,21 @@ SPLITS = {
     "instance": ("instance", None),
     **{f"{section}-{direction}": (section, direction) for section in PLACES for direction in ENDS},
 }
-_MAX_LINES = 200_000
+_MAX_LINES = 200_000  # some seconds of work in Python
 # Volumes are compared while one period's coverage is at least this share of the other's.
-_ALIKE = 0.9
+_MIN_COVERAGE_RATIO = 0.9
 # A feed with less than this share of the volume cannot spoil the comparison.
-_MINOR = 0.05
+_MIN_VOLUME_SHARE = 0.05
 
 _Key = tuple[str, str | None, str | None]  # section, direction, name
 
 
 @dataclass(frozen=True)
 class _PeriodSums:
-    """All that is known of one period."""
+    """One period's measures, coverage and metadata."""
 
     measures: dict[_Key, Row]
-    heard: Coverage
+    coverage: FeedCoverage
     metadata: dict[str, object]
 
 
@@ -199,7 +204,7 @@ class Report(TransferFilter):
     """
 
     resource = "report"
-    Row = Line
+    Row = ReportLine
 
     step: Literal["hour", "day", "week", "month", "quarter", "year"] | None = Field(
         None, description="One that is finer than the data, or makes over 400 steps, gives way to the default."
@@ -207,7 +212,7 @@ class Report(TransferFilter):
     split: Literal[tuple(SPLITS)] = Field("vo", description="What is given step by step, beside the total.")  # type: ignore[valid-type]
 
     def default_window(self, session: Session) -> Window:
-        """Last month, unless the data ends before it or begins after it."""
+        """Returns last month, unless the data ends before it or begins after it."""
         [extent] = session.query(Extent()).records()
         month = Period.around(clock.now(), MONTH).shifted(-1).window
         if extent["end"] is None or month.overlaps(Window(extent["start"], extent["end"])):
@@ -226,48 +231,48 @@ class Report(TransferFilter):
         if period.window.seconds_until(reached) < 0.99 * period.window.seconds_until(clock.now()):
             whole["throughput_change"] = None
         rows = [line | whole for line in _compare_periods(current.measures, previous)]
-        rows += self._steps(session, period.window, step, current.heard)
+        rows += self._steps(session, period.window, step, current.coverage)
         metadata = current.metadata | {
             "period": period.name,
             "previous_from": clock.iso(before.start),
             "previous_to": clock.iso(before.end),
             "step": step.noun,
-            "coverage_by": current.heard.bin.noun,
+            "coverage_by": current.coverage.bin.noun,
         }
         return Result(period.window, pa.Table.from_pylist(rows, SCHEMA), metadata)
 
-    def _questions(self, window: Window) -> dict[str | None, Transfers]:
+    def _queries(self, window: Window) -> dict[str | None, Transfers]:
         groups: dict[str | None, tuple[str, ...]] = {None: FEED}
         groups |= {direction: tuple(dimension(place, direction) for place in PLACES) for direction in ENDS}
         return {direction: self.convert_to(Transfers, by=by).within(window) for direction, by in groups.items()}
 
     def _sums(self, session: Session, window: Window) -> _PeriodSums:
-        questions = self._questions(window)
-        results = dict(zip(questions, session.query_many(questions.values()), strict=True))
+        queries = self._queries(window)
+        results = dict(zip(queries, session.query_many(queries.values()), strict=True))
         labels = results[None]
-        heard = _read_coverage(session, self, window, BINS[labels.metadata["finest_bin"]])
+        coverage = _read_coverage(session, self, window, BINS[labels.metadata["finest_bin"]])
         total = by_name(labels.rows, None, window).get(None, {})
-        measures: dict[_Key, Row] = {("total", None, None): total | {"coverage": heard.total()}}
+        measures: dict[_Key, Row] = {("total", None, None): total | {"coverage": coverage.total()}}
         for section, direction in SPLITS.values():
             sums, column = results[direction].rows, dimension(section, direction)
             named = by_name(sums, column, window)
             if direction is None:
-                shares = heard.by_name(section)
+                shares = coverage.by_name(section)
                 named = {name: row | {"coverage": shares.get(str(name), 0)} for name, row in named.items()}
             elif section == "site":
                 tiers = sums[dimension("tier", direction)].to_pylist()
                 for name, tier in zip(sums[column].to_pylist(), tiers, strict=True):
                     named[name]["tier"] = tier
             measures |= {(section, direction, name): row for name, row in named.items()}
-        return _PeriodSums(measures, heard, labels.metadata)
+        return _PeriodSums(measures, coverage, labels.metadata)
 
-    def _steps(self, session: Session, window: Window, step: Bin, heard: Coverage) -> Iterator[Row]:
+    def _steps(self, session: Session, window: Window, step: Bin, coverage: FeedCoverage) -> Iterator[Row]:
         section, direction = SPLITS[self.split]
         column, bin = dimension(section, direction), BINS.get(step.name, MONTH)
         sums = session.query(self.convert_to(Transfers, by=(column,), bin=bin.name).within(window)).rows
         if sums.num_rows > _MAX_LINES:
             raise QueryError(f"split: more than {_MAX_LINES:,} lines. Use a wider step or a shorter period.")
-        totals, shares = {row["start"]: row for row in by_step(sums, None, window, step)}, heard.by_step(step)
+        totals, shares = {row["start"]: row for row in by_step(sums, None, window, step)}, coverage.by_step(step)
         for cut in step.cut(window):
             keys = {"section": "total", "step": step.noun, "start": cut.start, "end": cut.end}
             yield keys | totals.get(cut.start, {}) | {"coverage": shares.get(step.floor(cut.start))}
@@ -276,14 +281,14 @@ class Report(TransferFilter):
 
 
 def _reached(session: Session, finest: Bin) -> datetime:
-    """How far the present period has got. A day's aggregated row comes only once that day is over."""
+    """Returns how far the data has got. A day's aggregated row comes only once that day is over."""
     now = clock.now()
     newest = session.query(Extent()).records()[0]["end"] or now
     return finest.ceil(now) if newest > finest.floor(now) else finest.floor(now)
 
 
 def _compare_periods(current: dict[_Key, Row], previous: dict[_Key, Row]) -> Iterator[Row]:
-    """A name that has only one of the periods still has its line."""
+    """Yields a line for each name that either period has."""
     sections = ["total", *dict.fromkeys(section for section, _ in SPLITS.values())]
     keys = sorted({*current, *previous}, key=lambda key: (sections.index(key[0]), key[2] or "", key[1] or ""))
     feeds = [key for key in keys if key[0] == "technology" and any(_is_major(key, of) for of in (current, previous))]
@@ -298,9 +303,11 @@ def _compare_periods(current: dict[_Key, Row], previous: dict[_Key, Row]) -> Ite
 
 
 def _is_major(key: _Key, measures: dict[_Key, Row]) -> bool:
-    return key in measures and float(measures[key]["bytes"]) >= _MINOR * float(measures["total", None, None]["bytes"])
+    return key in measures and float(measures[key]["bytes"]) >= _MIN_VOLUME_SHARE * float(
+        measures["total", None, None]["bytes"]
+    )
 
 
 def _are_alike(key: _Key, *periods: dict[_Key, Row]) -> bool:
     less, more = sorted(measures.get(key, {}).get("coverage") or 0 for measures in periods)
-    return bool(less >= _ALIKE * more)
+    return bool(less >= _MIN_COVERAGE_RATIO * more)

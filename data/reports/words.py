@@ -5,14 +5,14 @@ import math
 from ..core import units
 from ..core.clock import DAY
 from ..transfers.schema import LABELS
-from .failures import Failures, Files
-from .figures import Figures
+from .failures import Failures, TracedFiles
+from .figures import ReportFigures
 from .query import Row, attempts
 
 COUNTS_ATTEMPTS = (
     "Success rates count attempts, not files: a file that fails twice and then arrives counts three times."
 )
-_WHOLE = 0.99  # coverage below this is worth a mention in the summary
+_FULL_COVERAGE = 0.99  # coverage below this is worth a mention in the summary
 
 
 def target(ratio: float) -> str:
@@ -20,29 +20,30 @@ def target(ratio: float) -> str:
 
 
 def rate(line: Row, sign: str = " %") -> str:
-    """With a second decimal where one would round it to the other side of its target."""
+    """Formats a success rate, with a second decimal where one would round it to the other side of its target."""
     text, meets = units.percent(line["efficiency"], ""), line.get("meets_target")
     if meets is not None and (round(float(text) / 100, 12) >= line["target"]) != meets:
         text = f"{math.floor(round(line['efficiency'] * 10_000, 6)) / 100:.2f}"
     return text if line["efficiency"] is None else text + sign
 
 
-def title(figures: Figures) -> str:
+def title(figures: ReportFigures) -> str:
     return f"Report for {figures.period.name}"
 
 
-def no_transfers(figures: Figures) -> str:
-    return f"No {'matching ' * bool(figures.query.filters())}transfers are recorded for {figures.period.name}"
+def no_transfers(figures: ReportFigures) -> str:
+    transfers = "matching transfers" if figures.query.filters() else "transfers"
+    return f"No {transfers} are recorded for {figures.period.name}"
 
 
-def summary(figures: Figures, bits: bool = False) -> list[str]:
-    """Three sentences: the success rate, the volume, and the sites."""
+def summary(figures: ReportFigures, bits: bool = False) -> list[str]:
+    """Returns three sentences: the success rate, the volume, and the sites."""
     return [_rate(figures), _volume(figures, bits), _sites(figures)]
 
 
-def _rate(figures: Figures) -> str:
+def _rate(figures: ReportFigures) -> str:
     total = figures.total
-    when = f"{_within(figures).title()} {figures.period.name}{' so far' * figures.is_unfinished}"
+    when = f"{_within(figures).title()} {figures.period.name}{' so far' if figures.is_unfinished else ''}"
     if total["efficiency"] is None:
         return f"{when}, no success or failure was recorded, so there is no success rate."
     count = units.counted(attempts(total), "transfer attempt")
@@ -52,7 +53,7 @@ def _rate(figures: Figures) -> str:
     return f"{when}, {rate(total)} of {count} succeeded, which {verdict}{against}."
 
 
-def _within(figures: Figures) -> str:
+def _within(figures: ReportFigures) -> str:
     return "on" if figures.period.unit is DAY else "in"
 
 
@@ -62,7 +63,7 @@ def _points(change: float) -> str:
     return f"{abs(change) * 100:.1f} points {'above' if change > 0 else 'below'}"
 
 
-def _volume(figures: Figures, bits: bool) -> str:
+def _volume(figures: ReportFigures, bits: bool) -> str:
     total, before = figures.total, figures.before_name
     moved = f"Transfers moved {units.volume(total['bytes'])} at an average of {units.rate(total['throughput'], bits)}"
     if (change := total["bytes_change"]) is not None:
@@ -75,17 +76,17 @@ def _volume(figures: Figures, bits: bool) -> str:
     return f"{moved}{_gaps(figures)}."
 
 
-def _gaps(figures: Figures) -> str:
+def _gaps(figures: ReportFigures) -> str:
     share = figures.total["coverage"]
-    if share is not None and share < _WHOLE:
+    if share is not None and share < _FULL_COVERAGE:
         return f"; only {units.percent(share)} of the period has data"
     feed = min(figures.section("technology"), key=lambda line: line["coverage"] or 0)
-    if share is not None and (feed["coverage"] or 0) < _WHOLE:
+    if share is not None and (feed["coverage"] or 0) < _FULL_COVERAGE:
         return f"; the {feed['name']} feed has data for only {units.percent(feed['coverage'] or 0)} of the period"
     return ""
 
 
-def _sites(figures: Figures) -> str:
+def _sites(figures: ReportFigures) -> str:
     lines = figures.section("site")
     rated = {line["name"] for line in lines if line["efficiency"] is not None}
     if not rated:
@@ -95,7 +96,7 @@ def _sites(figures: Figures) -> str:
     sites = units.counted(len(rated), "site")
     verdict = f"{below:,} of {sites} missed the target inbound or outbound" if below else "No site missed its target"
     moves = [_move(line, verb) for sign, verb in ((-1, "fell"), (1, "rose")) for line in figures.movers(sign)[:1]]
-    return f"{verdict}{'; ' * bool(moves)}{', and '.join(moves)}."
+    return f"{verdict}; {', and '.join(moves)}." if moves else f"{verdict}."
 
 
 def _move(line: Row, verb: str) -> str:
@@ -103,18 +104,18 @@ def _move(line: Row, verb: str) -> str:
     return f"{line['name']} {verb} most ({line['direction']}, by {points} to {rate(line)})"
 
 
-def warnings(figures: Figures) -> list[str]:
-    """What must stay with the figures wherever they are copied to."""
-    return ["Simulated data"] * figures.simulated + incomplete(figures.missing)
+def warnings(figures: ReportFigures) -> list[str]:
+    """Returns what must stay with the figures wherever they are copied to."""
+    return (["Simulated data"] if figures.simulated else []) + incomplete(figures.missing)
 
 
 def incomplete(missing: tuple[str, ...]) -> list[str]:
     return [f"No answer from {', '.join(missing)}. These figures are incomplete."] if missing else []
 
 
-def method(figures: Figures) -> list[str]:
+def method(figures: ReportFigures) -> list[str]:
     before = units.period(figures.before) if figures.before.length else "nothing, as this period has only just begun"
-    has_places = any(name not in LABELS for name in figures.query.filters())
+    narrowed = ["With this filter, a site's figures cover only its traffic that matches."]
     return [
         f"{COUNTS_ATTEMPTS} The rate is succeeded ÷ (succeeded + failed). Aborted attempts, and file closes from feeds "
         "that cannot report a failure, are left out of it.",
@@ -124,13 +125,13 @@ def method(figures: Figures) -> list[str]:
         "period that has passed, with data or not. A dash means no data, not zero.",
         "Every transfer counts as outbound at its source and as inbound at its destination, whichever was at fault. "
         "Times are UTC, and 1 GB is 10⁹ bytes.",
-        *["With a filter on places, a site's figures cover only its traffic that matches."] * has_places,
+        *(narrowed if figures.query.filters().keys() - set(LABELS) else []),
         *figures.notes,
     ]
 
 
 def limits(failures: Failures) -> list[str]:
-    """What the adjusted rates could not take into account."""
+    """Says what the adjusted rates could not take into account."""
     count = failures.downtimes
     downtimes = (
         f"{units.counted(count, 'declared downtime')}: all attempts that ended in one, at either end, are left out."
@@ -139,12 +140,12 @@ def limits(failures: Failures) -> list[str]:
     )
     if not failures.unexplained:
         return [downtimes]
-    aggregated = " Aggregated rows are left out only for whole hours or days of downtime." * bool(count)
+    aggregated = " Aggregated rows are left out only for whole hours or days of downtime." if count else ""
     unknown = f"{failures.unexplained:,} failures have no message, so users' own errors among them cannot be told."
     return [downtimes + aggregated, unknown]
 
 
-def traced(files: Files | None) -> str:
+def traced(files: TracedFiles | None) -> str:
     if files is None:
         return "The share of files that got through in the end needs raw FTS records, and none could be traced here."
     sample = f", a sample of one in {files.one_in:,}," if files.one_in > 1 else ""

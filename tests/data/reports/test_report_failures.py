@@ -10,7 +10,7 @@ from data.core.clock import TEN_MINUTES, Window
 from data.core.settings.reports import ReportsSettings
 from data.query.session import Session
 from data.reports.downtime_sums import DowntimeSums
-from data.reports.failures import failures
+from data.reports.failures import explain_failures
 from data.reports.files import FileOutcomes
 from data.reports.query import Report
 from data.transfers.read.filter import TransferFilter
@@ -26,7 +26,7 @@ OWN_ERROR, TIMEOUT = "DESTINATION file exists and overwrite is not enabled", "co
 
 
 def explained(source, query=JUNE, **settings):
-    return failures(
+    return explain_failures(
         source if isinstance(source, Session) else source.session(),
         TransferFilter.parse(parse_qsl(query)),
         ReportsSettings(**settings),

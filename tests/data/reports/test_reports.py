@@ -12,7 +12,7 @@ from data.core.clock import Window
 from data.core.errors import QueryError
 from data.core.settings.reports import ReportsSettings
 from data.reports import words
-from data.reports.figures import figures
+from data.reports.figures import read_figures
 from data.reports.periods import Period
 from data.reports.query import MEASURES, SPLITS, Report, dimension
 from tests.support.messages import at, message
@@ -55,7 +55,7 @@ def scattered(count, seed=1):
 
 @pytest.fixture
 def report(source):
-    return lambda query=JUNE, **settings: figures(
+    return lambda query=JUNE, **settings: read_figures(
         source.session(), Report.parse(parse_qsl(query)), ReportsSettings(**settings)
     )
 
