@@ -58,17 +58,20 @@ def _causes(failures: Failures, links: ReportLinks) -> Any:
 
 def _incidents(failures: Failures, links: ReportLinks) -> list[Any]:
     rest = len(failures.incidents) - _MAX_INCIDENTS
-    note = f"{words.searched(failures)} {f'The exports have {rest:,} more.' * (rest > 0)}".strip()
+    note = f"The exports have {rest:,} more." if rest > 0 else ""
     records = [
-        {"title": one.title, "since": one.since, "failed": one.failed if one.kind != "silence" else None, "of": one}
-        | {"error": one.errors[0].pattern if one.errors else None}
+        {"title": one.title, "since": one.since, "failed": one.failed_here or None, "cause": one.cause, "of": one}
         for one in failures.incidents[:_MAX_INCIDENTS]
     ]
-    columns = [Column("title", "Incident", 160, 3), Column("since", "When (UTC)", 120, 2)]
-    columns += [Column("failed", "Failed", is_number=True), Column("error", "Commonest error", 160, 4)]
+    columns = [
+        Column("title", "Incident", 160, 4),
+        Column("since", "When (UTC)", 120, 2),
+        Column("cause", "Cause", 90, 1),
+    ]
+    columns.append(Column("failed", "Failed in the period", is_number=True))
     cells = {
-        "title": lambda record: record["title"] + " (in a declared downtime)" * record["of"].in_downtime,
-        "since": lambda record: _when(record["of"]),
+        "title": lambda row: f"{row['title']} (in a declared downtime)" if row["of"].in_downtime else row["title"],
+        "since": lambda row: _when(row["of"]),
     }
     table = plain(records, columns, {"title": lambda record: incidents.address(record["of"], links.view)}, cells=cells)
     nothing = html.Div("No incident was found.", className="nothing")

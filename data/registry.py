@@ -69,6 +69,7 @@ def _resources() -> dict[str, type["Query"]]:
     from .replicas.mirror import Changes
     from .replicas.queries import Collections, Completeness, IndexedSites, ReplicaChoices, Replicas, Selection
     from .reports.downtime_sums import DowntimeSums
+    from .reports.failures import FailureCauses
     from .reports.files import FileOutcomes
     from .reports.query import Report
     from .topology.downtimes import Downtimes
@@ -98,6 +99,7 @@ def _resources() -> dict[str, type["Query"]]:
         Report,
         DowntimeSums,
         FileOutcomes,
+        FailureCauses,
         BadFiles,
         BusiestServers,
         BusiestClients,

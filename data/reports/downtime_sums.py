@@ -1,10 +1,12 @@
-"""The `downtime_sums` resource: the attempts that ended while either of their sites was declared down."""
+"""The `downtime_sums` resource: the attempts that ended while either of their ends was declared down."""
 
-from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
-from typing import Annotated
+from itertools import product
+from typing import Annotated, Any, get_args
+from urllib.parse import parse_qsl, urlencode
 
 import pyarrow as pa
 from pydantic import AfterValidator, BaseModel, Field
@@ -15,71 +17,98 @@ from ..core.sql import Sql
 from ..query.result import Result
 from ..query.session import Session
 from ..rollup.fields import scan
+from ..rollup.filters import fold_case
 from ..rollup.planner import split_window
-from ..store import db
+from ..store import Snapshot, db
 from ..store.reader import Reader
-from ..topology.downtimes import Downtimes
+from ..topology.downtimes import Downtimes, Failing, Service, find_excused_times
+from ..topology.sites import UNKNOWN, topology
+from ..transfers.endpoints import site_columns
 from ..transfers.error_classes import USER, with_causes
 from ..transfers.read.filter import TransferFilter
 from ..transfers.schema import AGGREGATED_SUMS, ERROR_COUNTS, IMPORTED, RAW, RECORD_SUMS
 
-_TIERS = (TEN_MINUTES, HOUR, DAY)
+# Each resolution that is read, and the next coarser one.
+_COARSER = {TEN_MINUTES: HOUR, HOUR: DAY, DAY: None}
+_MEDIA = ("disk", "tape", UNKNOWN)
+_TABLES = (
+    (RECORD_SUMS, RAW, "NULL::VARCHAR AS pattern, succeeded, failed"),
+    (AGGREGATED_SUMS, IMPORTED, "NULL::VARCHAR AS pattern, succeeded, failed"),
+    (ERROR_COUNTS, RAW, "pattern, 0 AS succeeded, count AS failed"),
+)
 _SCHEMA = pa.schema({"pattern": pa.string(), "succeeded": pa.int64(), "failed": pa.int64()})
-_Outages = dict[str, list[Window]]  # by a site's name in lower case
+_TIME = pa.timestamp("us")
+_DOWN_SCHEMA = pa.schema({"endpoint": pa.string(), "media": pa.string(), "since": _TIME, "until": _TIME})
+_SUMMED = """
+    SELECT pattern, sum(succeeded)::BIGINT AS succeeded, sum(failed)::BIGINT AS failed
+    FROM ($rows) GROUP BY pattern ORDER BY pattern"""
+
+_Downtime = dict[str, Any]  # like a row of `Downtimes`
 
 
-def _parsed(outage: str) -> tuple[str, Window]:
+def _parse_outage(outage: str) -> _Downtime:
     parts = outage.split("/", 2)
     if len(parts) != 3:
         raise ValueError("must be written FROM/TO/SITE")
-    return parts[2].lower(), TEN_MINUTES.widen(Window(parse_time(parts[0]), parse_time(parts[1])))
+    site, _, details = parts[2].partition("?")
+    scope = {"host": None, "service": "disk"} | dict(parse_qsl(details.lower()))
+    if len(scope) > 2 or scope["service"] not in get_args(Service):
+        raise ValueError(f"may end in ?host=NAME&service=KIND, where KIND is one of {', '.join(get_args(Service))}")
+    window = TEN_MINUTES.widen(Window(parse_time(parts[0]), parse_time(parts[1])))
+    return {"site": site, "start": window.start, "end": window.end, **scope}
 
 
-def _checked(outage: str) -> str:
-    _parsed(outage)
+def _format_outage(row: _Downtime, window: Window) -> str:
+    scope = urlencode({"host": row["host"] or "", "service": row["service"]})
+    return f"{Window(row['start'], row['end']).clip(window).iso()}/{row['site']}?{scope}"
+
+
+def _check_outage(outage: str) -> str:
+    _parse_outage(outage)
     return outage
 
 
-class Excused(BaseModel):
-    downtimes: int = Field(description="How many overlap the window, at any site.")
+class DowntimeSum(BaseModel):
+    downtimes: int = Field(description="How many overlap the window, at any site. One may be of several hosts.")
     succeeded: int
     failed: int
     user_failed: int = Field(description="Those of the failed that were their user's own errors.")
 
 
 class DowntimeSums(TransferFilter):
-    """Attempts that ended during a declared downtime of either end, in one row.
+    """Attempts that ended during a declared downtime of either end's host and service, in one row.
 
     A downtime is widened to 10-minute boundaries. An aggregated row counts only if its whole hour or day is in one.
     """
 
     resource = "downtime_sums"
-    Row = Excused
+    Row = DowntimeSum
+    PUBLIC = ("outage", "pattern")
 
     outage: Annotated[
-        tuple[Annotated[str, AfterValidator(_checked)], ...],
-        Field(max_length=100_000, description="FROM/TO/SITE, to use in place of the declared downtimes."),
+        tuple[Annotated[str, AfterValidator(_check_outage)], ...],
+        Field(
+            max_length=100_000,
+            description="FROM/TO/SITE, perhaps with ?host=NAME&service=tape, in place of the declared downtimes.",
+        ),
     ] = ()
 
     def execute(self, session: Session) -> Result:
         # One member of a federation may hold the downtimes and another the transfers, so they are sent along.
         window = self.window(session)
-        declared = () if self.outage else session.query(Downtimes().within(window)).records()
-        outages = tuple(f"{Window(row['start'], row['end']).clip(window).iso()}/{row['site']}" for row in declared)
-        return TransferFilter.execute(
-            self.within(window).model_copy(update={"outage": self.outage or outages}), session
-        )
+        declared = () if self.outage else session.query(Downtimes(caches=True).within(window)).records()
+        outages = self.outage or tuple(_format_outage(row, window) for row in declared)
+        return TransferFilter.execute(self.within(window).model_copy(update={"outage": outages}), session)
 
     def read(self, reader: Reader, window: Window) -> Result:
-        """A row with no pattern has the attempts. The others divide the failures of raw records."""
-        outages = self._outages(window)
-        selects = [select for tier in _TIERS for select in self._selects(reader, tier, outages)]
-        if not selects:
-            return Result(window, _SCHEMA.empty_table())
-        return Result(window, reader.table(_added("($rows)"), rows=Sql.join("UNION ALL", selects)))
+        """Returns the attempts in a row with no pattern, and the failures of raw records again by pattern."""
+        down = {source: list(self._find_down(reader.snapshot, source, window)) for source in (RAW, IMPORTED)}
+        selects = [select for bin in _COARSER for select in self._select(reader.snapshot, bin, down)]
+        rows = db.table(_SUMMED, rows=Sql.join("UNION ALL", selects)) if selects else _SCHEMA.empty_table()
+        return Result(window, rows)
 
     def merge(self, partials: Result) -> Result:
-        return replace(partials, rows=db.table(_added("partials"), partials=partials.rows))
+        return replace(partials, rows=db.table(_SUMMED, rows=Sql("FROM partials", partials=partials.rows)))
 
     def finish(self, result: Result) -> Result:
         sql = f"""
@@ -87,57 +116,52 @@ class DowntimeSums(TransferFilter):
                    coalesce(sum(failed) FILTER (pattern IS NULL), 0)::BIGINT AS failed,
                    coalesce(sum(failed) FILTER (side = '{USER}'), 0)::BIGINT AS user_failed
             FROM ({with_causes("FROM sums")})"""
-        return replace(result, rows=db.table(sql, sums=result.rows, downtimes=len(self.outage)))
+        downtimes = len({outage.partition("?")[0] for outage in self.outage})
+        return replace(result, rows=db.table(sql, sums=result.rows, downtimes=downtimes))
 
-    def _outages(self, window: Window) -> _Outages:
-        outages: _Outages = {}
-        for site, outage in sorted(map(_parsed, self.outage)):
-            if outage.start < outage.end and outage.overlaps(window):
-                outages.setdefault(site, []).append(outage.clip(window))
-        return {site: merged(runs) for site, runs in outages.items()}
+    def _find_down(self, snapshot: Snapshot, source: str, window: Window) -> Iterator[tuple[str, str, Window]]:
+        """Yields each endpoint and medium with the times at which it is excused, by the rule for incidents."""
+        sites, declared, endpoints = topology(snapshot), defaultdict(list), defaultdict(list)
+        for row in map(_parse_outage, self.outage):
+            if row["start"] < row["end"] and window.overlaps(Window(row["start"], row["end"])):
+                declared[fold_case(sites.of_name(row["site"]).name)].append(row)
+        for place in site_columns(snapshot, source).lookup(snapshot).table.to_pylist() if declared else ():
+            endpoints[place["key"]].append(place["endpoint"])
+        for site, rows in declared.items():
+            spans = merged(sorted(Window(row["start"], row["end"]).clip(window) for row in rows))
+            active = {span: [row for row in rows if span.overlaps(Window(row["start"], row["end"]))] for span in spans}
+            for span, endpoint, media in product(spans, endpoints[site], _MEDIA):
+                # The endpoint of an aggregated row is a site's name, which says nothing of the host.
+                hosts, known = ([endpoint], endpoints[site]) if source == RAW else ([], [])
+                for time in merged(find_excused_times(active[span], Failing([site], hosts, media, known), span)):
+                    yield endpoint, media, time
 
-    def _selects(self, reader: Reader, tier: Bin, outages: _Outages) -> Iterator[Sql]:
-        """A link's time is taken from the coarsest tier in which either end is down for a whole bin, and so once."""
-        runs = sorted(
-            run for own in outages.values() for outage in own for of, run in split_window(outage, _TIERS) if of is tier
-        )
-        times = [cut.start for run in merged(runs) for cut in tier.cut(run)]
-        marks = list(_marks(tier, outages, times))
-        down = {name: [mark[place] for mark in marks] for place, name in enumerate(("sites", "bins", "taken"))}
-        tables = (
-            (RECORD_SUMS, RAW, "NULL::VARCHAR AS pattern, succeeded, failed"),
-            (AGGREGATED_SUMS, IMPORTED, "NULL::VARCHAR AS pattern, succeeded, failed"),
-            (ERROR_COUNTS, RAW, "pattern, 0 AS succeeded, count AS failed"),
-        )
-        for table, source, columns in tables if runs else ():
-            stored = (table.table(table.root, tier), table.head)
-            if paths := [path for name in stored for path in reader.snapshot.paths(name, *merged(runs))]:
-                rows = Sql(
-                    f"FROM (SELECT *, {tier.floor_sql('time')} AS bin_start FROM ($rows)) WHERE bin_start IN $times",
-                    rows=scan(table.fields, paths),
-                    times=times,
-                )
-                yield Sql(
-                    f"""WITH down AS (SELECT unnest($sites) AS site, unnest($bins) AS bin, unnest($taken) AS taken)
-                    SELECT {columns} FROM ($rows)
-                    LEFT JOIN down AS src_down ON src_down.site = src_key AND src_down.bin = bin_start
-                    LEFT JOIN down AS dst_down ON dst_down.site = dst_key AND dst_down.bin = bin_start
-                    WHERE greatest(src_down.taken, dst_down.taken) IS false""",
-                    rows=self.select(reader.snapshot, rows, "time", source, with_sites=True),
-                    **down,
-                )
-
-
-def _marks(tier: Bin, outages: _Outages, times: list[datetime]) -> Iterator[tuple[str, datetime, bool]]:
-    """Each site and each of the bins in which it is down throughout, and whether a coarser tier has taken that."""
-    for site, own in outages.items():
-        for outage in own:
-            coarser = [run for of, run in split_window(outage, _TIERS) if of > tier]
-            for time in times[bisect_left(times, outage.start) : bisect_left(times, tier.floor(outage.end))]:
-                yield site, time, any(run.start <= time < run.end for run in coarser)
+    def _select(self, snapshot: Snapshot, bin: Bin, down: dict[str, list[tuple[str, str, Window]]]) -> Iterator[Sql]:
+        """Selects a link's bins in which an end is down throughout, unless a coarser such bin holds them."""
+        is_taken = " OR ".join(_is_down(end, coarser) for end in ("src", "dst") if (coarser := _COARSER[bin]))
+        for table, source, columns in _TABLES:
+            times = {time for _, _, time in down[source]}
+            runs = merged(sorted(run for time in times for of, run in split_window(time, [*_COARSER]) if of is bin))
+            stored = (table.table(table.root, bin), table.head) if runs else ()
+            if not (paths := [path for name in stored for path in snapshot.paths(name, *runs)]):
+                continue
+            starts: list[datetime] = [cut.start for run in runs for cut in bin.cut(run)]
+            wanted = f"FROM ($rows) WHERE {bin.floor_sql('time')} IN (SELECT unnest($starts))"
+            rows = self.select(snapshot, Sql(wanted, rows=scan(table.fields, paths), starts=starts), "time", source)
+            name = "down_hosts" if source == RAW else "down_sites"  # One statement has both tables.
+            listed = [dict(zip(_DOWN_SCHEMA.names, (*key, t.start, t.end), strict=True)) for *key, t in down[source]]
+            joins = (
+                f"""LEFT JOIN {name} AS {end}_down ON {end}_down.endpoint = {end}_endpoint
+                    AND {end}_down.media = {end}_media AND {_is_down(end, bin)}"""
+                for end in ("src", "dst")
+            )
+            sql = f"""
+                SELECT {columns} FROM ($rows) {" ".join(joins)}
+                WHERE coalesce(src_down.since, dst_down.since) IS NOT NULL AND ({is_taken or "false"}) IS NOT true"""
+            yield Sql(sql, rows=rows, **{name: pa.Table.from_pylist(listed, _DOWN_SCHEMA)})
 
 
-def _added(rows: str) -> str:
-    return f"""
-        SELECT pattern, sum(succeeded)::BIGINT AS succeeded, sum(failed)::BIGINT AS failed
-        FROM {rows} GROUP BY pattern ORDER BY pattern"""
+def _is_down(end: str, bin: Bin) -> str:
+    """Returns the condition that an end's joined downtime covers the whole bin in which a row lies."""
+    start = bin.floor_sql("time")
+    return f"({end}_down.since <= {start} AND {start} + {bin.interval_sql} <= {end}_down.until)"

@@ -11,6 +11,7 @@ import xlsxwriter
 
 from ..core import clock, units
 from ..core.clock import Window
+from ..incidents.incident import Incident
 from ..query import formats
 from ..query.result import Result
 from . import words
@@ -73,11 +74,15 @@ def _of_failures(failures: Failures) -> dict[str, list[Row]]:
         "files": files,
         "cause": [cause | {"note": f"side: {cause['side']}"} for cause in failures.causes],
         "incident": [
-            {"name": one.title, "start": one.since, "end": one.until, "succeeded": one.succeeded, "failed": one.failed}
-            | {"note": one.evidence + " In a declared downtime." * one.in_downtime}
+            {"name": one.title, "start": one.since, "end": one.until, "failed": one.failed_here, "note": _describe(one)}
             for one in failures.incidents
         ],
     }
+
+
+def _describe(incident: Incident) -> str:
+    downtime = " In a declared downtime." if incident.in_downtime else ""
+    return f"{incident.evidence}{downtime} Incident {incident.id}."
 
 
 def as_csv(rows: list[Row], figures: ReportFigures) -> bytes:

@@ -1,12 +1,11 @@
 """Why a period's attempts failed, and what the rate would be without those that no site is to blame for."""
 
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
 from math import ceil
+from typing import ClassVar
 
-from ..core import clock
+from pydantic import BaseModel, Field
+
 from ..core.clock import DAY, Window
 from ..core.errors import QueryError
 from ..core.settings.reports import ReportsSettings
@@ -14,16 +13,46 @@ from ..incidents.incident import Incident
 from ..incidents.query import Incidents, incidents
 from ..query.result import Result
 from ..query.session import Session
-from ..transfers.error_classes import USER
+from ..store import db
+from ..store.reader import Reader
+from ..transfers.error_classes import USER, with_causes
 from ..transfers.error_patterns import NO_MESSAGE
-from ..transfers.read.errors import Errors
+from ..transfers.read import error_sums
 from ..transfers.read.filter import TransferFilter
 from ..transfers.read.transfers import Transfers
 from .downtime_sums import DowntimeSums
 from .files import GRACE, FileOutcomes
 from .query import Row, attempts
 
-_SAMPLED_ATTEMPTS = 300_000
+_MAX_INCIDENTS = 10_000  # the most that one query lists; they come worst first
+_SAMPLED_ATTEMPTS = 300_000  # enough to give the share of files to within about 0.2 points
+
+
+class CauseCount(BaseModel):
+    PUBLIC: ClassVar = ("name", "side")
+
+    name: str = Field(description=f"The error class, or `{NO_MESSAGE}`.")
+    side: str
+    failed: int
+
+
+class FailureCauses(TransferFilter):
+    """Failures by error class and side, the largest first. Each pattern is classed once, however many there are."""
+
+    resource = "failure_causes"
+    Row = CauseCount
+    is_internal = True
+
+    def read(self, reader: Reader, window: Window) -> Result:
+        sql = f"""
+            SELECT if(pattern = $nothing, pattern, cause) AS name, side, count AS failed
+            FROM ({with_causes("SELECT pattern::VARCHAR AS pattern, count FROM counts")})"""
+        counts = error_sums.counts(reader, self, window, None, ()).table()
+        return self.merge(Result(window, db.table(sql, counts=counts, nothing=NO_MESSAGE)))
+
+    def merge(self, partials: Result) -> Result:
+        sql = "SELECT name, side, sum(failed)::BIGINT AS failed FROM causes GROUP BY ALL ORDER BY 3 DESC, 1, 2"
+        return replace(partials, rows=db.table(sql, causes=partials.rows))
 
 
 @dataclass(frozen=True)
@@ -39,43 +68,35 @@ class Failures:
     rates: list[Row]  # name, succeeded, failed, efficiency
     downtimes: int
     causes: list[Row]  # name, side, failed, share; the largest first
-    incidents: list[Incident]  # the largest first
-    examined_all: bool  # whether all of the period was searched for incidents
+    incidents: list[Incident]  # most failures in the period first
     files: TracedFiles | None
     missing: tuple[str, ...]
 
     @property
     def unexplained(self) -> int:
-        """Failures in aggregated rows, among which users' own errors cannot be told."""
+        """The failures of aggregated rows, among which users' own errors cannot be told."""
         return sum(cause["failed"] for cause in self.causes if cause["name"] == NO_MESSAGE)
 
 
 def explain_failures(session: Session, selection: TransferFilter, settings: ReportsSettings) -> Failures:
-    """`selection` has its window fixed."""
-    queries = [selection.convert_to(kind) for kind in (Transfers, DowntimeSums, Incidents)]
-    # The search for incidents mostly keeps to one core, and the rest can use another meanwhile.
-    with ThreadPoolExecutor(1) as background:
-        search = background.submit(session.query, queries[2])
-        totals, excused = session.query_many(queries[:2])
-        causes = _causes(session, selection)
-        files = _files(session, selection, totals.window, settings.traced_attempts)
-    found = search.result()
-    [down] = excused.records()
-    past = Window(found.window.start, min(totals.window.end, clock.now()))
-    examined = [Window(*map(datetime.fromisoformat, run.split("/"))) for run in found.metadata["examined"]]
+    """Reads a report's part on failures. The selection must have its window."""
+    queries = [selection.convert_to(kind) for kind in (Transfers, DowntimeSums, FailureCauses)]
+    ledger = selection.convert_to(Incidents, limit=_MAX_INCIDENTS)
+    totals, excused, classes, found = session.query_many([*queries, ledger])
+    [down], causes = excused.records(), classes.records()
+    failed = sum(cause["failed"] for cause in causes)
     return Failures(
-        rates=_rates(totals, down, sum(cause["failed"] for cause in causes if cause["side"] == USER)),
+        rates=_adjust_rates(totals, down, sum(cause["failed"] for cause in causes if cause["side"] == USER)),
         downtimes=down["downtimes"],
-        causes=causes,
-        incidents=sorted(incidents(found), key=lambda incident: -(incident.failed or incident.expected)),
-        examined_all=any(run.start <= totals.window.start and run.end >= past.end for run in examined),
-        files=files,
-        missing=tuple(sorted({name for result in (totals, excused, found) for name in result.missing})),
+        causes=[cause | {"share": cause["failed"] / failed} for cause in causes if cause["failed"]],
+        incidents=sorted(incidents(found), key=lambda one: (-one.failed_here, -one.span.length)),
+        files=_trace_files(session, selection, totals.window, settings.traced_attempts),
+        missing=session.missing,
     )
 
 
-def _rates(totals: Result, down: Row, user_failed: int) -> list[Row]:
-    """A downtime takes its successes with it, or leaving it out would flatter."""
+def _adjust_rates(totals: Result, down: Row, user_failed: int) -> list[Row]:
+    """Returns the four rates. A downtime's successes are left out with its failures, or the rate would flatter."""
     [sums] = totals.records()
     succeeded, failed = sums["succeeded"], sums["failed"]
     up = succeeded - down["succeeded"]
@@ -91,23 +112,8 @@ def _rates(totals: Result, down: Row, user_failed: int) -> list[Row]:
     ]
 
 
-def _causes(session: Session, selection: TransferFilter) -> list[Row]:
-    counts: Counter[tuple[str, str]] = Counter()
-    query: Errors | None = selection.convert_to(Errors, limit=10_000, samples=False)
-    while query:
-        result = session.query(query)
-        for row in result.rows.select(["pattern", "cause", "side", "count"]).to_pylist():
-            counts[NO_MESSAGE if row["pattern"] == NO_MESSAGE else row["cause"], row["side"]] += row["count"]
-        query = query.convert_to(Errors, offset=query.offset + query.limit) if result.next else None
-    total = counts.total()
-    return [
-        {"name": name, "side": side, "failed": count, "share": count / total}
-        for (name, side), count in counts.most_common()
-    ]
-
-
-def _files(session: Session, selection: TransferFilter, window: Window, max_attempts: int) -> TracedFiles | None:
-    """Tracing reads every raw record, so it is kept to the last days that the selection has some on."""
+def _trace_files(session: Session, selection: TransferFilter, window: Window, max_attempts: int) -> TracedFiles | None:
+    """Traces the files of the selection's last days with raw records only, since that reads every record."""
     chosen = session.query(selection.convert_to(Transfers, by=("technology",), bin=DAY.name)).records()
     # A raw record is active on the day that it ends, and an aggregated row never is.
     days = [row["time"] for row in chosen if row["technology"] == "fts" and 0 < attempts(row) <= row["active"]]

@@ -134,7 +134,8 @@ def limits(failures: Failures) -> list[str]:
     """Says what the adjusted rates could not take into account."""
     count = failures.downtimes
     downtimes = (
-        f"{units.counted(count, 'declared downtime')}: all attempts that ended in one, at either end, are left out."
+        f"{units.counted(count, 'declared downtime')}: "
+        "attempts that ended in one, at a host that it covers, are left out."
         if count
         else "No downtime is declared in this period."
     )
@@ -153,9 +154,3 @@ def traced(files: TracedFiles | None) -> str:
         f"Of {files.files:,} files{sample} that FTS tried to copy ({units.period(files.days)}), {files.arrived:,} "
         "arrived, counting retries up to a day later."
     )
-
-
-def searched(failures: Failures) -> str:
-    if failures.examined_all:
-        return ""
-    return "Only the period's worst stretches and its last hours were searched, and counts cover only those."

@@ -182,7 +182,7 @@ def judge_cover(declared: list[_Row], failing: Failing, span: Window, is_ongoing
     """
     sites = {site.lower() for site in failing.sites}
     excused = [
-        _find_excused_times([row for row in declared if row["site"].lower() == site], failing, span) for site in sites
+        find_excused_times([row for row in declared if row["site"].lower() == site], failing, span) for site in sites
     ]
     times = clock.merged(sorted(time for times in excused for time in times))
     if not times:
@@ -194,7 +194,7 @@ def judge_cover(declared: list[_Row], failing: Failing, span: Window, is_ongoing
     return Cover(is_excused, times[-1].end if times[-1].end < span.end else None)
 
 
-def _find_excused_times(declared: list[_Row], failing: Failing, span: Window) -> list[Window]:
+def find_excused_times(declared: list[_Row], failing: Failing, span: Window) -> list[Window]:
     """Return the parts of the span in which one site's downtimes, taken together, cover what fails."""
     moments = {time for row in declared for time in (row["start"], row["end"]) if span.start < time < span.end}
     parts = map(Window, sorted({span.start, *moments}), sorted({*moments, span.end}))

@@ -2,7 +2,8 @@
 
 import random
 from datetime import timedelta
-from urllib.parse import parse_qsl
+from itertools import product
+from urllib.parse import parse_qsl, quote
 
 import pytest
 
@@ -76,6 +77,35 @@ def test_downtime_sums_equal_a_count_of_the_messages(load, query_rows):
         assert row["failed"] == len(down) - down.count("")
 
 
+@pytest.mark.parametrize(
+    ("scope", "excused"),
+    [
+        ("", 15),
+        ("?host=door1.a.example", 9),
+        ("?host=door1.a.example&service=tape", 8),
+        ("?host=srm.a.example", 3),
+        ("?host=srm.a.example&service=tape", 12),
+        ("?host=xcache.a.example&service=cache", 0),
+    ],
+)
+def test_a_downtime_excuses_only_its_host_and_service(load, ingest, query_rows, scope, excused):
+    ingest("site,hosts\nA,a.example\n")
+    counts = {("door1", "DISK"): 1, ("door2", "DISK"): 2, ("tape", None): 4, ("door1", "TAPE"): 8}
+    load(
+        message(
+            "2026-06-10 11:00",
+            dst=f"{host}.a.example",
+            src="b.example",
+            error=TIMEOUT,
+            file_metadata={"dst_type": media},
+        )
+        for (host, media), count in counts.items()
+        for _ in range(count)
+    )
+    outage = quote(f"2026-06-10T10:30/2026-06-10T12:00/A{scope}")
+    assert query_rows("downtime_sums", f"{JUNE}&outage={outage}")[0]["failed"] == excused
+
+
 def test_an_aggregated_day_is_excused_only_by_a_downtime_that_covers_it(ingest, source):
     ingest(table(days("2026-06-01", 5)))
     ingest("site,start,end\nA,2026-06-01 22:00,2026-06-03 02:00\n")
@@ -102,6 +132,40 @@ def test_files_count_once_however_often_they_were_tried(load, source):
         assert (files.arrived, files.files, files.days) == (3, 4, Window(at("2026-06-10"), at("2026-07-01")))
     last_days = explained(source, traced_attempts=6).files
     assert (last_days.arrived, last_days.files, last_days.days.start) == (2, 3, at("2026-06-12"))
+
+
+@pytest.mark.parametrize(
+    ("jobs", "arrived"),
+    [
+        ([["", ""]], 1),
+        ([["", "", ""]], 1),
+        ([["", TIMEOUT]], 0),
+        ([[TIMEOUT, None]], 0),
+        ([[TIMEOUT, None], ["", ""]], 1),
+    ],
+)
+def test_a_file_that_goes_in_hops_is_one_file(load, query_rows, jobs, arrived):
+    load(
+        attempt(
+            f"hop{n}",
+            f"2026-06-10 0{job}:0{n}",
+            error,
+            job_id=f"j{job}",
+            job_multihop=True,
+            transfer_lasthop=n == len(hops),
+        )
+        for job, hops in enumerate(jobs)
+        for n, error in enumerate(hops, 1)
+        if error is not None
+    )
+    [row] = query_rows("file_outcomes", JUNE)
+    assert (row["files"], row["arrived"]) == (1, arrived)
+
+
+def test_causes_add_up_over_more_patterns_than_a_list_holds(load, source):
+    words = ["".join(letters) for letters in product("bjkqvwxyzfg", repeat=4)][:10_500]
+    load(message("2026-06-10", error=f"{TIMEOUT} in module {word}") for word in words)
+    assert [(cause["name"], cause["failed"]) for cause in explained(source).causes] == [("timeout", 10_500)]
 
 
 def test_a_sample_takes_all_of_a_files_attempts_or_none(load, query_rows):
