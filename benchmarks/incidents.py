@@ -257,7 +257,8 @@ def score_labelled(given: argparse.Namespace, folder: Path) -> None:
             rows = connection.sql('SELECT * EXCLUDE ("case") FROM cases WHERE "case" = ?', params=[case])
             rows.write_csv(str(path))
             [last] = rows.aggregate('max(start::TIMESTAMP), max("end"::TIMESTAMP)').fetchall()
-            load_files(store, [path], Options(FEEDS))
+            if rejected := load_files(store, [path], Options(FEEDS)).total("set_aside"):
+                raise SystemExit(f"Case {case}: {rejected:,} rows could not be loaded.")
             found = list_incidents(store, Window(*(moment.replace(tzinfo=UTC) for moment in last)))
             said = [_as_slice(incident) for incident in found[:1]]
             truth = [{name: value.lower() for name, value in cause.items()} for cause in causes]

@@ -52,7 +52,7 @@ def daily_rows(grid: Grid, day: date) -> pa.Table:
     keys, succeeded, failed = (np.concatenate(column) for column in zip(*hours, strict=True))
     keys, row = np.unique(keys, return_inverse=True)
     succeeded, failed = (np.bincount(row, counts, len(keys)).astype(np.int64) for counts in (succeeded, failed))
-    rows = np.rec.fromarrays(np.unravel_index(keys, _key_ranges(grid)), names=",".join(_DAILY_KEYS))
+    rows = np.rec.fromarrays(np.unravel_index(keys, _key_ranges(grid)), dtype=[(name, int) for name in _DAILY_KEYS])
     return pa.table(
         {
             "start": pa.repeat(pa.scalar(start, TIMESTAMP), len(rows)),

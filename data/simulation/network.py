@@ -1,7 +1,6 @@
 """What stays the same in a simulated grid: its sites, their hosts and storage areas, and each VO's links."""
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -44,9 +43,9 @@ _REGIONAL_INSTANCE = {
 
 
 @lru_cache(maxsize=8)
-def sites(grid: Grid) -> list[dict[str, Any]]:
+def sites(grid: Grid) -> list[dict[str, str]]:
     """List the grid's sites, busiest first: real names while the shipped list lasts."""
-    real = built_in_rows()[: grid.sites]
+    real = [dict(row) for row in built_in_rows()[: grid.sites]]
     countries = [site["country"] for site in real]
     return real + [
         {"site": f"SIM-T2-{n:03}", "hosts": f"t2-{n:03}.example.org", "tier": "2",

@@ -88,6 +88,8 @@ def test_deep_names_a_file_with_any_one_bit_flipped(load, run, store):
     assert run("doctor")[0] == 0
     code, output = run("doctor", "--deep")
     assert code == 1 and f"{raw.path} does not match its checksum" in output
+    with pytest.raises(GridboardError, match=raw.path):
+        run("rebuild")
     assert "Gave up 2 rows of transfers/raw" in run("doctor", "--deep", "--forget")[1]
 
 

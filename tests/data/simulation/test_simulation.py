@@ -14,6 +14,7 @@ from data.core.clock import Window
 from data.simulation import DEMO, Grid, attempts, daily_rows, faults, messages, plant, topology_rows
 from data.simulation.files import WRITERS
 from data.simulation.scenarios import SCENARIOS
+from tests.support.loading import loading
 
 START = datetime(2026, 3, 29, tzinfo=UTC)  # the day on which Zurich's clocks go forward
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
@@ -125,6 +126,20 @@ def test_messages_are_the_attempts_in_fts_form(day):
             assert (message["activity"], row["dst_rse"]) == (row["activity"], "unknown")
     assert {message["t_final_transfer_state"] for message in parsed} == {"Ok", "Error", "Abort"}
     assert any(message["timestamp_tr_comp"] == 0 for message in parsed)
+
+
+@pytest.mark.parametrize(
+    "by", ["vo,instance,activity", "protocol,ip_version,auth", "src_rse,dst_media", "dst_rse,src_media", "src,dst"]
+)
+def test_a_store_reads_the_messages_as_the_attempts_they_stand_for(store, query_rows, by):
+    with loading(store) as load:
+        load.messages("simulation", messages(DEMO, START, START + HOUR))
+    names = by.split(",")
+    rows = attempts(DEMO, START, START + HOUR).to_pylist()
+    stored = query_rows("transfers", f"from=2026-03-28&to=2026-03-29&by={by}")
+    for state, measure in (("Ok", "succeeded"), ("Error", "failed")):
+        expected = Counter(tuple(row[name] for name in names) for row in rows if row["state"] == state)
+        assert {tuple(row[name] for name in names): row[measure] for row in stored if row[measure]} == expected
 
 
 def test_a_day_has_the_rate_and_sizes_asked_for(day):
