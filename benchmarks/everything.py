@@ -29,6 +29,7 @@ from data import simulation
 from data.core import clock
 from data.core.clock import DAY, HOUR, TEN_MINUTES, Window, iso
 from data.ingest.load import Options, load_files, loading
+from data.query.query import listed
 from data.registry import FEEDS, RESOURCES
 from data.simulation import pipelines, replicas, storage
 from data.simulation.files import WRITERS
@@ -57,6 +58,8 @@ SITE, LINK = "site=CERN-PROD", "src=CERN-PROD&dst=FZK-LCG2"
 NEEDS = {"/site": SITE, "/link": LINK, "transfers": "by=src,dst", "selection": f"stream={replicas.STREAMS[0]}"}
 EXTRAS = (
     "transfers?by=vo&bin=1w&src=GLOW&dst=SPRACE&last=365d",
+    "transfers?by=protocol,ip_version&bin=1d&vo=!cms&last=30d",
+    "speeds?by=src,dst&last=7d",
     "attempts?limit=100&search=checksum&last=30d",
     "attempts?limit=100&search=nowhere-to-be-found&last=30d",
 )
@@ -105,7 +108,7 @@ def resources(http: httpx.Client) -> Iterator[tuple[str, Call]]:
         return "" if reply.is_success else f"HTTP {reply.status_code} {reply.text[:90]}"
 
     addresses = list(EXTRAS)
-    for name, kind in RESOURCES.items():
+    for name, kind in listed(RESOURCES).items():
         searches = [*WINDOWS, f"last=30d&{SITE}"] if "src" in kind.parameters() else WINDOWS[::2]
         addresses += [f"{name}?{_joined(NEEDS.get(name), search)}" for search in searches]
     return ((f"API {address}", partial(call, address)) for address in addresses)

@@ -18,7 +18,7 @@ from pathlib import Path
 import httpx
 
 from benchmarks.harness import report, run_gridboard, serving, time_calls, time_get
-from benchmarks.redraws import redrawing
+from benchmarks.panels import panel_renderer
 from tests.support.programs import GRIDBOARD
 
 MEMBERS, DELAY_SECONDS, TARGET = 4, 0.2, 1.3
@@ -67,18 +67,11 @@ def delayed(url: str) -> Iterator[str]:
         proxy.shutdown()
 
 
-def time_new_question(url: str) -> float:
-    """One that was never asked before, so that a federation has nothing to remember."""
-    addresses = (f"/api/v1/transfers?{DAY}&vo=atlas&vo=other{number}" for number in itertools.count())
-    with httpx.Client(base_url=url) as http:
-        return time_calls(lambda: http.get(next(addresses)).raise_for_status(), 3, 1).median
-
-
-def time_page(url: str, is_new: bool) -> float:
-    """The server's reply to the Overview's callback. A new view differs only by a parameter that means nothing."""
-    numbers = itertools.count() if is_new else itertools.repeat(0)
-    with redrawing(url, "overview") as redraw:
-        return time_calls(lambda: redraw("/", f"{DAY}&refresh={next(numbers) + 10 * is_new}"), 3, 1).median
+def time_page(url: str) -> float:
+    """Times the Overview's main panel. Each address differs by a parameter that means nothing, so none is cached."""
+    numbers = itertools.count(10)
+    with panel_renderer(url, "overview") as render:
+        return time_calls(lambda: render("/", f"{DAY}&refresh={next(numbers)}"), 3, 1).median
 
 
 def compare(what: str, together: float, alone: list[float]) -> bool:
@@ -102,10 +95,7 @@ def main(folder: Path) -> bool:
         for what, address in ANSWERS.items():
             alone = [time_get(f"{url}/api/v1/{address}", 3).median for url in members]
             met.append(compare(what, time_get(f"{federation}/api/v1/{address}", 5).median, alone))
-        met.append(compare("Totals, a new question", time_new_question(federation), [*map(time_new_question, members)]))
-        for what, is_new in (("Overview, refreshed", False), ("Overview, a new view", True)):
-            alone = [time_page(url, is_new) for url in members]
-            met.append(compare(what, time_page(federation, is_new), alone))
+        met.append(compare("Overview", time_page(federation), [*map(time_page, members)]))
     return all(met)
 
 

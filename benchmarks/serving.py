@@ -14,7 +14,7 @@ from pathlib import Path
 import httpx
 
 from benchmarks.harness import Timing, report, report_timing, run_gridboard, serving, time_calls
-from benchmarks.redraws import redrawing
+from benchmarks.panels import panel_renderer
 
 HEAVY = {
     "three days of links by 10 minutes, as XML": "transfers?last=3d&by=src,dst,vo&bin=10m&format=xml",
@@ -40,10 +40,10 @@ def during(heavy: str, light: Callable[[], object]) -> tuple[Timing, str]:
 
 def main(store: Path) -> None:
     report_timing("gridboard --help", time_calls(lambda: run_gridboard("--help"), 10), median=300)
-    with serving(store, GRIDBOARD_WORKERS="1") as url, redrawing(url, "overview") as redraw:
-        report_timing("The Overview, uncached", time_calls(lambda: redraw("/", "last=24h"), 10))
+    with serving(store, GRIDBOARD_WORKERS="1") as url, panel_renderer(url, "overview") as render:
+        report_timing("The Overview, uncached", time_calls(lambda: render("/", "last=24h"), 10))
         for what, address in HEAVY.items():
-            timing, outcome = during(f"{url}/api/v1/{address}", lambda: redraw("/", "last=24h"))
+            timing, outcome = during(f"{url}/api/v1/{address}", lambda: render("/", "last=24h"))
             print(f"During {what} ({outcome}):")
             report("  the Overview, at worst", max(timing.samples), "ms", note=f"median {timing.median:,.0f}")
 

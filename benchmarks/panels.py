@@ -1,4 +1,4 @@
-"""Asking a server to draw a page as a browser does, without the browser."""
+"""Asks a server to render a panel as a browser does, without the browser."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,14 +7,14 @@ import httpx
 
 
 @contextmanager
-def redrawing(url: str, drawing: str) -> Iterator[Callable[[str, str], httpx.Response]]:
-    """Gives a function of a page's path and query string. `drawing` is the name of the page's `Drawing`."""
+def panel_renderer(url: str, frame: str) -> Iterator[Callable[[str, str], httpx.Response]]:
+    """Yields a function of a page's path and query string, which renders the `Panel` that has this frame."""
     with httpx.Client(base_url=url, timeout=60, trust_env=False) as http:
         callbacks = http.get("/_dash-dependencies").json()
-        callback = next(each for each in callbacks if f"{drawing}-caption.children" in each["output"])
+        callback = next(each for each in callbacks if f"{frame}-caption.children" in each["output"])
         outputs = [name.rpartition(".") for name in callback["output"].strip(".").split("...")]
 
-        def redraw(path: str, search: str) -> httpx.Response:
+        def render(path: str, search: str) -> httpx.Response:
             values = {"view": {"path": path, "search": search, "theme": "light"}}
             body = {
                 "output": callback["output"],
@@ -23,7 +23,7 @@ def redrawing(url: str, drawing: str) -> Iterator[Callable[[str, str], httpx.Res
                 "changedPropIds": ["view.data"],
             }
             reply = http.post("/_dash-update-component", json=body).raise_for_status()
-            assert reply.json()["response"][f"{drawing}-body"]["hidden"] is False, reply.text[:1000]
+            assert reply.json()["response"][f"{frame}-body"]["hidden"] is False, reply.text[:1000]
             return reply
 
-        yield redraw
+        yield render
