@@ -1,9 +1,10 @@
 import json
+from dataclasses import replace
 from datetime import datetime
 
-from data.ingest import messages
+from data.feeds.feed import MessageFeed
 from data.registry import FEEDS
-from tests.support.closes import DAY, END, SKIPPED, check, gled, osg, parsed, report, stored_text, wlcg
+from tests.support.closes import DAY, END, SKIPPED, check, gled, osg, report, stored_text, wlcg
 from tests.support.messages import message
 
 SITES = "site,hosts\nA,a.example\nB,b.example 198.51.100.0/23 2001:db8:1::/48\n"
@@ -231,10 +232,13 @@ def test_what_is_known_but_not_supported_is_named():
     )
 
 
-def test_a_batch_of_one_feed_is_parsed_by_no_other(monkeypatch):
-    offered, sql = [], messages._sql
-    monkeypatch.setattr(messages, "_sql", lambda fields, text, *rest: offered.append(text) or sql(fields, text, *rest))
-    for record in (message(), wlcg(), osg(), report()):
-        parsed(record)
-    names = {getattr(feed, "sql", None): feed.name for feed in FEEDS}
-    assert [names[text] for text in offered] == ["fts", "xrootd", "xrootd", "eos"]
+def test_a_batch_of_one_feed_is_parsed_by_no_other(ingest):
+    offered = []
+
+    def watched(feed):
+        return replace(feed, values=lambda: offered.append(feed.name) or feed.values())
+
+    feeds = [watched(feed) if isinstance(feed, MessageFeed) else feed for feed in FEEDS]
+    for text in (*map(json.dumps, (message(), wlcg(), osg())), report()):
+        ingest(text, feeds=feeds)
+    assert offered == ["fts", "xrootd", "xrootd", "eos"]
