@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, replace
 from functools import lru_cache
+from typing import ClassVar
 
 import pyarrow as pa
 from pydantic import BaseModel, Field
@@ -16,6 +17,8 @@ _SCHEMA = pa.schema([(name, pa.string()) for name in ("site", *DETAILS)])
 
 
 class SiteRow(BaseModel):
+    PUBLIC: ClassVar = ("site", *DETAILS)
+
     site: str
     tier: str
     country: str
@@ -36,7 +39,7 @@ class Sites(Query):
         return Result(window, _table(topology(reader.snapshot)))
 
     def merge(self, partials: Result) -> Result:
-        """What a member has loaded outranks what another has only from the built-in list."""
+        """Joins the members' sites. What one has loaded outranks what another has only from the built-in list."""
         built_in = {row["site"]: row for row in built_in_rows()}
         loaded = partials.rows.to_pylist()
         for row in loaded:
