@@ -6,8 +6,8 @@ from functools import partial
 
 from ..core.clock import HOUR
 from ..core.sql import Sql
-from ..feeds import format1
-from ..feeds.privacy import clean_url, scrub
+from ..feeds import format1, format1_catalogues
+from ..feeds.privacy import scrub
 from ..ingest import history, rejects
 from ..ingest.derived import update_derived
 from ..rollup.fields import scan
@@ -24,7 +24,7 @@ _CLEANING: dict[str, Mapping[str, str]] = {
     f"{IMPORTED}/": format1.LABELS,
     f"{REPLACED}/": format1.LABELS,
     "downtimes": {"description": scrub("description")},
-    "replicas": {"pfn": clean_url("pfn")},
+    **format1_catalogues.CLEANING,
     "runs": _CAUSE,
     "run_fragments": _CAUSE,
     "pipelines": {"cause": scrub("cause")},
@@ -39,6 +39,8 @@ def plan_steps(snapshot: Snapshot) -> dict[str, Step]:
         "Cleaning rejected records": rejects.migrate_rejects,
         "Cleaning the list of loads": history.migrate_history,
         "Cleaning the other tables": _clean_tables,
+        "Marking the rows of loads": partial(history.attribute_sole_loads, tables=format1_catalogues.JOURNALING),
+        "Correcting replicas on tape": format1_catalogues.take_tape_off_disk,
         **{f"Rewriting {day}": partial(_rewrite_day, day) for day in days},
         "Computing rollups and incidents": rebuild,
     }

@@ -4,7 +4,7 @@ import hashlib
 import json
 import uuid
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -112,6 +112,31 @@ def withdraw(store: Store, id: str, feeds: Sequence[Feed], workers: Workers | No
 def migrate_history(transaction: Transaction) -> None:
     """Scrubs the arguments of a format-1 store's loads, and adds the column that it lacks."""
     _write(transaction, entries(transaction))
+
+
+def attribute_sole_loads(
+    transaction: Transaction, tables: Mapping[tuple[str, ...], Callable[[Transaction, str, datetime], None]]
+) -> None:
+    """Lets a format-1 load be withdrawn from each table that it alone wrote, as the feeds' tallies show.
+
+    Format 1 did not mark those tables' rows. `tables` has, by the feeds that write one, a function that marks all its
+    rows, given the load's mark and the time of its last commit.
+    """
+    feeds = {name: tally for name, tally in transaction.metadata.get("feeds", {}).items() if tally.get("loaded")}
+    listed = entries(transaction)
+    for entry in (entry for entry in listed if entry.lasting and not entry.withdrawn):
+        own = set(entry.lasting) - {name for other in listed if other is not entry for name in other.lasting}
+        counts = (sum(feeds[name]["loaded"] for name in names) for names in (own & feeds.keys(), feeds))
+        if entry.loaded not in counts:  # A collector or a mirror has added to its feeds.
+            continue
+        marked, shared = set[str](), set[str]()
+        for writers, mark_rows in tables.items():
+            used = feeds.keys() & writers
+            if used and used <= own:
+                last = max(datetime.fromisoformat(feeds[name]["last_load"]) for name in used)
+                mark_rows(transaction, str(loads.mark(entry.id)), last)
+            (marked if used <= own else shared).update(used)
+        _save(transaction, replace(entry, lasting=sorted(set(entry.lasting) - (marked - shared))))
 
 
 def _save(transaction: Transaction, entry: Entry) -> None:

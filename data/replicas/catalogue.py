@@ -64,6 +64,11 @@ class KeyedTable:
         """What each update said of the table's rows. It begins with the first load that can be withdrawn."""
         return RowJournal(f"{self.name}_journal")
 
+    def as_journal_rows(self, rows: Sql, is_whole: bool) -> Sql:
+        """Gives rows the journal's columns. In a row that is not whole, a NULL keeps the earlier value."""
+        columns = ", ".join(f"{name}::{kind} AS {name}" for name, kind in self.types.items() if name != "change")
+        return Sql(f"SELECT {columns}, $is_whole AS is_whole, 0 AS source FROM ($rows)", rows=rows, is_whole=is_whole)
+
     def no_rows(self) -> str:
         return f"SELECT {', '.join(f'NULL::{kind} AS {name}' for name, kind in self.types.items())} WHERE false"
 
@@ -166,13 +171,14 @@ def is_expired(site: dict[str, Any]) -> bool:
     return datetime.fromisoformat(site["expires"]) <= clock.now()
 
 
-def _hide(column: str, pattern: str) -> str:
+def _hide(column: str, is_private: str) -> str:
     """Returns SQL that replaces a private name by a digest, so that rows stay apart and a federation can match them."""
-    return f"if(regexp_matches({column}, '{pattern}'), '{HIDDEN} ' || left(md5({column}), 12), {column}) AS {column}"
+    return f"if({is_private}, '{HIDDEN} ' || left(md5({column}), 12), {column}) AS {column}"
 
 
-# A path, a file's name and Rucio's scope:name can each name their owner, and so can a user's scope.
-_HIDDEN_NAME, _HIDDEN_STREAM = _hide("collection", r"(?i)[/\\:@]|^user\.|\.root$"), _hide("stream", r"(?i)^user\.|^/|@")
+# A path or a file's name can name its owner, and a Rucio scope is often an account.
+_HIDDEN_NAME = _hide("collection", r"regexp_matches(collection, '(?i)[/\\:@]|^user\.|\.root$')")
+_HIDDEN_STREAM = _hide("stream", r"starts_with(collection, stream || ':') OR regexp_matches(stream, '^user\.|^/|@')")
 
 
 def with_tables(snapshot: Snapshot, query: str | Sql, /, hide_paths: bool = False, **values: Any) -> Sql:
@@ -228,12 +234,10 @@ class CatalogueUpdate:
         """Adds rows to the table's journal, if it keeps one. Returns a query of the same rows."""
         if table not in (COLLECTIONS, REPLICAS) or not (self.mark or table.journal.exists(self.transaction)):
             return rows
-        columns = ", ".join(f"{name}::{kind} AS {name}" for name, kind in table.types.items() if name != "change")
-        sql = f"SELECT {columns}, $is_whole AS is_whole, 0 AS source FROM ($rows)"
         if not table.journal.exists(self.transaction):
-            stored = Sql(f"{sql} WHERE NOT removed", rows=table.rows(self.transaction), is_whole=True)
-            table.journal.append(self.transaction, stored, None)
-        return table.journal.append(self.transaction, Sql(sql, rows=rows, is_whole=is_whole), self.mark) or rows
+            stored = Sql("FROM ($rows) WHERE NOT removed", rows=table.rows(self.transaction))
+            table.journal.append(self.transaction, table.as_journal_rows(stored, True), None)
+        return table.journal.append(self.transaction, table.as_journal_rows(rows, is_whole), self.mark) or rows
 
     def erase(self, table: KeyedTable, keys: str | Sql, /, **values: Any) -> int:
         """Removes the rows whose keys a query gives, and returns how many there were."""

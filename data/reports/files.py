@@ -44,7 +44,7 @@ class FileOutcomes(TransferFilter):
     one_in: int = Field(1, ge=1, le=10**6, description="Trace a sample of files, the same in every store.")
 
     def read(self, reader: Reader, window: Window) -> Result:
-        """Returns a row for each file, since its retry may be in another store. `first` is null if it was not chosen."""
+        """Returns a row a file, since its retry may be in another store. `first` is null if it was not chosen."""
         around = Window(window.start, window.end + GRACE)
         paths = reader.snapshot.paths(RAW, around)
         if not paths:

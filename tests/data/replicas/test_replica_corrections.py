@@ -2,15 +2,20 @@
 
 import json
 import random
+import shutil
 
 import pytest
 
 from app import create_app
+from data.client import open_store
 from data.core.settings import Settings
+from data.feeds.format1_catalogues import take_tape_off_disk
+from data.ingest import history
 from data.query.source import LocalSource
 from data.store import Store, journal
 from tests.support.catalogues import COLLECTIONS, REPLICAS, fill, replicas
 from tests.support.pipeline_entries import stored_text
+from tests.support.programs import ROOT
 from tests.support.withdrawing import Loads
 
 TIME = "2026-01-02 03:04:05"
@@ -111,6 +116,26 @@ def test_a_withdrawal_keeps_what_was_there_before_and_what_was_done_since(loads,
     assert [(row["collection"], row["removed"]) for row in mirrored] == [("/tau/1", False), ("/tau/9", True)]
 
 
+def test_format_1s_replicas_on_tape_stop_serving_jobs(loads, store):
+    loads.add("collection,site,status\nmc:a,D-PROD_RAW,imported\nmc:a,X_DATADISK,imported\n")
+    with store.transaction() as transaction:
+        take_tape_off_disk(transaction)
+    assert loads.rows("collections")[0]["sites"] == ["X_DATADISK"]
+
+
+@pytest.mark.parametrize(("has_polled", "left"), [(False, 0), (True, 2)])
+def test_a_format_1_load_is_withdrawn_from_the_tables_that_it_alone_wrote(loads, store, has_polled, left):
+    shutil.unpack_archive(ROOT / "tests" / "stores" / "format-1.zip", store.root)
+    if has_polled:
+        manifest = json.loads((store.root / "manifest.json").read_text())
+        manifest["facts"]["feeds"]["runs"]["loaded"] += 1
+        (store.root / "manifest.json").write_text(json.dumps(manifest))
+    [entry] = history.entries(open_store(store.root).snapshot())
+    assert ("runs" in entry.lasting) == has_polled
+    loads.withdraw(entry.id)
+    assert len(loads.rows("runs", "from=2026-01-01") + loads.rows("replicas")) == left
+
+
 def test_a_replicas_url_keeps_no_credential(loads, store):
     url = "davs://jo:s3cretpw@se.example:443/data/f1.root?authz=Zm9vYmFy&mail=jo@example.org"
     loads.add(f"collection,site,status,pfn\nf1,A,imported,{url}\n")
@@ -126,7 +151,7 @@ def test_a_public_server_hides_names_that_are_paths(loads, store):
     loads.add(
         "collection,stream,events\n/home/owner/a,Tau,5\nTau_0001,Tau,7\n",
         "collection,site,status\n/home/owner/a,RAL,imported\nTau_0001,RAL,imported\n",
-        dump("a", scope="user.owner"),
+        dump("a", scope="owner"),
     )
     client = create_app(LocalSource(store), Settings(public=True)).server.test_client()
     for resource in ("collections", "replicas", "selection", "completeness", "replica_choices"):

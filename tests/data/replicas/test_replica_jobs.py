@@ -242,6 +242,9 @@ def test_sites_in_trouble_are_left_out_where_another_has_a_copy(catalogue, index
             ("QMW", now - hour, now + hour),
             ("RHUL", now - 2 * hour, now - timedelta(seconds=1)),
         ),
+        as_csv(
+            ("site", "start", "end", "host", "service"), ("RHUL", now - hour, now + hour, "srm.rhul.example", "tape")
+        ),
         "collection,site,status\n/tau/1,QMW,imported\n",
     )
     load(
