@@ -14,7 +14,7 @@ from tests.support.programs import free_port
 def test_the_health_page(load, store, page, url):
     page.goto(f"{url}/health")
     expect(page.locator("#health-panels")).to_contain_text("Nothing has been loaded")
-    load([message(ago(hours=3)), message(state="?", activity="<i>Any</i>")])
+    load([message(ago(hours=3)), message(state="?", activity="<hr>")])
     report_jobs(store)
     page.reload()
     expect(page.locator(".health-trouble")).to_contain_text(["3 h", "1 job failing"])
@@ -22,7 +22,7 @@ def test_the_health_page(load, store, page, url):
     for text in ("<b>Refused</b>", "a.example", "transfers/raw"):
         expect(page.locator("#health-panels")).to_contain_text(text)
     page.locator("tr", has_text="t_final_transfer_state").get_by_role("link").click()
-    expect(page.locator(".health-record pre")).to_contain_text("<i>Any</i>")
+    expect(page.locator(".health-record pre")).to_contain_text("<hr>")
 
 
 def test_the_health_page_opens_on_a_damaged_store(load, store, page, url):
