@@ -22,14 +22,15 @@ def render(session: Session, view: View) -> Rendered:
     reason = view.get("reason") or ""
     queries = Collectors(), RejectReasons(limit=_ROWS), StoreSize(), UnknownHosts(limit=_ROWS)
     health = session.query(Health())
-    jobs, reasons, size, hosts = (_answer(session, query) for query in queries)
+    jobs, reasons, size, hosts = (_try_query(session, query) for query in queries)
     chosen = Rejects.parse([("reason", reason[:1000]), ("limit", "5")])
     shown = [
         panels.members(health),
         panels.feeds(health),
         panels.unless_failed("Collectors", jobs, panels.collectors),
         panels.unless_failed("Set aside", reasons, lambda result: panels.reasons(result, view)),
-        reason and panels.unless_failed("Records", _answer(session, chosen), lambda a: panels.records(a, chosen, view)),
+        reason
+        and panels.unless_failed("Records", _try_query(session, chosen), lambda a: panels.records(a, chosen, view)),
         panels.unless_failed("Unknown hosts", hosts, panels.unknown_hosts),
         panels.unless_failed("Store", size, panels.store),
     ]
@@ -40,8 +41,8 @@ def render(session: Session, view: View) -> Rendered:
     }
 
 
-def _answer(session: Session, query: Query) -> Result | str | None:
-    """Or why there is none: this page must open when the store is damaged. None where it is private."""
+def _try_query(session: Session, query: Query) -> Result | str | None:
+    """Returns the result, None if it is private, or the error's text: this page must open on a damaged store."""
     try:
         with suppress(PrivateError):
             return session.query(query)

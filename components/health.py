@@ -19,7 +19,7 @@ from data.query.query import Query
 from data.query.result import Result
 from data.transfers.health import Freshness, Health, members_of
 
-_WELL, _TROUBLE = ("Fresh", "Working", "Answering"), ("Stale", "Failing", "Silent", "No answer")
+_HEALTHY, _TROUBLE = ("Fresh", "Working", "Answering"), ("Stale", "Failing", "Silent", "No answer")
 _TEXT_SHOWN = 1500
 
 
@@ -65,7 +65,7 @@ def tiles(state: Freshness, jobs: Result | None, reasons: Result | None, size: R
         shown.append(_collectors_tile(jobs.records()))
     if reasons:
         rows = reasons.records()
-        count = units.count(sum(row["count"] for row in rows)) + "+" * bool(reasons.next)
+        count = units.count(sum(row["count"] for row in rows)) + ("+" if reasons.next else "")
         last = max((row["last"] for row in rows), default=None)
         note = f"the last {units.duration(clock.now() - last)} ago" if last else "every record was readable"
         shown.append(_tile("Set aside", count, note))
@@ -82,19 +82,22 @@ def _collectors_tile(jobs: list[Row]) -> html.A:
     running = {job["collector"] for job in jobs if job["state"] not in ("stopped", "silent")}
     ended = {job["collector"] for job in jobs} - running
     failing = sum(job["state"] == "failing" for job in jobs)
-    notes = [f"{units.counted(failing, 'job')} failing"] * bool(failing) + [f"{len(ended)} stopped"] * bool(ended)
+    notes = [f"{units.counted(failing, 'job')} failing"] if failing else []
+    if ended:
+        notes.append(f"{len(ended)} stopped")
     usual = "all jobs working" if running else "none has run on this store"
     return _tile("Collectors", f"{len(running)} running", ", ".join(notes) or usual, bool(notes))
 
 
 def _tile(title: str, value: str, note: str, is_trouble: bool = False) -> html.A:
-    return tile("health" + " health-trouble" * is_trouble, title, value, note, None)
+    return tile("health health-trouble" if is_trouble else "health", title, value, note, None)
 
 
-def unless_failed(title: str, result: Result | str | None, draw: Callable[[Result], Any]) -> Any:
+def unless_failed(title: str, result: Result | str | None, render: Callable[[Result], Any]) -> Any:
+    """Renders a result's panel, or the message of the error that took its place."""
     if isinstance(result, str):
         return panel(title, html.P([result, " Run ", html.Code("gridboard doctor"), "."], className="worse"))
-    return result and draw(result)
+    return result and render(result)
 
 
 def members(health: Result) -> html.Section | None:
@@ -144,14 +147,14 @@ def reasons(result: Result, view: View) -> html.Section | None:
         html.Code("gridboard aside --retry"),
         " loads those that can now be read.",
     ]
-    title = "Set aside" + ", the commonest reasons" * bool(result.next)
+    title = "Set aside, the commonest reasons" if result.next else "Set aside"
     return panel(title, table, _footer(note), actions=[_csv(Rejects(limit=10_000))])
 
 
 def records(result: Result, query: Rejects, view: View) -> html.Section:
     def shown(record: Row) -> html.Div:
         place = record["file"] + (f", line {record['line']:,}" if record["line"] else "")
-        text = record["text"][:_TEXT_SHOWN] + "…" * (len(record["text"]) > _TEXT_SHOWN)
+        text = record["text"] if len(record["text"]) <= _TEXT_SHOWN else record["text"][:_TEXT_SHOWN] + "…"
         about = f"{units.show('time', record['time'])} UTC · {place} · {record['reason']}"
         return html.Div([html.Div(about, className="aside"), text and html.Pre(text)], className="health-record")
 
@@ -165,7 +168,7 @@ def unknown_hosts(result: Result) -> html.Section:
     if not result.rows.num_rows:
         return panel(title, html.Div("Every host belongs to a known site", className="nothing"), kind="half")
     links = {"host": lambda row: f"./links?{urlencode({'site': row['host']})}"}
-    note = ["The busiest are shown. " * bool(result.next), html.Code("gridboard topology"), " gives them a site."]
+    note = ["The busiest are shown. " if result.next else "", html.Code("gridboard topology"), " gives them a site."]
     table = tables.plain(result.records(), _HOSTS, links)
     return panel(title, table, _footer(note), actions=[_csv(UnknownHosts(limit=10_000))], kind="half")
 
@@ -182,7 +185,7 @@ def store(result: Result) -> html.Section:
 def _state(row: Row) -> Any:
     state = row["state"]
     kind, sign = (
-        ("well", "check") if state in _WELL else ("trouble", "exclamation") if state in _TROUBLE else ("", "dash")
+        ("well", "check") if state in _HEALTHY else ("trouble", "exclamation") if state in _TROUBLE else ("", "dash")
     )
     return html.Span([icon(f"{sign}-circle-fill"), state], className=f"health-state {kind}") if state else units.NOTHING
 

@@ -41,6 +41,7 @@ _SPEC = TableSpec(
         Column("service"),
     ),
     companions=("id", "ticket", "url", "severity", "type", "classification", "scheduled", "contact", "duration", "vo"),
+    signs=("description",),
 )
 _SQL = f"""
     SELECT n,

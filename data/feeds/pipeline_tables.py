@@ -19,6 +19,7 @@ _REGISTRY = TableSpec(
         Column("since", "time"),
     ),
     companions=("description", "owner", "team", "contact", "schedule", "status", "region", "url"),
+    signs=("namespace", "project", "since"),
 )
 _REGISTRY_SQL = f"""
     SELECT n, '{LOAD}' AS verdict,

@@ -19,8 +19,10 @@ class TableSpec:
     name: str
     columns: tuple[Column, ...]
     # Set for a table whose required columns are so common that unrelated tables have them too. These are the
-    # further columns that it may have and ignore. With any other, it is read only if `--as` names it.
+    # further columns that it may have and ignore. With any other, it is read only if `--as` names it, or if
+    # it has one of the optional columns in `signs`, and the others hold no numbers.
     companions: tuple[str, ...] | None = None
+    signs: tuple[str, ...] = ()
     # Columns that make a figure together, so that a note warns when a table has only some of them.
     together: tuple[str, ...] = ()
 

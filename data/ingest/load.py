@@ -124,6 +124,8 @@ class Load:
         """Recognises an input by its first bytes. `depth` counts the archives that it is in."""
         content = content.as_unicode()
         head = content.head
+        if not head:
+            self._stager.batch.report.notes.append(f"{name} is empty")
         if inputs.is_tar(head):
             self._archive(name, inputs.tar_members(content), depth)
             return

@@ -16,13 +16,14 @@ from .transaction import Transaction
 Commit = Callable[[Transaction, Staged], Outcome]
 
 
-def replayed_target(name: str, tables: Sequence[str], commit: Commit) -> Target:
+def replayed_target(name: str, tables: Sequence[str], commit: Commit, incidental: Sequence[str] = ()) -> Target:
     """Makes a target whose loads can be withdrawn, from a `commit` that knows nothing of loads.
 
     `commit` must write only `tables`, in their partition "all", and apply rows in the order of their `source`.
-    A row that is staged twice must say the same as its second copy alone.
+    A row that is staged twice must say the same as its second copy alone. Rows that differ only in `incidental`
+    columns, such as when they were read, count as one in the report of a withdrawal.
     """
-    journal = _Journal(f"{name}_journal", f"{name}_baseline", tuple(tables), commit)
+    journal = _Journal(f"{name}_journal", f"{name}_baseline", tuple(tables), commit, tuple(incidental))
     return Target(journal.commit, withdraw=journal.withdraw)
 
 
@@ -32,6 +33,7 @@ class _Journal:
     baseline: str
     tables: tuple[str, ...]
     apply: Commit
+    incidental: tuple[str, ...]
 
     def commit(self, transaction: Transaction, staged: Staged) -> Outcome:
         new, old = staged["all"], transaction.paths(self.table)
@@ -49,7 +51,8 @@ class _Journal:
         others = f"FROM {db.parquet('paths')} WHERE loads IS DISTINCT FROM $mark"
         counts = f"""
             WITH deliveries AS (
-                SELECT * EXCLUDE (source, loads), bool_or(loads = $mark) AS is_own,
+                SELECT COLUMNS(lambda name: name NOT IN {("source", "loads", *self.incidental)}),
+                       bool_or(loads = $mark) AS is_own,
                        bool_or(loads IS DISTINCT FROM $mark) AS is_shared
                 FROM {db.parquet("paths")} GROUP BY ALL
             )

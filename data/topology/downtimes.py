@@ -102,7 +102,7 @@ def _is_download(origin: str) -> bool:
     return "://" in origin
 
 
-TARGET = replayed_target(TABLE, [TABLE], _commit)
+TARGET = replayed_target(TABLE, [TABLE], _commit, incidental=["listed_at", "origin"])
 
 
 class Downtime(BaseModel):

@@ -1,6 +1,7 @@
 """Turns a column of text into counts or times: by Arrow if it is plain, else each spelling in Python."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -91,7 +92,8 @@ class CellReader:
             fault = pc.binary_join_element_wise(f"{column.name}:", cells, "is a formula's error", " ")
             faults = pc.if_else(pc.is_in(cells, pa.array(FORMULA_ERRORS)), fault, None)
         if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
-            cells = pc.replace_substring_regex(cells, "[\u00a0\u2007\u202f]", " ")
+            distinct = pc.replace_substring_regex(cells, "[\u00a0\u2007\u202f]", " ").dictionary_encode()
+            cells = pa.array(map(_composed, distinct.dictionary.to_pylist()), pa.string()).take(distinct.indices)
         # Excel does this to a long numeric identifier, too.
         for text in cells.filter(pc.match_like(cells, "%E+%"))[:100].to_pylist():
             self._note_rounding(column, text)
@@ -137,6 +139,11 @@ class CellReader:
         if number is None and self.thousands.evidence:
             raise ValueError(f"{quoted(text)} is ambiguous in this file: write it without a point or comma")
         return parsing.parse_count(text) if number is None else parsing.whole(text, number)
+
+
+def _composed(text: str) -> str:
+    """Joins accents to their letters, which macOS keeps apart. A path stays as it is, or it would name no file."""
+    return text if "/" in text else unicodedata.normalize("NFC", text)
 
 
 def _plain_counts(cells: pa.Array) -> pa.Array | None:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain
@@ -103,7 +103,7 @@ def _synonyms(column: Column, header: Header) -> list[int]:
 
 
 def find_header(rows: Iterable[tuple[Place, Sequence[str]]], specs: Sequence[TableSpec]) -> tuple[Place, Header]:
-    """Returns the first row that heads one of the tables, with its place. A single spec leaves no doubt of the kind."""
+    """Returns the first row that heads one of the tables, with its place."""
     near: list[Header] = []
     for place, names in rows:
         headers = [header for spec in specs if (header := match(names[:MAX_COLUMNS], spec)).positions]
@@ -111,8 +111,6 @@ def find_header(rows: Iterable[tuple[Place, Sequence[str]]], specs: Sequence[Tab
             header = _choose(complete)
             header = replace(header, rival=_rival(header, headers))
             _check(names, header)
-            if header.doubts and len(specs) > 1:
-                raise InputError(_explain_doubt(header))
             return place, header
         near += headers
     if not near:
@@ -132,13 +130,18 @@ def _choose(complete: list[Header]) -> Header:
     return best[0]
 
 
-def _explain_doubt(header: Header) -> str:
-    others = ", ".join(map(quoted, header.doubts[:20]))
-    doubt = (
-        f"the header has the columns of the {header.spec.name} table, but also {others}: "
-        f"if it is that table, give --as {header.spec.kind}"
-    )
-    return f"{doubt}. Otherwise it {_shortfall(header.rival)}" if header.rival else doubt
+def check_kind(header: Header, with_numbers: Container[str]) -> None:
+    """Refuses a table that may be of an unrelated kind. `with_numbers` names the columns that hold numbers.
+
+    A column that is a sign of the kind outweighs unknown texts, but not figures, which would be the table's point.
+    """
+    has_sign = any(column.name in header.spec.signs and column not in header.renamed for column in header.positions)
+    if doubts := [name for name in header.doubts if name in with_numbers or header.rival or not has_sign]:
+        doubt = (
+            f"the header has the columns of the {header.spec.name} table, but also "
+            f"{', '.join(map(quoted, doubts[:20]))}: if it is that table, give --as {header.spec.kind}"
+        )
+        raise InputError(f"{doubt}. Otherwise it {_shortfall(header.rival)}" if header.rival else doubt)
 
 
 def _is_better(one: Header, other: Header) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import reduce
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -19,13 +20,14 @@ from ...feeds.table_spec import TableSpec
 from .cells import FORMULA_ERRORS, TYPES, CellReader
 from .delimited import open_delimited
 from .formats import CellBatch, RawTable, open_parquet, open_workbook
-from .header import Header, key, match
+from .header import Header, check_kind, key, match
 
 _OPENERS = {b"PAR1": open_parquet, b"PK\x03\x04": open_workbook, b"\xd0\xcf\x11\xe0": open_workbook}
 MAX_CELL = 131_072  # characters: four times what a cell of Excel holds
 # Besides spaces, the invisible marks that come along with pasted text and concatenated files.
 _PADDING = " \t\r\n\v\f\x1a\u00a0\u2002\u2003\u2007\u2009\u202f\u3000\u200b\u200e\u200f\u2060\ufeff"
 _TOTAL = re.compile(r"(grand |sub-?)?totals?( \(.*\))?:?|sum:?", re.IGNORECASE)
+_NUMBER = r"^\s*[-+$€]?\d[\d.,' ]*([eE][-+]?\d+)?\s*(%|\pL{1,5})?\s*$"
 _ADDED = ("other_cells", "problem", "text")
 
 
@@ -45,6 +47,8 @@ def read_table(path: Path, specs: Sequence[TableSpec], scratch: Path, date_order
     """Reads the file as whichever of the specs its header names. A fault of the whole is an InputError."""
     with path.open("rb") as file:
         raw = _OPENERS.get(file.read(4), open_delimited)(path, specs)
+    if raw.header.doubts and len(specs) > 1:  # a single spec is the user's word for what the table is
+        check_kind(raw.header, _columns_with_numbers(raw))
     scratch.mkdir(parents=True, exist_ok=True)
     target = scratch / f"table-{uuid.uuid4().hex}.parquet"
     notes: dict[str, str] = {}  # By subject, so that each is said once.
@@ -58,6 +62,16 @@ def read_table(path: Path, specs: Sequence[TableSpec], scratch: Path, date_order
         target.unlink(missing_ok=True)
         raise
     return Table(raw.header.spec, target, (*raw.header.notes(), *raw.notes, *notes.values()))
+
+
+def _columns_with_numbers(raw: RawTable) -> list[str]:
+    """Names the columns in which a cell of the first batch is a number, with or without a unit."""
+    return [
+        name
+        for batch in islice(raw.batches(), 1)
+        for name, cells in zip(raw.header.names, batch.cells, strict=True)
+        if pc.any(pc.match_substring_regex(cells.cast(pa.string()), _NUMBER)).as_py()
+    ]
 
 
 def _write(raw: RawTable, cells: CellReader, notes: dict[str, str], target: Path) -> bool:
@@ -155,7 +169,7 @@ def _other_cells(header: Header, cells: list[pa.Array], notes: dict[str, str]) -
 def _not_data(
     batch: CellBatch, header: Header, cells: list[pa.Array], problems: pa.Array, notes: dict[str, str]
 ) -> list[int]:
-    """Finds repeated headers, totals and comments. Only rows that begin like one reach Python."""
+    """Finds repeated headers, totals, fences and comments. Only rows that begin like one reach Python."""
     used = sorted(header.positions.values())
     texts = [cells[position] for position in used if cells[position].type == pa.string()]
     if not texts:
@@ -163,13 +177,17 @@ def _not_data(
     leading = pc.coalesce(*texts) if texts[0].null_count else texts[0]
     keys = {key(name) for name in (*header.renamed.values(), *(column.name for column in header.spec.columns))}
     names = "|".join(r"[\W_]*".join(name) for name in sorted(keys))
-    suspect = pc.match_substring_regex(leading, rf"^(#|\W*({names}|{_TOTAL.pattern})(\W*utc)?\W*$)", ignore_case=True)
+    suspect = pc.match_substring_regex(
+        leading, rf"^(#|```|\W*({names}|{_TOTAL.pattern})(\W*utc)?\W*$)", ignore_case=True
+    )
     found = []
     for index in pc.indices_nonzero(suspect).to_pylist():
         row = [str(column[index].as_py() or "") for column in cells]
         line, first = batch.lines[index], leading[index].as_py()
         if not match(row, header.spec).missing:
             _check_repeat(row, header, line)
+        elif first.startswith("```"):
+            pass  # the fence around a table that was copied from a chat or a wiki
         elif _TOTAL.fullmatch(first) and (problems[index].is_valid or "total" in first.lower()):
             notes.setdefault("totals", f"left out rows of totals (the first is line {line})")
         elif re.match(r"#(?![#\d])", row[0]) and row[0] not in FORMULA_ERRORS:

@@ -23,6 +23,8 @@ def loaded(report):
         ("start,end,src,dst,bytes,site", f"{TIMES},A,B,1,A", "aggregated"),
         ("site,start,end", f"A,{TIMES}", "downtimes"),
         ("start,end,site,description,ticket", f"{TIMES},A,Work,7", "downtimes"),
+        ("site,start,end,description,entered by", f"A,{TIMES},Work,night shift", "downtimes"),
+        ("instance,pipeline,namespace,checked", "i,p,n,yes", "pipeline-registry"),
         ("Site name,Hostname,From,To,Reason,Comment", f"A,a.example,{TIMES},Work,Soon", "downtimes"),
         ("collection,site,status,bytes,owner", "c,A,imported,1,x", "replicas"),
         ("collection,site,status,stream,run,bytes", "c,A,imported,s,1,1", "replicas"),
@@ -41,6 +43,10 @@ def test_a_header_that_leaves_no_doubt(ingest, header, row, feed):
     ("header", "row", "offered"),
     [
         ("site,start,end,wall_hours", f"A,{TIMES},5", ["downtimes"]),
+        ("site,start,end,description,used", f"A,{TIMES},June,1.5 PB", ["downtimes"]),
+        ("site,start,end,on call", f"A,{TIMES},night shift", ["downtimes"]),
+        ("site,service,start,end,state", f"A,SRM,{TIMES},OK", ["downtimes"]),
+        ("instance,pipeline,namespace,start", "i,p,n,2026-06-15", ["pipeline-registry"]),
         ("site,start,end,comment,pledge", f"A,{TIMES},fine,5", ["downtimes"]),
         ("start,end,site,bytes,succeeded,failed", f"{TIMES},A,1,1,1", ["downtimes"]),
         ("instance,pipeline,cost", "i,p,5", ["pipeline-registry"]),
@@ -91,6 +97,7 @@ def test_synonyms(ingest, query_rows, header, row):
     ("content", "note"),
     [
         ("collection,site,status,stream,run,bytes\nc,A,imported,s,1,1\n", "the collections table would need events"),
+        ("", "input is empty"),
         (f"start,end,Source,dst,bytes\n{TIMES},A,B,1\n", "read 'Source' as src"),
         (f"start,end,src,dst,bytes,succeeded,broken\n{TIMES},A,B,1,1,1\n", "none for failed"),
     ],

@@ -75,6 +75,8 @@ def parquet(**columns):
     [
         CLEAN,
         CLEAN.rstrip(),
+        f"```csv\n{CLEAN}```",
+        CLEAN.replace("ü", "u\u0308"),
         CLEAN.encode("cp1252"),
         CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
         ("\ufeff" + CLEAN).encode("utf-16-be"),

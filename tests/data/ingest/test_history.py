@@ -1,0 +1,77 @@
+"""Any load can be withdrawn, whatever its kind."""
+
+import json
+
+import pyarrow.parquet as pq
+import pytest
+
+from data.ingest import history
+from data.registry import FEEDS
+from tests.support import closes, pipeline_entries
+from tests.support.loading import withdraw
+from tests.support.messages import json_lines, message
+
+TIMES = "2026-06-15 10:00,2026-06-15 11:00"
+_DOWNTIME = """<results><DOWNTIME ID="1" PRIMARY_KEY="1G0"><HOSTNAME>a.example</HOSTNAME><HOSTED_BY>A</HOSTED_BY>
+    <SEVERITY>OUTAGE</SEVERITY><START_DATE>1781517600</START_DATE><END_DATE>1781532000</END_DATE></DOWNTIME></results>"""
+_RUN = {"runid": "r", "status": "RUNNING", "start": 1781517600, "instance": "i", "pipeline": "p", "streaming": False}
+# For each feed's name, inputs in each of its formats.
+SAMPLES = {
+    "fts": [json_lines([message(), message(error="no space")])],
+    "aggregated": [f"start,end,src,dst,bytes\n{TIMES},A,B,1\n"],
+    "topology": [
+        "site,hosts\nA,a.example\n",
+        json.dumps({"A_SE": {"rcsite": "A", "protocols": {"x": {"endpoint": "root://a.example"}}}}),
+        '<root><vo>CMS</vo><atp_site name="A"><service hostname="a.example"/></atp_site></root>',
+    ],
+    "downtimes": [f"site,start,end\nA,{TIMES}\n", _DOWNTIME],
+    "xrootd": [json_lines([closes.wlcg()])],
+    "eos": [closes.report()],
+    "alice": [json_lines([closes.rates({"There_OUT": 1.0, "There_OUT_freq": 0.5})])],
+    "pipeline-logs": [json_lines(pipeline_entries.whole_run("2026-06-15 10:00", "2026-06-15 11:00"))],
+    "cdap": [json_lines([_RUN])],
+    "pipeline-registry": ["instance,pipeline\ni,p\n"],
+    "runs": [f"pipeline,run_id,status,start,end\np,1,FAILED,{TIMES}\n"],
+    "collections": ["collection,stream,events\n/c,s,1\n"],
+    "replicas": ["collection,site,status\n/c,A,imported\n"],
+    "rucio": ["A_DISK\tscope\tname\t0a\t1\t2026-06-15 10:00:00\t/path\t2026-06-15 10:00:00\n"],
+    "agc": [json.dumps({"ttbar": {"nominal": {"files": [{"path": "root://a.example//f.root", "nevts": 1}]}}})],
+}
+
+
+def entry(name):
+    return history.entry_for(name, [], name)
+
+
+def stored_rows(store):
+    """Counts the rows of each table, but for the history itself."""
+    snapshot = store.snapshot()
+    counts = {
+        table: sum(pq.read_metadata(path).num_rows for path in snapshot.paths(table)) for table in snapshot.tables
+    }
+    return {table: count for table, count in counts.items() if count and table != history.TABLE}
+
+
+@pytest.mark.parametrize("name", sorted({feed.name for feed in FEEDS}))
+def test_a_load_of_any_feed_goes_once_no_other_has_delivered_it(store, ingest, query_rows, name):
+    assert len(SAMPLES[name]) == sum(feed.name == name for feed in FEEDS)
+    first, second = entry("first"), entry("second")
+    for content in SAMPLES[name]:
+        assert ingest(content, entry=first).feeds[name]["loaded"]
+        assert not ingest(content, entry=second).total("loaded")
+        assert not withdraw(store, first.id).removed
+        assert not ingest(content, entry=second).total("loaded")
+        assert withdraw(store, second.id).removed
+        assert stored_rows(store) == {}
+        assert query_rows("health") == []
+
+
+def test_rejects_go_with_the_last_load_that_delivered_them(store, ingest, query_rows):
+    first, second = entry("first"), entry("second")
+    ingest('{"a": 1}\n{"b": 1}\n{"c": 1}\n', entry=first)
+    ingest('{"a": 1}\n', entry=second)
+    ingest('\n{"b": 1}\n')  # as from a collector, whose work cannot be withdrawn
+    assert withdraw(store, first.id).notes == ["deleted 1 of the records that were set aside."]
+    assert [record["line"] for record in query_rows("set_aside")] == [1, 2]
+    withdraw(store, second.id)
+    assert [record["line"] for record in query_rows("set_aside")] == [2]
