@@ -31,7 +31,7 @@ def job(source: Folder, store: Store, feeds: Sequence[Feed]) -> Job:
         raise InputError(f"{source.path}: a drop folder and the store must not be inside one another.")
     table_feeds(feeds, source.kind)
     watcher = Watcher(source, store, feeds)
-    return repeating(source.title, _POLL_SECONDS, lambda job: job.works("watching", watcher.look()))
+    return repeating(source.title, _POLL_SECONDS, lambda job: job.works("watching", watcher.poll()))
 
 
 class Watcher:
@@ -40,7 +40,7 @@ class Watcher:
         self._seen: dict[Path, tuple[object, float]] = {}  # each file's state, and since when it has had it
         self._links: set[Path] = set()
 
-    def look(self) -> int:
+    def poll(self) -> int:
         """Loads the files that have settled, and returns how many."""
         with suppress(Timeout), FileLock(self._source.path / ".gridboard.lock", timeout=0):
             files = self._settled()[:_MAX_FILES]
@@ -52,7 +52,7 @@ class Watcher:
     def _settled(self) -> list[Path]:
         """Lists the files that have stopped changing, by our own clock: a copy often keeps its original's time."""
         now, before, self._seen = time.monotonic(), self._seen, {}
-        with suppress(InputError):  # something was renamed as we looked, and the next look will find it
+        with suppress(InputError):  # something was renamed meanwhile, and the next poll will find it
             entries = (path for path in sorted(self._source.path.iterdir()) if path.name not in (DONE, FAILED))
             for path in find_files((path for path in entries if may_hold_data(path.name)), follow_links=False):
                 if path.is_symlink():

@@ -45,7 +45,7 @@ def job(store: Store, spool: Spool, feeds: Sequence[Feed], seconds: float) -> Jo
 def insert(store: Store, spool: Spool, feeds: Sequence[Feed]) -> tuple[int, bool]:
     """Loads the oldest batches. Returns how many messages they had, and whether more were waiting."""
     try:
-        with spool.turn():
+        with spool.inserter_lock():
             return _insert(store, spool, feeds)
     except Timeout:
         return 0, False  # another collector is loading, our batches too

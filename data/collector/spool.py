@@ -77,7 +77,7 @@ class Spool:
             draft.unlink(missing_ok=True)
             raise StoreError(f"Cannot write to the queue {self.folder}: {error}.") from error
 
-    def turn(self) -> FileLock:
+    def inserter_lock(self) -> FileLock:
         """Returns the lock of the collector that is loading. The system frees it if that one is killed."""
         return FileLock(self.folder / "inserter.lock", timeout=0)
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
 
+import duckdb
 import pyarrow as pa
 
 from ..core import clock
@@ -76,8 +77,11 @@ def loading(store: Store, options: Options) -> Iterator["Load"]:
     def commit(batch: StagedBatch) -> None:
         load.report.add(batch.commit(store, Workers(options.progress), options.entry))
 
-    with store.scratch() as scratch, Load(scratch, options, commit) as load:
-        yield load
+    try:
+        with store.scratch() as scratch, Load(scratch, options, commit) as load:
+            yield load
+    except duckdb.OutOfMemoryException as error:
+        raise GridboardError("The input needs more memory than a load may use. Load it in smaller parts.") from error
     load.report.check_hits()
 
 

@@ -350,11 +350,11 @@ def test_a_dropped_file_is_loaded_once_it_has_settled(store, drop, counted, monk
     (drop / "growing").write_bytes(json_lines([message()]))
     (drop / "b.part").write_bytes(body())
     (drop / "empty").touch()
-    assert watcher.look() == 0
+    assert watcher.poll() == 0
     with (drop / "growing").open("ab") as file:
         file.write(body())
     for now[0], loaded, total in ((6, 1, 1), (9, 0, 1), (12, 1, 3), (99, 0, 3)):
-        assert (watcher.look(), counted()) == (loaded, total)
+        assert (watcher.poll(), counted()) == (loaded, total)
     assert names(drop) == ["b.part", "done/growing", "done/june/a.gz", "empty"]
 
 
@@ -362,10 +362,10 @@ def test_no_dropped_file_is_overwritten_or_deleted_unread(store, drop, counted, 
     watcher = folders.Watcher(Folder(path=drop, settle_seconds=0, delete=True), store, FEEDS)
     for content in (b"{broken", b"{broken too", body()):
         (drop / "a").write_bytes(content)
-        watcher.look()
+        watcher.poll()
     (drop / "bad").write_bytes(body(activity="fatal"))
     (drop / "good").write_bytes(body())
-    watcher.look()
+    watcher.poll()
     assert counted() == 2 and len(names(drop / "done")) == 2 and names(drop)[2:] == ["failed/bad"]
 
 
@@ -489,3 +489,25 @@ def test_a_killed_collector_is_silent_until_another_takes_over_its_work(store, s
     assert report(3, "fts") == [("eos", "starting"), ("fts", "starting")]
     status.write(store.root, [Job("fts", print, state="stopped")], later)
     assert report(4, "renamed") == [("eos", "starting"), ("renamed", "starting")]
+
+
+def test_a_failure_that_quotes_a_secret_is_logged_and_reported_without_it(store, spool, caplog):
+    job = Job("download", print)
+    job.fails("https://a.example/list?key=0a1B2c3D refused /DC=ch/CN=Some One; ask someone@mail.example")
+    status.write(store.root, [job], clock.now())
+    [path] = status.read(store.root)
+    for text in path.read_text(), caplog.text:
+        assert "https://a.example/list" in text
+        assert not any(secret in text for secret in ("0a1B2c3D", "Some One", "someone@"))
+
+
+def test_a_drop_folder_takes_a_kind_and_leaves_linked_folders_alone(store, tmp_path, query_rows, caplog):
+    drop, elsewhere = tmp_path / "drop" / "june", tmp_path / "elsewhere"
+    for folder in drop, elsewhere:
+        folder.mkdir(parents=True)
+        (folder / "table").write_text(f"site,start,end,jobs lost\n{folder.name},2026-06-15,2026-06-16,5\n")
+    (drop / "link").symlink_to(elsewhere)
+    watcher = folders.Watcher(Folder(path=drop.parent, settle_seconds=0, kind="downtimes"), store, FEEDS)
+    assert [watcher.poll(), watcher.poll()] == [1, 0]
+    assert [row["site"] for row in query_rows("downtimes", "from=2026-06-15&to=2026-06-16")] == ["june"]
+    assert (elsewhere / "table").exists() and caplog.text.count("is a link") == 1

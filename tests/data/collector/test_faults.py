@@ -78,11 +78,11 @@ def test_a_truncated_file_is_named_and_dropped_files_wait_for_its_cure(store, lo
     (tmp_path / "drop/new").write_bytes(json_lines([message()]))
     watcher = folders.Watcher(Folder(path=tmp_path / "drop", settle_seconds=0), store, FEEDS)
     with pytest.raises(StoreError, match=f"{path[-40:]} .* `gridboard doctor"):
-        watcher.look()
+        watcher.poll()
     done = gridboard("ingest", tmp_path / "drop/new", "--store", store.root)
     assert (done.returncode, path[-40:] in done.stderr, "Traceback" in done.stderr) == (2, True, False)
     shutil.copy(tmp_path / "backup", path)
-    assert (watcher.look(), counts(query_rows)) == (1, {2})
+    assert (watcher.poll(), counts(query_rows)) == (1, {2})
 
 
 @pytest.mark.parametrize("harm", [os.unlink, lambda path: os.truncate(path, 100)])

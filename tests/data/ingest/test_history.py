@@ -2,7 +2,6 @@
 
 import json
 
-import pyarrow.parquet as pq
 import pytest
 
 from data.ingest import history
@@ -43,27 +42,28 @@ def entry(name):
     return history.entry_for(name, [], name)
 
 
-def stored_rows(store):
-    """Counts the rows of each table, but for the history itself."""
-    snapshot = store.snapshot()
-    counts = {
-        table: sum(pq.read_metadata(path).num_rows for path in snapshot.paths(table)) for table in snapshot.tables
+def answers(query_rows):
+    """Asks a resource of each subject for all that it has."""
+    timed = {
+        name: query_rows(name, "from=2026-06-01&to=2026-06-30")
+        for name in ("transfers", "attempts", "errors", "downtimes", "runs", "pipelines")
     }
-    return {table: count for table, count in counts.items() if count and table != history.TABLE}
+    return timed | {name: query_rows(name) for name in ("sites", "collections", "replicas", "health")}
 
 
 @pytest.mark.parametrize("name", sorted({feed.name for feed in FEEDS}))
 def test_a_load_of_any_feed_goes_once_no_other_has_delivered_it(store, ingest, query_rows, name):
     assert len(SAMPLES[name]) == sum(feed.name == name for feed in FEEDS)
-    first, second = entry("first"), entry("second")
+    first, second, before = entry("first"), entry("second"), answers(query_rows)
     for content in SAMPLES[name]:
         assert ingest(content, entry=first).feeds[name]["loaded"]
+        loaded = answers(query_rows) | {"health": []}
+        assert loaded != before
         assert not ingest(content, entry=second).total("loaded")
         assert not withdraw(store, first.id).removed
-        assert not ingest(content, entry=second).total("loaded")
+        assert answers(query_rows) | {"health": []} == loaded
         assert withdraw(store, second.id).removed
-        assert stored_rows(store) == {}
-        assert query_rows("health") == []
+        assert answers(query_rows) == before
 
 
 def test_rejects_go_with_the_last_load_that_delivered_them(store, ingest, query_rows):
