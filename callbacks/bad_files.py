@@ -57,4 +57,4 @@ def render(session: Session, view: View) -> Rendered:
 
 
 _OUTPUTS = ["files-table.children", "files-pager.children", "files-csv.href", "files-list.href"]
-PAGE = Page("/bad-files", "Bad files", bad_files_layout, [Panel("files", _OUTPUTS, render)], in_navigation=False)
+PAGE = Page("/bad-files", "Bad files", bad_files_layout, [Panel("bad-files", _OUTPUTS, render)], in_navigation=False)

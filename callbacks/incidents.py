@@ -177,7 +177,7 @@ _INCIDENT_OUTPUTS = [
     *(f"incident-{name}.children" for name in ("history", "earlier", "text", "own-filters", "rest-filters")),
     *(f"incident-{name}.figure" for name in ("own", "rest")),
 ]
-LEDGER = Page("/incidents", "Incidents", ledger_layout, [Panel("ledger", _LEDGER_OUTPUTS, render_ledger)])
+LEDGER = Page("/incidents", "Incidents", ledger_layout, [Panel("incidents", _LEDGER_OUTPUTS, render_ledger)])
 INCIDENT = Page(
     "/incident",
     "Incident",

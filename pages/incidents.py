@@ -39,7 +39,7 @@ def overview_panel() -> html.Section:
 
 def ledger_layout() -> html.Div:
     return frame(
-        "ledger",
+        "incidents",
         "Incidents",
         transfer_filter_bar(),
         panel(
@@ -90,7 +90,7 @@ def bad_files_layout() -> html.Div:
         "storage first, since Rucio deletes a bad replica, and a file that has no other is lost for good. Then run "
     )
     return frame(
-        "files",
+        "bad-files",
         "Bad files",
         transfer_filter_bar(),
         panel(
