@@ -59,9 +59,8 @@ def _topology_feeds() -> tuple["Feed", ...]:
 
 def _resources() -> dict[str, type["Query"]]:
     from .admin.resources import Collectors, StoreSize, UnknownHosts
-    from .incidents.link_sums import LinkSums
     from .incidents.query import Incidents
-    from .incidents.resolution import Resolution
+    from .incidents.traffic import Traffic
     from .ingest.rejects import RejectReasons, Rejects
     from .pipelines.federated import RunHolders, RunKeys, RunPieces
     from .pipelines.runs import RunCounts, RunExtent, Runs
@@ -93,9 +92,8 @@ def _resources() -> dict[str, type["Query"]]:
         Choices,
         Extent,
         Incidents,
-        LinkSums,
         Downtimes,
-        Resolution,
+        Traffic,
         Report,
         DowntimeSums,
         FileOutcomes,

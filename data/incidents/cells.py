@@ -1,105 +1,186 @@
-"""The rows of `link_sums` as numbers, and the suspects that could explain them."""
+"""Traffic as the detector sees it: arrays of coded labels and counts, and the suspects that select rows of them."""
 
-from bisect import bisect_right
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from ..core.clock import HOUR, Window
-from ..store.columns import Columns, DictionaryColumn, concat, groups
+from ..core.clock import DAY, HOUR, MONTH, TEN_MINUTES, Bin, Window
+from ..rollup.filters import fold_case
+from ..store.columns import DictionaryColumn
 from ..topology.sites import UNKNOWN
-from ..transfers.error_classes import USER
 
-ANY = -1
-SOURCE, DESTINATION, BOTH = "source", "destination", "both"
+ENDS = ("src", "dst")
+# Where two conditions select the same traffic, a verdict names the earlier one.
+SHARED_CONDITIONS = ("vo", "activity", "protocol", "ip_version", "auth", "src_media", "dst_media", "instance")
+END_CONDITIONS = ("src_endpoint", "dst_endpoint", "src_rse", "dst_rse")  # each needs the site at its end
+CONDITIONS = (*SHARED_CONDITIONS, *END_CONDITIONS)
+DIMENSIONS = (*ENDS, *CONDITIONS)
+_OPPOSITE = {name: {"src": "dst", "dst": "src"}[name[:3]] + name[3:] for name in DIMENSIONS if name.startswith(ENDS)}
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How data of one resolution is examined. Times are numbers of bins since 1970."""
+
+    bin: Bin
+    unit: str  # NumPy's name for the bin
+    step: int  # the bins that are judged together
+    recent_steps: int  # how far back a fault may be found to have begun
+    period: int  # the bins that are summed into one part of the past, which lies before those steps
+    periods: int
+    lifetime: int  # the bins after which a fault with no traffic is over, and a mild one has become the usual
+    checkpoint: int  # the bins between the states that are kept for good, from which late data is recomputed
+
+    @property
+    def memory(self) -> int:
+        """The bins before a step that can affect it."""
+        return self.step * self.recent_steps + self.period * (self.periods + 1)
+
+    def to_number(self, time: datetime) -> int:
+        return int(np.datetime64(time.replace(tzinfo=None)).astype(f"M8[{self.unit}]").astype(np.int64))
+
+    def to_time(self, number: int) -> datetime:
+        time: datetime = np.datetime64(int(number), self.unit).astype("M8[us]").item()  # type: ignore[call-overload]
+        return time.replace(tzinfo=UTC)
+
+    def to_window(self, start: int, end: int) -> Window:
+        return Window(self.to_time(start), self.to_time(end))
+
+
+SCALES = {
+    scale.bin.name: scale
+    for scale in (
+        Scale(TEN_MINUTES, "10m", step=6, recent_steps=24, period=144, periods=7, lifetime=1008, checkpoint=144),
+        Scale(HOUR, "h", step=6, recent_steps=8, period=24, periods=14, lifetime=168, checkpoint=168),
+        Scale(DAY, "D", step=1, recent_steps=14, period=1, periods=35, lifetime=14, checkpoint=32),
+        Scale(MONTH, "M", step=1, recent_steps=3, period=1, periods=12, lifetime=3, checkpoint=12),
+    )
+}
+
+
+class Vocabulary:
+    """Numbers the values of each label, in any letter case. `unknown` is 0, and both ends share their numbers."""
+
+    def __init__(self) -> None:
+        self._codes: dict[str, dict[str, int]] = {}
+        self._values: dict[str, list[str]] = {}
+
+    def values(self, name: str) -> list[str]:
+        return self._values.setdefault(min(name, _OPPOSITE.get(name, name)), [UNKNOWN])
+
+    def code(self, name: str, value: str | None) -> int:
+        codes, values = self._codes.setdefault(min(name, _OPPOSITE.get(name, name)), {UNKNOWN: 0}), self.values(name)
+        code = codes.setdefault(fold_case(value or UNKNOWN), len(values))
+        if code == len(values):
+            values.append(value or UNKNOWN)
+        return code
+
+    def encode(self, name: str, column: DictionaryColumn) -> np.ndarray:
+        return column.each(lambda value: self.code(name, value), np.int32)
+
+
+class Cells(dict[str, np.ndarray]):
+    """Rows of traffic. A column of a selection is copied only when it is first used, since few of them ever are.
+
+    Besides the labels and `time` there are the counts `succeeded` and `failed`, and `good` and `bad`: the same in
+    pieces of evidence, where the files of one job, or the tries of one file, are one piece.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, size: int, fetch: Callable[[str], np.ndarray], **columns: Any) -> None:
+        super().__init__(columns)
+        self.vocabulary, self.size, self._fetch = vocabulary, size, fetch
+
+    def __missing__(self, name: str) -> np.ndarray:
+        column = self[name] = self._fetch(name)
+        return column
+
+    def where(self, mask: np.ndarray) -> "Cells":
+        rows = np.flatnonzero(mask)
+        return Cells(self.vocabulary, len(rows), lambda name: self[name].take(rows))
+
+    def during(self, start: int, end: int) -> "Cells":
+        return self.where((self["time"] >= start) & (self["time"] < end))
+
+    def replace(self, **columns: np.ndarray) -> "Cells":
+        return Cells(self.vocabulary, self.size, self.__getitem__, **columns)
+
+    def total(self, name: str) -> float:
+        return float(self[name].sum())
+
+    def sum_by(self, label: str, name: str) -> np.ndarray:
+        """Sum a column for each code of a label."""
+        return np.bincount(self[label], self[name], len(self.vocabulary.values(label)))
+
+    def count_by(self, label: str, name: str) -> dict[str, float]:
+        """Sum a column for each value of a label that has any, largest first."""
+        sums, values = self.sum_by(label, name), self.vocabulary.values(label)
+        return rank({values[code]: float(sums[code]) for code in np.flatnonzero(sums)})
+
+
+def join(parts: Sequence[Cells]) -> Cells:
+    size = sum(part.size for part in parts)
+    return Cells(parts[0].vocabulary, size, lambda name: np.concatenate([part[name] for part in parts]))
+
+
+def rank(counts: dict[str, Any]) -> dict[str, Any]:
+    """Sort by count, largest first. Ties go by name, so that the order in which data was loaded has no effect."""
+    return dict(sorted(counts.items(), key=lambda item: (-round(item[1], 6), item[0])))
 
 
 class Suspect(NamedTuple):
-    """A site in a role (perhaps through one instance alone), a link, or an instance. Names are numbers."""
+    """A slice of traffic: the rows that have all of the terms' values.
 
-    kind: str
-    role: str | None = None
-    site: int = ANY
-    src: int = ANY
-    dst: int = ANY
-    instance: int = ANY
+    With `both`, it also has the rows that match with source and destination swapped.
+    """
 
+    terms: tuple[tuple[str, str], ...] = ()
+    both: bool = False
 
-class Cells:
-    """Each row lies in one bin and on one route: a source, a destination and an instance."""
+    @classmethod
+    def of(cls, terms: Iterable[Sequence[str]], both: bool = False) -> "Suspect":
+        ordered = sorted(terms, key=lambda term: DIMENSIONS.index(term[0]) if term[0] in DIMENSIONS else -1)
+        return cls(tuple((name, value) for name, value in ordered), both)
 
-    def __init__(self, sums: pa.Table, cuts: list[Window]) -> None:
-        rows = Columns.of(sums.select(["time", "src", "dst", "instance", "pattern", "side", "count"]))
-        # Users' own errors say nothing about anyone's health.
-        rows = rows.rows(np.flatnonzero(rows["side"].each(lambda side: side != USER)))
-        ends, instances = concat([rows["src"], rows["dst"]]), concat([rows["instance"]])
-        self.sites, self.instances, self.patterns = ends.values, instances.values, rows["pattern"]
-        self.bins = len(cuts)
-        self.is_wide = [cut.length > HOUR.width for cut in cuts]
-        self.bin = bin_numbers(rows["time"], cuts)
-        self.count, self.is_failure = rows["count"], rows["pattern"].each(lambda pattern: pattern is not None)
-        self.succeeded, self.failed = self.count * ~self.is_failure, self.count * self.is_failure
-        keys = [*((end, len(self.sites)) for end in np.split(ends.codes, 2)), (instances.codes, len(self.instances))]
-        self.route, example = groups(keys)
-        self.src, self.dst, self.instance = (codes[example] for codes, _ in keys)
-        # So that a suspect's rows are found without a look at all the others. Up to 16 bits sort in one pass.
-        self._by_route = np.argsort(self.route.astype(np.min_scalar_type(len(example))), kind="stable")
-        self._starts = np.append(0, np.bincount(self.route).cumsum())
+    @property
+    def ends(self) -> list[str]:
+        return [name for name, _ in self.terms if name in ENDS]
 
-    def rows_of(self, routes: np.ndarray, first: int, end: int) -> np.ndarray:
-        """Those on the routes that are marked, from one bin up to another."""
-        starts, ends = self._starts[:-1][routes], self._starts[1:][routes]
-        lengths = ends - starts
-        rows = self._by_route[np.repeat(ends - lengths.cumsum(), lengths) + np.arange(lengths.sum())]
-        bins = self.bin[rows]
-        return np.asarray(rows[(bins >= first) & (bins < end)])
+    @property
+    def conditions(self) -> list[str]:
+        return [name for name, _ in self.terms if name not in ENDS]
 
-    def routes_of(self, suspect: Suspect) -> np.ndarray:
-        chosen = np.ones(len(self.src), bool) if suspect.instance == ANY else self.instance == suspect.instance
-        if suspect.kind == "link":
-            return (self.src == suspect.src) & (self.dst == suspect.dst)
-        if suspect.kind == "site":
-            sends, receives = self.src == suspect.site, self.dst == suspect.site
-            return chosen & ((sends & (suspect.role != DESTINATION)) | (receives & (suspect.role != SOURCE)))
-        return chosen
+    def get(self, name: str) -> str | None:
+        return dict(self.terms).get(name)
 
-    def suspects(self, least_failures: int) -> tuple[list[Suspect], np.ndarray]:
-        """Those with enough failures, and for each way of grouping routes, each route's suspect or ANY."""
-        failed = np.bincount(self.route, self.failed, len(self.src))
-        found: dict[Suspect, int] = {}
-        members = []
-        for kind, role, columns in self._groupings():
-            group, example = groups(
-                [(column, max(len(self.sites), len(self.instances))) for column in columns.values()]
-            )
-            numbers = np.full(len(example), ANY)
-            places = np.flatnonzero(np.bincount(group, failed) >= (0 if role == BOTH else least_failures))
-            names = zip(*(column[example[places]].tolist() for column in columns.values()), strict=True)
-            suspects = (Suspect(kind, role, **dict(zip(columns, own, strict=True))) for own in names)
-            numbers[places] = [ANY if self._is_nameless(one) else found.setdefault(one, len(found)) for one in suspects]
-            members.append(numbers[group])
-        # A copy within one site would count twice for that site in both roles.
-        members[1][self.src == self.dst] = ANY
-        return list(found), np.array(members)
+    def add(self, name: str, value: str) -> "Suspect":
+        return Suspect.of([*self.terms, (name, value)], self.both)
 
-    def _groupings(self) -> list[tuple[str, str | None, dict[str, np.ndarray]]]:
-        return [
-            ("site", BOTH, {"site": self.src}),
-            ("site", BOTH, {"site": self.dst}),
-            ("site", SOURCE, {"site": self.src}),
-            ("site", DESTINATION, {"site": self.dst}),
-            ("site", SOURCE, {"site": self.src, "instance": self.instance}),
-            ("site", DESTINATION, {"site": self.dst, "instance": self.instance}),
-            ("link", None, {"src": self.src, "dst": self.dst}),
-            ("instance", None, {"instance": self.instance}),
-        ]
+    def drop(self, *names: str) -> "Suspect":
+        return Suspect(tuple(term for term in self.terms if term[0] not in names), self.both)
 
-    def _is_nameless(self, suspect: Suspect) -> bool:
-        return suspect.kind == "site" and self.sites[suspect.site] == UNKNOWN
+    def mirror(self) -> "Suspect":
+        return Suspect.of((_OPPOSITE.get(name, name), value) for name, value in self.terms)
 
+    def in_both_roles(self) -> "Suspect":
+        """Such a suspect is always written as a source, so that equal ones compare equal."""
+        return Suspect((self if self.get("src") else self.mirror()).terms, both=True)
 
-def bin_numbers(times: DictionaryColumn, cuts: list[Window]) -> np.ndarray:
-    """A time is the start of a bin, and so lies before the start of one that is clipped."""
-    return times.each(partial(bisect_right, [cut.end for cut in cuts]), np.int32)
+    def directions(self) -> list["Suspect"]:
+        return [Suspect(self.terms), self.mirror()] if self.both else [self]
+
+    def contains(self, other: "Suspect") -> bool:
+        return all(any(set(own.terms) <= set(part.terms) for own in self.directions()) for part in other.directions())
+
+    def mask(self, cells: Cells) -> np.ndarray:
+        if self.both:
+            return Suspect(self.terms).mask(cells) | self.mirror().mask(cells)
+        matches = np.ones(cells.size, bool)
+        for name, value in self.terms:
+            matches &= cells[name] == cells.vocabulary.code(name, value)
+        return matches
+
+    def select(self, cells: Cells) -> Cells:
+        return cells.where(self.mask(cells)) if self.terms else cells

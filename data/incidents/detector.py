@@ -1,226 +1,446 @@
-"""Explaining failures by the fewest faults: a pure function of sums by link, instance, error and time.
+"""Finding the slices of traffic that have begun to fail, and the simplest verdict for each. It does no I/O.
 
-It takes the suspect and span with the most evidence, removes the attempts that those explain, and repeats
-until nothing is significant. So the peers of a dead site are judged without their traffic to it.
+All counts are pieces of evidence (see `Cells`), and evidence is a log likelihood ratio: 7 means about 1,000 to 1.
+
+1. Screen: every place, alone and with one condition, is scanned for a span in which it fails more than before.
+2. Narrow: a term is added to the best of them while the traffic that this leaves out is healthy.
+3. Widen: a term is dropped unless the traffic that it leaves out is healthy, and the other direction is tried.
+4. Confirm: the verdict must stand against its own past, allowing for that past's swings and for its mix of traffic.
+5. Its rows are set aside, and the search starts again.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from .cells import ANY, BOTH, DESTINATION, SOURCE, Cells, Suspect
-from .likelihood import Rates, best_spans, evidence, most_evidence, shows_recovery
+from ..store.columns import groups
+from ..transfers.error_classes import DESTINATION, IN_TRANSIT, SOURCE
+from .cells import CONDITIONS, DIMENSIONS, END_CONDITIONS, ENDS, SHARED_CONDITIONS, Cells, Suspect, join
 
-SIGNIFICANT = 13.0  # a log likelihood ratio; thousands of links and spans are tried
-MIN_FAILURES = 8
-MAX_FAULTS = 60
-_LINK_BLIP, _SITE_BLIP = 30, 15  # fewer failures than this within a single bin are one unlucky job
-_SUPPORT = 2.5  # the evidence that must remain without a suspect's worst peer
-_MANY_LINKS = 4  # so many failing links of one site are its fault, whatever its others do
-_HIGHEST_BACKGROUND = 0.25  # or a grid that is all down would seem to be in its usual state
+# A grid has some 10,000 slices, and each is tested some 1,000 times a week: ln(10,000,000) is 16.
+MIN_EVIDENCE = 16
+# With enough traffic any difference is significant, so a fault must also matter: twice the usual odds of failing.
+MIN_ODDS_RATIO = 2
+# A slice starts out with an imagined past of 10 pieces. Lacking a real one, a site must fail 26 % of attempts to
+# reach that odds ratio, and anything narrower 40 %, since a poor link or activity is often just the usual.
+PRIOR_PIECES, PRIOR_BAD_OF_SITE, PRIOR_BAD_OF_SLICE = 10, 1.5, 2.5
+MIN_USUAL = 0.005  # no traffic is trusted to do better than this
+MAX_CONDITIONS = 2
+# Links vote on whether a fault extends to them. One link can settle that, but it cannot outvote two others.
+MAX_VOTE, HEALTHY, FAILING = 6, -4, 3
+MIN_BAD_ELSEWHERE = 8  # pieces beyond a site, before its fault can be called the whole grid's
+MAX_REJECTED = 4  # of the screen's suspects in one step; those that follow are weaker still
+MAX_FINDINGS = 60  # in one step; the next step finds any others
+
+Grouping = tuple[str, ...]
+OF_PLACES: tuple[Grouping, ...] = (("src",), ("dst",), ENDS)
+OF_NO_PLACE: tuple[Grouping, ...] = ((), *((name,) for name in SHARED_CONDITIONS))
+OF_ALL: tuple[Grouping, ...] = (
+    *OF_PLACES,
+    *OF_NO_PLACE,
+    *((end, name) for end in ENDS for name in CONDITIONS if name not in END_CONDITIONS or name.startswith(end)),
+)
+_CODE_BITS = 24  # of each label in a slice's key
 
 
-class Lead(NamedTuple):
-    suspect: Suspect
-    first: int  # bin
-    end: int
-    failed: int
+class Rules(NamedTuple):
+    """What one kind of trouble may be blamed on, and how much of it matters."""
+
+    groupings: tuple[Grouping, ...]  # the slices that are screened
+    min_excess: float  # the share of attempts that must fail, beyond the usual
+    min_failed: int  # attempts, not pieces
+
+    def allows(self, suspect: Suspect) -> bool:
+        names = {name for grouping in self.groupings for name in grouping}
+        conditions = [name for name in suspect.conditions if suspect.ends or name != "instance"]
+        return (
+            len(conditions) <= MAX_CONDITIONS
+            and all(name in names for name, _ in suspect.terms)
+            and all(name[:3] in suspect.ends for name in conditions if name in END_CONDITIONS)
+            and bool(suspect.ends or () in self.groupings)
+        )
 
 
 @dataclass(frozen=True)
-class Fault:
+class Finding:
     suspect: Suspect
-    first: int  # bin
+    start: int
     end: int
-    rows: np.ndarray  # the cells that it explains
-    routes: np.ndarray  # whether each is one whose successes would show a recovery
-    ongoing: bool = True
+    usual: float  # the highest failure rate that its past would explain
+    past_rate: float | None  # what it was, if there is enough of it
+    alternative: Suspect | None = None
 
 
-class Detector:
-    def __init__(self, cells: Cells) -> None:
-        self.cells = cells
-        self._suspects, self._members = cells.suspects(MIN_FAILURES)
-        self.unexplained = np.ones(len(cells.route), bool)
-        self._tally = np.zeros((2, len(self._suspects) + 1, cells.bins), np.int64)
-        self._counts = self._tally[:, 1:]  # successes and failures, by suspect and bin
-        self._by_bin = np.zeros((2, cells.bins), np.int64)
-        self._count(slice(None), 1)
-        self._roles = [n for n, s in enumerate(self._suspects) if s.role == BOTH]
-        # Between equal explanations the plainer wins: one role over both, a site over part of it.
-        self._handicap = np.array(
-            [(s.role == BOTH) + 3 * (s.kind == "site" and s.instance != ANY) for s in self._suspects]
+class Part:
+    """The cells of a stretch of time, with their sums by slice, which later steps use again."""
+
+    def __init__(self, cells: Cells, start: int, end: int, groupings: Sequence[Grouping]) -> None:
+        self.cells, self.start, self.end, self._groupings = cells, start, end, groupings
+
+    def without(self, taken: Sequence[tuple[Suspect, int, int]]) -> "Part":
+        """Leave out each suspect's rows between two times."""
+        is_taken = mask_any(self.cells, [span for span in taken if span[1] < self.end and span[2] > self.start])
+        return Part(self.cells.where(~is_taken), self.start, self.end, self._groupings) if is_taken.any() else self
+
+    @cached_property
+    def slices(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each slice's key, in order, and its good and bad pieces in each bin that the part's rows can have."""
+        cells, keys, codes, offset = self.cells, [], [], 0
+        zeros = np.zeros(cells.size, np.int64)
+        for number, grouping in enumerate(self._groupings):
+            if all(cells[name].any() for name in grouping):
+                first, second = (*(cells[name].astype(np.int64) for name in grouping), zeros, zeros)[:2]
+                width = int(second.max(initial=0)) + 1
+                keys.append((number << 2 * _CODE_BITS) + (first << _CODE_BITS) + second)
+                codes.append(first * width + second + offset)
+                offset += (int(first.max(initial=0)) + 1) * width
+        if not (cells.size and keys):
+            return zeros[:0], np.zeros((0, 1)), np.zeros((0, 1))
+        group, example = groups([(np.concatenate(codes), offset)])
+        bins = cells["time"] - self.start
+        width = int(bins.max()) + 1
+        places = (group.reshape(len(keys), -1) * width + bins).ravel()
+        good, bad = (
+            np.bincount(places, np.tile(cells[name], len(keys)), len(example) * width).reshape(-1, width)
+            for name in ("good", "bad")
         )
-        self._blips = np.array([_LINK_BLIP if s.kind == "link" else _SITE_BLIP for s in self._suspects])
-        self._numbers = {suspect: number for number, suspect in enumerate(self._suspects)}
-        self._cleared: set[Lead] = set()
-        self._estimate_rates()
+        return np.concatenate(keys)[example], good, bad
 
-    def faults(self) -> list[Fault]:
-        found: list[Fault] = []
-        while len(found) < MAX_FAULTS and (fault := self._likeliest()):
-            found.append(fault)
-            # The bins in which it began and ended hold some of its failures too.
-            explained = self.rows(fault.suspect, fault.first - 1, fault.end + 1)
-            self.unexplained[explained] = False
-            self._count(explained, -1)
-            self._estimate_rates()
-        return self._joined(found)
+    @cached_property
+    def _totals(self) -> np.ndarray:
+        _, good, bad = self.slices
+        return np.pad([good.sum(1), bad.sum(1)], ((0, 0), (0, 1)))  # The last column is for slices that it lacks.
 
-    def _count(self, rows: np.ndarray | slice, sign: int) -> None:
-        cells, routes = self.cells, self.cells.route[rows]
-        places, counts = cells.is_failure[rows] * self._tally[0].size + cells.bin[rows], sign * cells.count[rows]
-        np.add.at(self._by_bin.ravel(), cells.is_failure[rows] * cells.bins + cells.bin[rows], counts)
-        for members in self._members:
-            np.add.at(self._tally.ravel(), ((members + 1) * cells.bins).take(routes) + places, counts)
+    def look_up(self, wanted: np.ndarray) -> np.ndarray:
+        """Return the good and the bad pieces of the slices with these keys."""
+        keys = np.append(self.slices[0], -1)
+        places = np.searchsorted(keys[:-1], wanted)
+        return self._totals[:, np.where(keys[places] == wanted, places, -1)]
 
-    def _estimate_rates(self) -> None:
-        """From the middle site, which a few failing ones do not move."""
-        succeeded, failed = self._counts[:, self._roles].sum(axis=2)
-        busy = succeeded + failed >= 20
-        background = np.median((failed[busy] + 0.5) / (succeeded + failed)[busy]) if busy.any() else 0.05
-        self._background = min(float(background), _HIGHEST_BACKGROUND)
-        self.rates = Rates.around(self._background)
 
-    def _likeliest(self) -> Fault | None:
-        leads = self._leads()
-        for lead in leads:
-            if lead.suspect.kind == "link":
-                if common := self._of_common_end(lead, leads):
-                    return common
-                if self._stands_alone(lead):
-                    return self._fault(lead)
-            elif lead not in self._cleared:
-                if self._is_widespread(fault := self._fault(lead)) and not self._has_healthy_role(lead):
-                    return fault
-                self._cleared.add(lead)
+def mask_any(cells: Cells, spans: Sequence[tuple[Suspect, int, int]]) -> np.ndarray:
+    matches = np.zeros(cells.size, bool)
+    for suspect, start, end in spans:
+        matches |= suspect.mask(cells) & (cells["time"] >= start) & (cells["time"] < end)
+    return matches
+
+
+def detect(parts: Sequence[Part], earliest: int, rules: Rules) -> Iterator[Finding]:
+    """Find the faults that reach into the last part and began at `earliest` or later, strongest first.
+
+    The parts are in time order, and lack the rows of faults that are already known.
+    """
+    rejected: set[Suspect] = set()
+    for _ in range(MAX_FINDINGS):
+        cells = join([part.cells for part in parts])
+        for seed in _screen(parts, earliest, rules):
+            if seed in rejected:
+                continue
+            if finding := judge(cells, seed, earliest, parts[-1].start, rules):
+                break
+            rejected.add(seed)
+            if len(rejected) >= MAX_REJECTED:
+                return
+        else:
+            return
+        yield finding
+        parts = [part.without([(finding.suspect, finding.start, parts[-1].end)]) for part in parts]
+
+
+def judge(cells: Cells, seed: Suspect, earliest: int, step: int, rules: Rules) -> Finding | None:
+    """Give the verdict that a suspicion leads to, if it is confirmed for a span that reaches into the step."""
+    if not (first := _confirm(cells, seed, earliest, step, rules)):
         return None
+    trial = _Trial(cells, first.start, first.end, rules)
+    narrowest = trial.narrow(seed.directions()[0])
+    suspect, alternative = trial.widen(narrowest)
+    if suspect == seed:
+        return replace(first, alternative=alternative)
+    if finding := _confirm(cells, suspect, earliest, step, rules):
+        return replace(finding, alternative=alternative)
+    # A wider verdict can be too mild to count, as a hub is whose busiest link is spared.
+    return _confirm(cells, narrowest, earliest, step, rules) if suspect != narrowest else None
 
-    def _leads(self) -> list[Lead]:
-        """Each suspect's best span where that is significant, the likeliest first."""
-        places = np.flatnonzero(most_evidence(self._counts[0], self._counts[1], self.rates) >= SIGNIFICANT)
-        succeeded, failed = self._counts[:, places]
-        first, end, scores = best_spans(succeeded, failed, self.rates)
-        bins = np.arange(self.cells.bins)
-        count = (failed * ((first[:, None] <= bins) & (bins < end[:, None]))).sum(axis=1)
-        order = np.argsort(self._handicap[places] - scores, kind="stable")
-        enough = (scores >= SIGNIFICANT) & (count >= np.where(end - first > 1, MIN_FAILURES, self._blips[places]))
-        return [
-            Lead(self._suspects[places[n]], int(first[n]), int(end[n]), int(count[n])) for n in order[enough[order]]
+
+def weigh_evidence(
+    good: np.ndarray, bad: np.ndarray, rate: np.ndarray | float, usual: np.ndarray | float
+) -> np.ndarray:
+    """Return the binomial log likelihood ratio of failing at `rate` to failing at the `usual` rate."""
+    rate = np.clip(rate, 1e-9, 1 - 1e-9)
+    return np.asarray(bad * np.log(rate / usual) + good * np.log((1 - rate) / (1 - usual)))
+
+
+def _estimate_usual(good: np.ndarray, bad: np.ndarray, prior_bad: np.ndarray | float) -> np.ndarray:
+    """Estimate a failure rate from its past, one standard error on the high side."""
+    return np.asarray(np.clip((bad + np.sqrt(bad) + prior_bad) / (good + bad + PRIOR_PIECES), MIN_USUAL, 0.99))
+
+
+def _score(good: np.ndarray, bad: np.ndarray, usual: np.ndarray, rules: Rules) -> np.ndarray:
+    """Return the evidence that the counts are worse than usual, or 0 where the difference does not matter."""
+    rate, scores = bad / np.maximum(good + bad, 1e-9), np.zeros(bad.shape)
+    matters = (rate >= usual + rules.min_excess) & (rate * (1 - usual) >= MIN_ODDS_RATIO * usual * (1 - rate))
+    scores[matters] = weigh_evidence(good[matters], bad[matters], rate[matters], usual[matters])
+    return scores
+
+
+def _scan(
+    good: np.ndarray, bad: np.ndarray, starts: np.ndarray, ends: np.ndarray, prior_bad: np.ndarray, rules: Rules
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Find the worst span of each row, whose columns are in time order. All that precedes a span is its past.
+
+    Returns each row's evidence, first column, end column and usual rate.
+    """
+    starts, ends = (grid[np.less.outer(starts, ends)] for grid in np.meshgrid(starts, ends, indexing="ij"))
+    good, bad = (np.pad(counts.cumsum(1), ((0, 0), (1, 0))) for counts in (good, bad))
+    usual = _estimate_usual(good[:, starts], bad[:, starts], prior_bad[:, None])
+    scores = _score(good[:, ends] - good[:, starts], bad[:, ends] - bad[:, starts], usual, rules).round(6)
+    rows, best = np.arange(len(scores)), scores.argmax(1)
+    return scores[rows, best], starts[best], ends[best], usual[rows, best]
+
+
+def _prior_bad(names: Sequence[str]) -> float:
+    return PRIOR_BAD_OF_SITE if len(names) <= 1 and set(names) <= set(ENDS) else PRIOR_BAD_OF_SLICE
+
+
+def _screen(parts: Sequence[Part], earliest: int, rules: Rules) -> list[Suspect]:
+    """List the slices that fail in the last part and are significantly worse than they were, worst first."""
+    *before, last = parts
+    if not last.cells["bad"].any():
+        return []
+    keys, good, bad = last.slices
+    numbers, codes = keys >> 2 * _CODE_BITS, [keys >> _CODE_BITS & (1 << _CODE_BITS) - 1, keys & (1 << _CODE_BITS) - 1]
+    lengths = np.array([len(grouping) for grouping in rules.groupings])[numbers]
+    # The code 0 is `unknown`, which is never a suspect.
+    rows = np.flatnonzero(bad.any(1) & ((codes[0] > 0) | (lengths < 1)) & ((codes[1] > 0) | (lengths < 2)))
+    sums = [part.look_up(keys[rows]) for part in before]
+    good, bad = (np.column_stack([*(own[n] for own in sums), now[rows]]) for n, now in enumerate((good, bad)))
+    # Far back, few starts are tried. `_confirm` tries every bin.
+    recent = sum(part.start >= earliest for part in before)
+    back = sorted({min(steps, recent) for steps in (1, 2, 3, 5, 8, 12, 18, recent)} - {0}, reverse=True)
+    columns = np.arange(len(before), good.shape[1])
+    starts = np.concatenate([len(before) - np.array(back, int), columns])
+    prior_bad = np.array(list(map(_prior_bad, rules.groupings)))[numbers[rows]]
+    likely = np.flatnonzero(bad[:, starts[0] :].sum(1) * -np.log(MIN_USUAL) >= MIN_EVIDENCE)
+    scores, *_ = _scan(good[likely], bad[likely], starts, columns + 1, prior_bad[likely], rules)
+    seeds = []
+    for place in np.flatnonzero(scores >= MIN_EVIDENCE):
+        row = rows[likely[place]]
+        names, values = rules.groupings[numbers[row]], last.cells.vocabulary.values
+        terms = [(name, values(name)[own[row]]) for name, own in zip(names, codes, strict=False)]
+        seeds.append((-scores[place], len(terms), numbers[row], Suspect.of(terms)))
+    return [seed[-1] for seed in sorted(seeds)]
+
+
+def _confirm(cells: Cells, suspect: Suspect, earliest: int, step: int, rules: Rules) -> Finding | None:
+    """Find the suspect's worst span, and test it against the strictest account of what was to be expected."""
+    own = suspect.select(cells)
+    times, column = np.unique(own["time"], return_inverse=True)
+    good, bad = (np.bincount(column, own[name], len(times)) for name in ("good", "bad"))
+    starts, ends = np.flatnonzero((times >= earliest) & (bad > 0)), np.flatnonzero((times >= step) & (bad > 0)) + 1
+    if not len(ends):
+        return None
+    prior_bad = np.array([_prior_bad([name for name, _ in suspect.terms])])
+    [evidence], [first], [last], [usual] = _scan(good[None], bad[None], starts, ends, prior_bad, rules)
+    if evidence < MIN_EVIDENCE:
+        return None
+    start, end = int(times[first]), int(times[last - 1]) + 1
+    before, during = own.where(own["time"] < start), own.during(start, end)
+    # A site fails more when its traffic shifts to a link or activity that has always been poor, and is no worse.
+    usual = max(usual, *(_expect_rate(before, during, name, usual) for name in DIMENSIONS))
+    counts = np.array([[during.total("good")], [during.total("bad")], [usual]])
+    evidence = _score(counts[0], counts[1], counts[2], rules)[0] / _measure_dispersion(good[:first], bad[:first])
+    if evidence < MIN_EVIDENCE or during.total("failed") < rules.min_failed:
+        return None
+    pieces = float(good[:first].sum() + bad[:first].sum())
+    past_rate = round(float(bad[:first].sum()) / pieces, 4) if pieces >= PRIOR_PIECES else None
+    return Finding(suspect, start, end, round(float(usual), 6), past_rate)
+
+
+def _expect_rate(before: Cells, during: Cells, name: str, usual: float) -> float:
+    """Return the failure rate if each value of a label failed as it did before."""
+    good, bad = before.sum_by(name, "good"), before.sum_by(name, "bad")
+    rates = (bad + PRIOR_PIECES * usual) / (good + bad + PRIOR_PIECES)
+    rates[0] = usual  # A label can be unknown because the attempt failed, as the IP version is.
+    return float(np.average(rates, weights=during.sum_by(name, "good") + during.sum_by(name, "bad")))
+
+
+def _measure_dispersion(good: np.ndarray, bad: np.ndarray) -> float:
+    """Say how many times more the failures of past bins varied than independent trials would (Pearson's estimate)."""
+    pieces = good + bad
+    if np.count_nonzero(pieces) < 3:
+        return 1.0
+    rate = bad.sum() / pieces.sum()
+    squares = (bad - rate * pieces) ** 2 / np.maximum(pieces * max(rate * (1 - rate), MIN_USUAL), 1)
+    return max(float(squares.sum()) / (np.count_nonzero(pieces) - 1), 1.0)
+
+
+def share_causes(one: dict[str, float], other: dict[str, float]) -> bool:
+    """Say whether two counts of failures by error class have at least half in common."""
+    totals = max(sum(one.values()), 1e-9), max(sum(other.values()), 1e-9)
+    return sum(min(count / totals[0], other.get(cause, 0) / totals[1]) for cause, count in one.items()) >= 0.5
+
+
+class _Trial:
+    """Compares suspects over one span of time."""
+
+    def __init__(self, cells: Cells, start: int, end: int, rules: Rules) -> None:
+        self._cells, self._start, self._end, self._rules = cells, start, end, rules
+        self._selected: dict[Suspect, tuple[Cells, Cells]] = {}
+
+    def narrow(self, suspect: Suspect) -> Suspect:
+        """Add terms for as long as one holds the failures and spares the rest."""
+        for name, value, share in self._rank_parts(suspect):
+            part = suspect.add(name, value)
+            vote = self._vote(part, suspect)
+            # A place is taken even where there is nothing beside it. `widen` then weighs the two ends of the link.
+            if vote <= HEALTHY or (name in ENDS and share > 0.85 and not self._is_wider(part, suspect)):
+                return self.narrow(part)
+        return suspect
+
+    def widen(self, suspect: Suspect) -> tuple[Suspect, Suspect | None]:
+        """Return the simplest verdict that fits, and another one that the evidence leaves open."""
+        alternative = None
+        for name in reversed(suspect.conditions):
+            wider = suspect.drop(name)
+            if (vote := self._vote(suspect, wider)) > HEALTHY and not self._spares_others(suspect, name):
+                if vote < FAILING and self._select_rest(suspect, wider)[0]["good"].any():
+                    alternative = suspect
+                suspect = wider
+        if len(suspect.ends) == 2:
+            suspect, other = self._choose_end(suspect)
+            alternative = other or alternative
+        if len(suspect.ends) == 1:
+            wider = suspect.drop(*ENDS)
+            if self._rules.allows(wider) and self._is_wider(suspect, wider):
+                suspect, alternative = wider, None
+        suspect, other = self._prefer_conditions(suspect)
+        if len(suspect.ends) == 1 and self._fails_both_ways(suspect):
+            suspect = suspect.in_both_roles()
+        return suspect, alternative or other
+
+    def _select(self, suspect: Suspect) -> tuple[Cells, Cells]:
+        """Return the suspect's cells before the span, and in it."""
+        if suspect not in self._selected:
+            own = suspect.select(self._cells)
+            self._selected[suspect] = own.where(own["time"] < self._start), own.during(self._start, self._end)
+        return self._selected[suspect]
+
+    def _select_rest(self, part: Suspect, whole: Suspect) -> tuple[Cells, Cells]:
+        """Return the whole's cells that are not the part's. A site's other direction is no witness for the grid."""
+        if part.ends and not whole.ends:
+            part = Suspect.of(term for term in part.terms if term[0] in ENDS).in_both_roles()
+        before, during = (cells.where(~part.mask(cells)) for cells in self._select(whole))
+        return before, during
+
+    def _rank_parts(self, suspect: Suspect) -> list[tuple[str, str, float]]:
+        """Return each label's worst value and its share of the excess failures, if it has half the evidence."""
+        before, during = self._select(suspect)
+        usual, parts = _pool_rate(before), []
+        rate = during.total("bad") / (during.total("good") + during.total("bad"))
+        whole = float(weigh_evidence(*map(np.asarray, (during.total("good"), during.total("bad"), rate, usual))))
+        for order, name in enumerate(DIMENSIONS):
+            if suspect.get(name) or not during[name].any() or not self._rules.allows(suspect.add(name, "")):
+                continue
+            good, bad, were_bad = during.sum_by(name, "good"), during.sum_by(name, "bad"), before.sum_by(name, "bad")
+            # A value is not rewarded for a spotless past, but it is excused by a poor one.
+            own = (were_bad + PRIOR_PIECES * usual) / (were_bad + before.sum_by(name, "good") + PRIOR_PIECES)
+            own = np.clip(own, usual, 0.99)
+            scores = _score(good, bad, own, self._rules).round(6)
+            scores[0] = 0
+            if scores.max() > max(whole / 2, 0):
+                value, code = min(
+                    (during.vocabulary.values(name)[n], n) for n in np.flatnonzero(scores == scores.max())
+                )
+                excess = bad - own * (good + bad)
+                parts.append((-scores[code], order, name, value, excess[code] / excess.clip(min=0).sum()))
+        return [part[2:] for part in sorted(parts)]
+
+    def _vote(self, part: Suspect, whole: Suspect) -> float:
+        return self._poll_links(part, *self._select_rest(part, whole))
+
+    def _poll_links(self, suspect: Suspect, before: Cells, during: Cells) -> float:
+        """Return the evidence that other traffic shares the suspect's fault, at half its strength, or is as usual.
+
+        Each link is judged against its own past and has a limited vote, so another fault there does not mislead.
+        """
+        if not during.size:
+            return 0.0
+        own_before, own = self._select(suspect)
+        excess = own.total("bad") / (own.total("good") + own.total("bad")) - _pool_rate(own_before)
+        cells, sites = join([during, before]), len(during.vocabulary.values("src"))
+        link, examples = groups([(cells["src"], sites), (cells["dst"], sites)])
+        good, bad = (np.bincount(link[: during.size], during[name], len(examples)) for name in ("good", "bad"))
+        were_good, were_bad = (np.bincount(link[during.size :], before[n], len(examples)) for n in ("good", "bad"))
+        usual = (were_bad + PRIOR_PIECES * _pool_rate(before)) / (were_good + were_bad + PRIOR_PIECES)
+        usual = np.clip(usual, MIN_USUAL, 0.9)
+        votes = weigh_evidence(good, bad, usual + (1 - usual) * max(excess, 0) / 2, usual)
+        return float(votes.clip(-MAX_VOTE, MAX_VOTE).sum())
+
+    def _is_wider(self, part: Suspect, whole: Suspect) -> bool:
+        """Say whether there is evidence that the fault goes beyond a place."""
+        before, during = self._select_rest(part, whole)
+        is_enough = bool(whole.ends) or during.total("bad") >= MIN_BAD_ELSEWHERE
+        return is_enough and self._poll_links(part, before, during) >= FAILING
+
+    def _spares_others(self, suspect: Suspect, name: str) -> bool:
+        """Say whether just one other value of a condition fails while some are healthy, as when two doors die."""
+        before, during = self._select_rest(suspect, suspect.drop(name))
+        votes = [
+            self._poll_links(suspect, *(cells.where(cells[name] == code) for cells in (before, during)))
+            for code in np.unique(during[name])
+            if code
         ]
+        return sum(vote > 0 for vote in votes) <= 1 and sum(vote for vote in votes if vote <= 0) <= 2 * HEALTHY
 
-    def _fault(self, lead: Lead) -> Fault:
-        suspect, first, end, _ = lead
-        return Fault(suspect, first, end, self.rows(suspect, first, end), self.cells.routes_of(suspect))
+    def _choose_end(self, link: Suspect) -> tuple[Suspect, Suspect | None]:
+        """Blame the link only if both of its ends do well with others. Where one has no others, go by the errors."""
+        sites = {end: link.drop(other) for end, other in zip(ENDS, reversed(ENDS), strict=True)}
+        votes = {end: self._vote(link, site) for end, site in sites.items() if self._rules.allows(site)}
+        open_ends = sorted((end for end in votes if votes[end] > HEALTHY), key=lambda end: -votes[end])
+        if not open_ends:
+            return link, None
+        if votes[open_ends[0]] >= FAILING:
+            return sites[open_ends[0]], None
+        side = next(iter(self._select(link)[1].count_by("side", "bad")), None)
+        named = {SOURCE: "src", DESTINATION: "dst"}.get(side or "")
+        if named in open_ends:
+            return sites[named], link
+        site = sites[open_ends[0]]
+        # With no word from the errors, a site is the likelier: storage fails more often than the path to it.
+        return (link, site) if named or side == IN_TRANSIT or len(open_ends) == 2 else (site, link)
 
-    def _of_common_end(self, lead: Lead, leads: list[Lead]) -> Fault | None:
-        """A site that was down for part of a wide bin fails only the links that were in use just then."""
-        link, at_once = lead.suspect, [other for other in leads if other.first < lead.end and lead.first < other.end]
-        sending = [other for other in at_once if other.suspect.src == link.src]
-        receiving = [other for other in at_once if other.suspect.dst == link.dst]
-        common = max(sending, receiving, key=len)
-        role, site = (SOURCE, link.src) if common is sending else (DESTINATION, link.dst)
-        if len(common) >= _MANY_LINKS:
-            common = [other for other in common if not self._has_faulty_peer(other.suspect, role, at_once)]
-        if len(common) < _MANY_LINKS:
-            return None
-        return replace(reduce(_both, map(self._fault, common)), suspect=Suspect("site", role, site))
+    def _prefer_conditions(self, suspect: Suspect) -> tuple[Suspect, Suspect | None]:
+        """Swap a condition for a more telling one that selects the same traffic, and return the other as well."""
+        during = self._select(suspect)[1]
+        order = list(CONDITIONS)
+        if not suspect.ends and self._rules.groupings == OF_ALL and "permission" not in _find_top_cause(during):
+            order.insert(0, order.pop(order.index("instance")))  # A VO has an FTS server of its own, which can break.
+        for name in suspect.conditions:
+            for better in order[: order.index(name)]:
+                if suspect.get(better) or not (code := during[better][0]) or (during[better] != code).any():
+                    continue
+                swapped = suspect.drop(name).add(better, during.vocabulary.values(better)[code])
+                if self._rules.allows(swapped) and self._select(swapped)[1].size == during.size:
+                    return swapped, suspect
+        return suspect, None
 
-    def _has_faulty_peer(self, link: Suspect, role: str, leads: list[Lead]) -> bool:
-        """Whether its other end fails with most sites, so that the link says nothing about the end in this role."""
-        peer = Suspect("site", DESTINATION, link.dst) if role == SOURCE else Suspect("site", SOURCE, link.src)
-        return any(lead.suspect == peer and self._is_widespread(self._fault(lead)) for lead in leads)
-
-    def rows(self, suspect: Suspect, first: int, end: int) -> np.ndarray:
-        """Those that no fault explains yet."""
-        rows = self.cells.rows_of(self.cells.routes_of(suspect), first, end)
-        return np.asarray(rows[self.unexplained[rows]])
-
-    def totals(self, first: int, end: int) -> tuple[int, int]:
-        """The successes and failures in the whole grid that no fault explains."""
-        succeeded, failed = self._by_bin[:, first:end].sum(axis=1)
-        return int(succeeded), int(failed)
-
-    def _is_widespread(self, fault: Fault) -> bool:
-        """A site or instance is not to blame for what one peer explains, or while most peers are fine."""
-        cells, rows = self.cells, fault.rows
-        src, dst = cells.src[cells.route[rows]], cells.dst[cells.route[rows]]
-        lenient = Rates(self.rates.ordinary, (self.rates.ordinary + self.rates.faulty) / 2)
-        for peer in (
-            (src, dst) if fault.suspect.kind == "instance" else (np.where(src == fault.suspect.site, dst, src),)
-        ):
-            succeeded, failed = (np.bincount(peer, counts[rows]) for counts in (cells.succeeded, cells.failed))
-            worst, telling = failed.argmax(), succeeded + failed >= 5
-            failing = (failed >= lenient.faulty * (succeeded + failed))[telling]
-            rest = evidence(succeeded.sum() - succeeded[worst], failed.sum() - failed[worst], lenient)
-            if rest < _SUPPORT or failing.sum() < telling.sum() / 2:
-                return False
-        return True
-
-    def _has_healthy_role(self, lead: Lead) -> bool:
-        """A site does not fail in both roles up to a time by which one of them has recovered."""
-        rate = lead.failed / self._counts[:, self._numbers[lead.suspect], lead.first : lead.end].sum()
-        for role in (SOURCE, DESTINATION) if lead.suspect.role == BOTH else ():
-            if (number := self._numbers.get(lead.suspect._replace(role=role))) is not None:
-                latest = self._counts[:, number, lead.first : lead.end][:, ::-1].cumsum(axis=1)
-                if any(shows_recovery(succeeded, failed, rate, self.rates) for succeeded, failed in latest.T):
-                    return True
-        return False
-
-    def _stands_alone(self, lead: Lead) -> bool:
-        """A link must also do worse than the other links of each of its ends."""
-        link, span = lead.suspect, slice(lead.first, lead.end)
-        own = self._counts[:, self._numbers[link], span].sum(axis=1)
-        # Within one day, even a few more failures at an end can be all that its outage left to see.
-        is_vague = lead.end - lead.first == 1 and self.cells.is_wide[lead.first]
-        for end in (Suspect("site", SOURCE, link.src), Suspect("site", DESTINATION, link.dst)):
-            succeeded, failed = self._counts[:, self._numbers.get(end, self._numbers[link]), span].sum(axis=1) - own
-            others = min(failed / (succeeded + failed + 20), 0.9)
-            if is_vague and others > 1.5 * self._background:
-                return False
-            if others > self.rates.ordinary and evidence(own[0], own[1], Rates(others, others)) < SIGNIFICANT:
-                return False
-        return True
-
-    def sums(self, rows: np.ndarray) -> tuple[int, int]:
-        return int(self.cells.succeeded[rows].sum()), int(self.cells.failed[rows].sum())
-
-    def _is_over_by(self, fault: Fault, end: int) -> bool:
-        """Whether what no fault explains, between this one's end and a later bin, shows a recovery."""
-        succeeded, failed = self.sums(fault.rows)
-        later = self.cells.rows_of(fault.routes, fault.end, end)
-        later = later[~self._blamed[later]]
-        return shows_recovery(*self.sums(later), failed / (succeeded + failed), self.rates)
-
-    def _joined(self, found: list[Fault]) -> list[Fault]:
-        """What is found of one site, link or instance with no recovery in between is one fault."""
-        self._blamed = np.zeros_like(self.unexplained)
-        for fault in found:
-            self._blamed[fault.rows] = True
-        joined: list[Fault] = []
-        for fault in sorted(found, key=lambda fault: fault.first):
-            earlier = next((other for other in joined if self._goes_on_as(other, fault)), None)
-            joined = [other for other in joined if other is not earlier]
-            joined.append(_both(earlier, fault) if earlier else fault)
-        return [replace(fault, ongoing=not self._is_over_by(fault, self.cells.bins)) for fault in joined]
-
-    def _goes_on_as(self, earlier: Fault, later: Fault) -> bool:
-        one, other, last = earlier.suspect, later.suspect, self.cells.bins
-        if one.kind != other.kind or (one.site != other.site if one.kind == "site" else one != other):
-            return False
-        # Nor is a site at fault in both roles once one of them has recovered.
-        if one.role != other.role and self._is_over_by(earlier, last) != self._is_over_by(later, last):
-            return False
-        return not self._is_over_by(earlier, later.first)
+    def _fails_both_ways(self, suspect: Suspect) -> bool:
+        before, during = (cells.where(~suspect.mask(cells)) for cells in self._select(suspect.mirror()))
+        return (
+            during.total("bad") >= 2
+            and self._poll_links(suspect, before, during) >= MAX_VOTE
+            and share_causes(self._select(suspect)[1].count_by("cause", "bad"), during.count_by("cause", "bad"))
+        )
 
 
-def _both(earlier: Fault, later: Fault) -> Fault:
-    one, other = earlier.suspect, later.suspect
-    suspect = one._replace(
-        role=one.role if one.role == other.role else BOTH,
-        instance=one.instance if one.instance == other.instance else ANY,
-    )
-    first, end = min(earlier.first, later.first), max(earlier.end, later.end)
-    return Fault(suspect, first, end, np.concatenate([earlier.rows, later.rows]), earlier.routes | later.routes)
+def _pool_rate(cells: Cells) -> float:
+    """Return the cells' failure rate, which with few of them tends to a healthy grid's 3 %."""
+    bad = cells.total("bad")
+    return min(max((bad + 0.03 * PRIOR_PIECES) / (bad + cells.total("good") + PRIOR_PIECES), MIN_USUAL), 0.99)
+
+
+def _find_top_cause(cells: Cells) -> list[str]:
+    return list(cells.count_by("cause", "bad"))[:1]

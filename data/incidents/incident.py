@@ -1,14 +1,15 @@
 """One incident, as the API, the pages and a ticket all tell it."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 from urllib.parse import parse_qsl
 
-from pydantic import BaseModel, Field
+import pyarrow as pa
+from pydantic import AfterValidator, BaseModel, Field
 
 from ..core import clock
 from ..core.clock import Window
-from ..query.redaction import PRIVATE
+from ..store import db
 from ..topology.sites import UNKNOWN
 
 Kind = Literal["site", "link", "instance", "everywhere", "files", "slow", "silence"]
@@ -37,10 +38,14 @@ class TopError(BaseModel):
     count: int
 
 
+# Arrow gives the times inside a list without their zone.
+_UtcTime = Annotated[datetime, AfterValidator(db.aware)]
+
+
 class Change(BaseModel):
     """A step in an incident's history. Tickets and notes are kept apart from the ledger, by the incident's id."""
 
-    time: datetime
+    time: _UtcTime
     event: Literal["began", "cause changed", "ended"]
     cause: str | None = Field(None, description="The error class from then on.")
 
@@ -49,12 +54,19 @@ class Occurrence(BaseModel):
     """An earlier incident with the same subject."""
 
     id: str
-    since: datetime
-    until: datetime | None
+    since: _UtcTime
+    until: _UtcTime | None
     cause: str | None
 
 
 class Incident(BaseModel):
+    # All its text but what shifters wrote.
+    PUBLIC: ClassVar = (
+        *("id", "site", "src", "dst", "instance", "technology", "only", "cause", "side", "named_host", "alternative"),
+        *("peers", "endpoints", "media", "errors", "history", "earlier", "former_ids", "site_keys", "title"),
+        *("evidence", "who_acts", "check_first"),
+    )
+
     id: str = Field("", description="The same in every window, under every filter, and when late data arrives.")
     kind: Kind
     site: str | None = None
@@ -92,9 +104,9 @@ class Incident(BaseModel):
     in_downtime: bool = False
     downtime_ended: datetime | None = Field(None, description="The end of a downtime that it has overrun.")
     known: bool = Field(False, description="A shifter has attached a ticket or a note.")
-    ticket: Annotated[str | None, PRIVATE] = None
-    note: Annotated[str | None, PRIVATE] = None
-    noted_by: Annotated[str | None, PRIVATE] = None
+    ticket: str | None = None
+    note: str | None = None
+    noted_by: str | None = None
     title: str = ""
     evidence: str = ""
     who_acts: str = Field("", description='Completes "This is for ...".')
@@ -165,10 +177,25 @@ class Incident(BaseModel):
 
     def rank(self) -> tuple[bool, bool, int, str]:
         """Return the key that sorts the worst first."""
-        return not self.ongoing, not self.needs_attention, -(self.failed or self.expected), self.subject
+        size = self.expected or (0 if self.kind == "slow" else self.failed)
+        return not self.ongoing, not self.needs_attention, -size, f"{self.subject} {self.id}"
 
     def involves(self, site: str) -> bool:
         return site.lower() in (name.lower() for name in (self.site, self.src, self.dst) if name)
+
+
+_TIME, _TEXT = pa.timestamp("us"), pa.string()
+_TYPES = {
+    **dict.fromkeys(("since", "until", "last_seen", "downtime_ended"), _TIME),
+    **dict.fromkeys(("ongoing", "in_downtime", "known"), pa.bool_()),
+    **dict.fromkeys(("failed", "failed_here", "succeeded", "expected", "peers_tried", "files"), pa.int64()),
+    **dict.fromkeys(("usual", "complement", "slowdown"), pa.float64()),
+    **dict.fromkeys(("peers", "endpoints", "former_ids", "site_keys"), pa.list_(_TEXT)),
+    "errors": pa.list_(pa.struct({"pattern": _TEXT, "count": pa.int64()})),
+    "history": pa.list_(pa.struct({"time": _TIME, "event": _TEXT, "cause": _TEXT})),
+    "earlier": pa.list_(pa.struct({"id": _TEXT, "since": _TIME, "until": _TIME, "cause": _TEXT})),
+}
+SCHEMA = pa.schema({name: _TYPES.get(name, _TEXT) for name in Incident.model_fields})
 
 
 def describe_condition(name: str, value: str) -> str:

@@ -1,50 +1,45 @@
-"""The `incidents` resource. It is worked out from other answers, so a federation gives it too."""
+"""The `incidents` resource, which selects from the ledger."""
 
-import hashlib
-from datetime import timedelta
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Any
 
+import orjson
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import Field
 
 from ..core import clock
-from ..core.clock import DAY, INSTANT, Window
+from ..core.clock import BINS, DAY, TEN_MINUTES, Window
 from ..query.query import ListQuery
 from ..query.result import Result
 from ..query.session import Session
-from ..topology.downtimes import Downtimes
+from ..query.source import LocalSource
+from ..rollup.filters import Condition, parse_conditions
+from ..store import Snapshot, db
+from ..store.reader import Reader
+from ..topology.downtimes import Downtimes, Failing, judge_cover
+from ..topology.query import Sites
+from ..topology.sites import UNKNOWN, VO_NAMES
+from ..transfers.read.choices import Choices
 from ..transfers.read.filter import TransferFilter
 from ..transfers.read.transfers import Transfers
-from ..transfers.schema import LABELS
-from . import faults
-from .detector import MIN_FAILURES
-from .incident import Incident
+from . import ledger
+from .cells import CONDITIONS, ENDS, SCALES
+from .evidence import describe_evidence
+from .incident import SCHEMA, Incident, Occurrence
 from .notes import attach_notes
-from .survey import survey
 
-LONGEST_WINDOW = timedelta(days=400)
-
-_TYPES = {
-    **dict.fromkeys(("since", "until", "last_seen", "downtime_ended"), pa.timestamp("us")),
-    **dict.fromkeys(("ongoing", "in_downtime", "known"), pa.bool_()),
-    **dict.fromkeys(("failed", "failed_here", "succeeded", "expected", "peers_tried", "files"), pa.int64()),
-    **dict.fromkeys(("usual", "complement", "slowdown"), pa.float64()),
-    **dict.fromkeys(("peers", "endpoints", "former_ids", "site_keys"), pa.list_(pa.string())),
-    "history": pa.list_(pa.struct({"time": pa.timestamp("us"), "event": pa.string(), "cause": pa.string()})),
-    "earlier": pa.list_(
-        pa.struct({"id": pa.string(), "since": pa.timestamp("us"), "until": pa.timestamp("us"), "cause": pa.string()})
-    ),
-    "errors": pa.list_(pa.struct({"pattern": pa.string(), "count": pa.int64()})),
-}
-_SCHEMA = pa.schema({name: _TYPES.get(name, pa.string()) for name in Incident.model_fields})
+MAX_EARLIER = 5
+MAX_COUNTED = 12  # incidents whose `failed_here` takes a query of its own; that of any others is estimated
+_OVERRUN = 14 * DAY.width  # how long after a downtime's end an incident is still said to have overrun it
+_EITHER_END = {"endpoint": ("src_endpoint", "dst_endpoint"), "rse": ("src_rse", "dst_rse"), "site": ENDS}
+_Row = dict[str, Any]
 
 
 class Incidents(TransferFilter, ListQuery):
-    """The fewest causes that explain the window's failures and silences, worst first.
-
-    The whole grid is examined, and filters on places then keep the incidents that touch those places.
-    Of a long, busy window only the last hours and the worst ones are examined: `examined` lists them.
-    """
+    """The stored incidents that touch the window's traffic under the filters, worst first."""
 
     resource = "incidents"
     Row = Incident
@@ -52,56 +47,224 @@ class Incidents(TransferFilter, ListQuery):
     id: str = Field("", max_length=64, description="One incident, whatever the window and the filters.")
 
     def execute(self, session: Session) -> Result:
-        window = self.window(session)
-        window = Window(max(window.start, min(window.end, DAY.floor(clock.now())) - LONGEST_WINDOW), window.end)
-        grid = TransferFilter(**{name: getattr(self, name) for name in (*LABELS, "names")}).within(window)
-        downtimes = Downtimes(names=self.names).within(Window(window.start - 14 * DAY.width, window.end))
-        parts, found, silences = session.cached(grid, lambda: survey(session, grid, window))
-        everything = [one.model_copy(update={"failed_here": n}) for one, n in self._touching(session, found, window)]
-        everything += [one.model_copy() for one in silences if self._concerns(one)]
-        declared = session.query(downtimes).records()
-        for incident in everything:
-            incident.in_downtime = _in_downtime(incident, declared)
-            incident.title = f"{incident.name} {incident.trouble}"
-            incident.id = hashlib.sha256(f"{incident.subject} {incident.since}".encode()).hexdigest()[:10]
-        everything = [incident for incident in everything if self.id in ("", incident.id)]
-        attach_notes(session, everything)
-        examined = [run.iso() for run in clock.merged([part.window for part in parts])]
-        return self.finish(Result(window, as_rows(everything), {"examined": examined}))
+        if isinstance(session.source, LocalSource):
+            stored = session.read(self, self.window(session))
+        else:
+            stored = self._read_ledger(ledger.update_federated(session), self.window(session))
+        window, sites = stored.window, _SiteDetails(session, self)
+        as_of = clock.now() if self.id else window.end
+        chosen = []
+        for row in db.records(stored.rows):
+            _bring_up_to_date(row, stored.metadata["ends"], as_of)
+            is_in_time = row["until"] is None or row["until"] > window.start
+            if share := 1.0 if self.id else is_in_time and self._measure_share(row, sites):
+                chosen.append((Incident.model_validate(row), row["affected"] * share))
+        found = self._count_failures(session, chosen, window)
+        _attach_downtimes(session, found)
+        attach_notes(session, found)
+        rows = [sites.rename(incident).model_dump() for incident in sorted(found, key=Incident.rank)]
+        return self.finish(Result(window, pa.Table.from_pylist(rows, SCHEMA)))
 
-    def _places(self) -> dict[str, tuple[str, ...]]:
-        return {name: values for name, values in self.filters().items() if name not in LABELS}
+    def read(self, reader: Reader, window: Window) -> Result:
+        return self._read_ledger(reader.snapshot, window)
 
-    def _touching(self, session: Session, found: list[faults.Found], window: Window) -> list[tuple[Incident, int]]:
-        """Each with its failures at the selected places."""
-        if not (found and self._places()):
-            return [(one.incident, one.incident.failed) for one in found]
-        rows = session.query(self.convert_to(Transfers, by=("src", "dst")).within(window)).rows
-        links = set(zip(rows["src"].to_pylist(), rows["dst"].to_pylist(), strict=True))
-        shares = [sum(failed for link, failed in one.links.items() if link in links) for one in found]
-        # A few failures could be background; but on one quiet link they are all that there is.
-        least = min(MIN_FAILURES, max(sum(rows["failed"].to_pylist()) // 2, 1))
-        return [(one.incident, share) for one, share in zip(found, shares, strict=True) if share >= least]
+    def _read_ledger(self, snapshot: Snapshot, window: Window) -> Result:
+        """Return the rows that may be wanted, each with its earlier occurrences."""
+        every, now = ledger.read(snapshot), clock.now()
+        every = every.filter(pc.field("due").is_null() | (pc.field("due") <= _to_scalar(now)))
+        if self.id:
+            former = every["former_ids"].combine_chunks()
+            heirs = pc.list_parent_indices(former).filter(pc.equal(former.flatten(), self.id))
+            rows = pa.concat_tables([every.filter(pc.field("id") == self.id), every.take(heirs)]).slice(0, 1)
+        else:
+            is_late_enough = pc.field("until").is_null() | (pc.field("until") > _to_scalar(window.start))
+            rows = every.filter((pc.field("since") < _to_scalar(window.end)) & is_late_enough)
+            # A foreseen silence needs its whole length in the past of the window's end.
+            rows = rows.filter(pc.field("due").is_null() | (pc.field("due") <= _to_scalar(window.end)))
+        if not (self.filters() or self.id):
+            is_over = pc.less_equal(rows["recovered"], _to_scalar(window.end)).fill_null(False)
+            order = pa.table({"over": is_over, "size": pc.max_element_wise(rows["affected"], rows["expected"])})
+            places = pc.sort_indices(order, [("over", "ascending"), ("size", "descending")])
+            rows = rows.take(places[: self.needed + rows.num_rows - (pc.sum(is_over).as_py() or 0)])
+            rows = rows.drop_columns("shares")
+        kin = every.select(["subject", *Occurrence.model_fields]).filter(pc.field("subject").isin(rows["subject"]))
+        occurrences = defaultdict(list)
+        for one in kin.sort_by([("since", "descending")]).to_pylist():
+            occurrences[one["subject"]].append(one)
+        earlier = [
+            [one for one in occurrences[subject] if one["since"] < since][:MAX_EARLIER]
+            for subject, since in zip(rows["subject"].to_pylist(), rows["since"].to_pylist(), strict=True)
+        ]
+        field = SCHEMA.field("earlier")
+        rows = rows.set_column(rows.schema.get_field_index("earlier"), field, pa.array(earlier, field.type))
+        return Result(window, rows, {"ends": ledger.list_ends(snapshot)})
 
-    def _concerns(self, incident: Incident) -> bool:
-        sites = [*self.site, *self.src, *self.dst]
-        return not (incident.site and self._places()) or any(map(incident.involves, sites))
+    def _measure_share(self, row: _Row, sites: "_SiteDetails") -> float:
+        """Estimate the share of an incident's failures that the filters select, taking labels to be independent."""
+        filters, share = self.filters(), 1.0
+        if not filters:
+            return share
+        if row["kind"] == "silence":
+            return float(_is_silence_selected(row, filters, sites))
+        counts = orjson.loads(row["shares"])
+        for name, values in filters.items():
+            labels = _EITHER_END.get(name, (name,))
+            for condition in parse_conditions(labels, values) if labels[0] in counts else ():
+                shares = [_sum_accepted(counts[label], condition) / max(row["affected"], 1) for label in labels]
+                share *= min(shares) if condition.is_negated else min(sum(shares), 1)
+        if share and sites.conditions:
+            failed = sum(count for link, count in counts["link"].items() if sites.accepts(link))
+            share *= failed / max(row["affected"], 1)
+        return share
+
+    def _count_failures(self, session: Session, chosen: list[tuple[Incident, float]], window: Window) -> list[Incident]:
+        """Fill in `failed_here`, and leave out an incident whose failures under the filters are outside the window."""
+        cut = []
+        for incident, failed in chosen:
+            span, inside = incident.span, incident.span.clip(window)
+            if incident.kind in ("silence", "slow") or (inside.start >= inside.end and not self.id):
+                continue
+            if self.id or (inside == span and not self.filters()):
+                incident.failed_here = round(failed)
+            else:
+                incident.failed_here = round(failed * (inside.length / span.length))
+                cut.append(incident)
+        cut = sorted(cut, key=lambda incident: (not incident.ongoing, -incident.failed_here, incident.id))[:MAX_COUNTED]
+        results = session.query_many(self._ask_failures(incident, window) for incident in cut)
+        explained = {incident.id: failed for incident, failed in chosen}
+        for incident, result in zip(cut, results, strict=True):
+            rows = result.records()
+            for name, (value,) in incident.filters().items():
+                labels = [label for label in _EITHER_END.get(name, (name,)) if label in result.rows.column_names]
+                rows = [row for row in rows if not labels or value.lower() in (row[label].lower() for label in labels)]
+            incident.failed_here = sum(row["failed"] for row in rows)
+            if incident.kind == "files":  # No filter selects the files, so the site's other failures are in the count.
+                incident.failed_here = min(incident.failed_here, round(explained[incident.id]))
+        untouched = {
+            incident.id for incident in cut if self.filters() and not (incident.failed_here or incident.ongoing)
+        }
+        return [incident for incident, _ in chosen if incident.id not in untouched]
+
+    def _ask_failures(self, incident: Incident, window: Window) -> Transfers:
+        """Ask for the traffic that is both the incident's and this query's. A filter that both have is grouped by."""
+        own = incident.filters()
+        by = tuple(label for name in own if name in self.filters() for label in _EITHER_END.get(name, (name,)))
+        return self.convert_to(Transfers, **(own | self.filters()), names="", by=by).within(incident.span.clip(window))
+
+
+class _SiteDetails:
+    """Applies a query's filters on sites, tiers and countries to links, and shows sites under its `names`."""
+
+    def __init__(self, session: Session, query: TransferFilter) -> None:
+        self.conditions = [
+            condition
+            for name, values in query.filters().items()
+            if name not in (*CONDITIONS, "technology", "endpoint", "rse")
+            for condition in parse_conditions(_EITHER_END.get(name, (name,)), values)
+        ]
+        rows = session.query(Sites()).records() if self.conditions or query.names else []
+        self._sites = {row["site"].lower(): row for row in rows}
+        self._column = VO_NAMES.get(query.names.lower())
+        self._verdicts: dict[str, bool] = {}
+
+    def accepts(self, link: str) -> bool:
+        if link not in self._verdicts:
+            ends = dict(zip(ENDS, link.split("\t"), strict=True))
+            self._verdicts[link] = all(self.meets(condition, ends) for condition in self.conditions)
+        return self._verdicts[link]
+
+    def meets(self, condition: Condition, ends: dict[str, str]) -> bool:
+        values = [value for column in condition.columns for value in self._list_values(column, ends)]
+        return (all if condition.is_negated else any)(map(condition.accepts, values))
+
+    def _list_values(self, column: str, ends: dict[str, str]) -> Iterable[str]:
+        end, _, detail = column.partition("_")
+        if column == "access":
+            return [UNKNOWN if UNKNOWN in ends.values() else "local" if len(set(ends.values())) == 1 else "remote"]
+        if end not in ends:
+            return []
+        site = self._sites.get(ends[end].lower(), {})
+        return [site.get(detail) or UNKNOWN] if detail else filter(None, [ends[end], *map(site.get, VO_NAMES.values())])
+
+    def rename(self, incident: Incident) -> Incident:
+        if not self._column:
+            return incident
+
+        def show(site: str) -> str:
+            return self._sites.get(site.lower(), {}).get(self._column or "") or site
+
+        changes: _Row = {name: show(site) for name in ("site", *ENDS) if (site := getattr(incident, name))}
+        shown = incident.model_copy(update=changes | {"peers": list(map(show, incident.peers))})
+        if shown.alternative:
+            known = {*incident.site_keys, *incident.peers}
+            shown.alternative = " ".join(show(word) if word in known else word for word in shown.alternative.split(" "))
+        shown.title, shown.evidence = f"{shown.name} {shown.trouble}", describe_evidence(shown)
+        return shown
 
 
 def incidents(result: Result) -> list[Incident]:
     return [Incident(**row) for row in result.records()]
 
 
-def as_rows(found: list[Incident]) -> pa.Table:
-    return pa.Table.from_pylist([incident.model_dump() for incident in sorted(found, key=Incident.rank)], _SCHEMA)
+def _to_scalar(time: datetime) -> pa.Scalar:
+    return pa.scalar(time, pa.timestamp("us"))
 
 
-def _in_downtime(incident: Incident, declared: list[dict[str, Any]]) -> bool:
-    """A downtime excuses one that goes on if it covers its latest sign; one that is over, if it covers half."""
-    own = clock.merged(sorted(Window(row["start"], row["end"]) for row in declared if incident.involves(row["site"])))
-    if incident.until is None:
-        latest = incident.last_seen - INSTANT
-        return any(downtime.start <= latest < downtime.end for downtime in own)
-    span = Window(incident.since, incident.until)
-    covered = [downtime.clip(span).length for downtime in own if downtime.overlaps(span)]
-    return sum(covered, timedelta()) >= span.length / 2
+def _sum_accepted(counts: dict[str, float], condition: Condition) -> float:
+    return sum(count for value, count in counts.items() if condition.accepts(value))
+
+
+def _bring_up_to_date(row: _Row, ends: dict[str, datetime], as_of: datetime) -> None:
+    """Set what depends on the time of asking, or on data of another resolution."""
+    now, resolution = clock.now(), row["resolution"]
+    is_stale = (
+        row["until"] is None
+        and max(ends.values()) > ends[resolution] + 3 * BINS[resolution].width * SCALES[resolution].step
+    )
+    if row["kind"] == "silence" and row["until"] is None and not is_stale and (row["due"] or row["technology"]):
+        row["last_seen"] = max(row["last_seen"], TEN_MINUTES.floor(now))
+        row["expected"] = round(row["pace"] * (row["last_seen"] - row["since"]).total_seconds())
+        row["evidence"] = describe_evidence(Incident.model_validate(row))
+    if is_stale:  # Rows of this resolution have stopped while others go on, so no success will ever end it.
+        row["until"] = row["recovered"] = row["last_seen"] = max(row["last_seen"], row["due"] or row["since"])
+        row["history"].append({"time": row["until"], "event": "ended"})
+        over = Incident.model_validate(row)
+        row["title"] = f"{over.name} {over.trouble}"
+    row["last_seen"] = max(min(row["last_seen"], now), row["since"])
+    row["ongoing"] = row["recovered"] is None or row["recovered"] > as_of
+
+
+def _is_silence_selected(row: _Row, filters: dict[str, tuple[str, ...]], sites: _SiteDetails) -> bool:
+    """A silence has no traffic to select, so it is left out only by a filter that its own subject fails."""
+    own = {"instance": row["instance"], "technology": row["technology"]} | Incident.model_validate(row).conditions
+    for name, value in own.items():
+        if value and not all(condition.accepts(value) for condition in parse_conditions([name], filters.get(name, ()))):
+            return False
+    if not row["site"]:
+        return True
+    roles = {"source": ["src"], "destination": ["dst"]}.get(row["role"], list(ENDS))
+    conditions = [condition for condition in sites.conditions if condition.columns != ("access",)]
+    verdicts = [(one.is_negated, [sites.meets(one, {end: row["site"]}) for end in roles]) for one in conditions]
+    wanted = [any(met) for is_negated, met in verdicts if not is_negated]
+    return all(any(met) for is_negated, met in verdicts if is_negated) and (not wanted or any(wanted))
+
+
+def _attach_downtimes(session: Session, found: Sequence[Incident]) -> None:
+    placed = [incident for incident in found if incident.site_keys]
+    if not placed:
+        return
+    window = Window(
+        DAY.floor(min(one.since for one in placed)) - _OVERRUN, DAY.after(max(one.span.end for one in placed))
+    )
+    declared = defaultdict(list)
+    for row in session.query(Downtimes(caches=True).within(window)).records():
+        declared[row["site"].lower()].append(row)
+    known: list[str] = []
+    for incident in placed:
+        if own := [row for site in incident.site_keys for row in declared[site.lower()]]:
+            known = known or [
+                row["value"] for row in session.query(Choices()).records() if row["dimension"] == "endpoint"
+            ]
+            failing = Failing(incident.site_keys, incident.endpoints, incident.media, known)
+            span = Window(incident.since, incident.until or incident.last_seen)
+            incident.in_downtime, incident.downtime_ended = judge_cover(own, failing, span, incident.until is None)

@@ -1,106 +1,87 @@
-"""Sites, instances and feeds that are normally busy and have fallen silent."""
+"""Finding traffic that was due and did not come. It does no I/O."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import timedelta
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from ..core import units
-from ..core.clock import Window
-from ..store.columns import Columns, sum_by
-from ..topology.sites import UNKNOWN
-from .cells import bin_numbers
-from .incident import Incident
+from .cells import Suspect
 
-SHORTEST = timedelta(minutes=30)
-MIN_EXPECTED = 60  # attempts
-_MIN_HISTORY = timedelta(hours=1)
-_REGULAR = 0.75  # the share of earlier hours with traffic, without which a burst that ends is no silence
-_QUIET_SPELL = 10  # the percentile of earlier bins that stands for one; so 9 in 10 must have had traffic
-_SAME_CAUSE = timedelta(hours=1)
-SUBJECTS = ("technology", "instance", "site")  # a silence of one explains those of the next
+MIN_BINS = 3
+MIN_HISTORY = 9  # bins with traffic
+MIN_EXPECTED = 30  # attempts
+# The chance of a gap as long, if bins were empty independently. Traffic comes in spells, so this is set far lower
+# than the number of tests would need, and a gap must also be `GAP_FACTOR` times as long as the usual ones.
+MAX_CHANCE = 1e-9
+GAP_FACTOR = 3
 
 
-@dataclass(frozen=True)
-class Activity:
-    """Attempts that ended."""
-
-    rows: dict[str, list[Columns]]  # for each of the `SUBJECTS`, with `name`, `time` and `count`
-    bins: list[Window]  # up to the present
-
-
-def find(series: list[Activity], window: Window) -> list[Incident]:
-    """The silences that reach into the window. The finest series comes first, since it dates them best."""
-    found: list[Incident] = []
-    for subject in SUBJECTS if series else ():
-        wider, counts = list(found), [(_counts(activity, subject), activity.bins) for activity in series]
-        gaps = (incident for one in counts for incident in _silences(subject, *one))
-        for incident in (gap for gap in gaps if _was_regular(getattr(gap, subject), gap, *counts[-1])):
-            known = (
-                other
-                for other in found
-                if other.subject == incident.subject and _span(other, window).overlaps(_span(incident, window))
-            )
-            explained = (other for other in wider if _explains(other, incident, window))
-            if _span(incident, window).overlaps(window) and not any(known) and not any(explained):
-                found.append(incident)
-    return found
+class Gap(NamedTuple):
+    series: int
+    start: int  # columns
+    end: int
+    pace: float  # attempts a bin before it
 
 
-def _span(incident: Incident, window: Window) -> Window:
-    return Window(incident.since, incident.until or window.end)
+def find_gaps(counts: np.ndarray, step: int, cycles: Sequence[int]) -> Iterator[Gap]:
+    """Find each series' longest run of empty bins that reaches the column `step`, if its own past cannot explain it.
 
-
-def _explains(wider: Incident, narrower: Incident, window: Window) -> bool:
-    one, other = _span(wider, window), _span(narrower, window)
-    return abs(one.start - other.start) <= _SAME_CAUSE and abs(one.end - other.end) <= _SAME_CAUSE
-
-
-def _counts(activity: Activity, subject: str) -> dict[str, np.ndarray]:
-    """Each name's attempts by bin, and under "" whether the bin had any."""
-    bins, rows = activity.bins, sum_by(activity.rows[subject], ["name", "time"], ["count"])
-    counts = np.zeros((len(rows["name"].values), len(bins) + 1))  # the last is for what lies after the bins
-    np.add.at(counts, (rows["name"].codes, bin_numbers(rows["time"], bins)), rows["count"])
-    named = dict(zip(rows["name"].values, counts[:, :-1], strict=True))
-    return named | {"": counts[:, :-1].sum(axis=0) > 0}
-
-
-def _was_regular(name: str, gap: Incident, counts: dict[str, np.ndarray], bins: list[Window]) -> bool:
-    before = counts[""] & [bin.start < gap.since for bin in bins]
-    return name in counts and (counts[name][before] > 0).sum() >= _REGULAR * before.sum()
-
-
-def _silences(subject: str, counts: dict[str, np.ndarray], bins: list[Window]) -> Iterator[Incident]:
-    for name, series in ((name, series) for name, series in counts.items() if name not in ("", UNKNOWN)):
-        for first, end, expected in _gaps(series, bins):
-            gap = Window(bins[first].start, bins[end - 1].end)
-            yield Incident.model_validate(
-                {
-                    "kind": "silence",
-                    subject: name,
-                    "since": gap.start,
-                    "until": None if end == len(bins) else gap.end,
-                    "last_seen": gap.end,
-                    "ongoing": end == len(bins),
-                    "expected": expected,
-                    "evidence": f"Nothing ended for {units.duration(gap.length)}, "
-                    f"though even a quiet spell of that length has about {expected:,} attempts.",
-                }
-            )
-
-
-def _gaps(counts: np.ndarray, bins: list[Window]) -> Iterator[tuple[int, int, int]]:
-    """Each run of empty bins that is unlike the time before it, and the attempts that it lacks."""
-    if counts.all():
+    `counts` has a row for each series and a column for each bin. `cycles` are the lengths of a day and a week.
+    """
+    is_empty = counts == 0
+    rows = np.flatnonzero(is_empty[:, step:].any(1) & ~is_empty[:, :step].all(1))
+    if not len(rows):
         return
-    edges = np.flatnonzero(np.diff(counts == 0, prepend=False, append=False))
-    is_usual = np.cumsum(counts) > 0  # from its first traffic on
-    for first, end in zip(edges[::2], edges[1::2], strict=True):
-        before, length = counts[:first][is_usual[:first]], bins[end - 1].end - bins[first].start
-        if len(before) * bins[first - 1].length >= _MIN_HISTORY and length >= SHORTEST:
-            quiet = np.sort(before)[len(before) * _QUIET_SPELL // 100]
-            expected = int(quiet * (length / bins[first - 1].length))
-            if expected >= MIN_EXPECTED:
-                is_usual[first:end] = False  # or one silence would excuse the next
-                yield first, end, expected
+    is_empty = is_empty[rows]
+    run = is_empty[:, :step][:, ::-1].argmin(1)
+    lengths, ends = np.zeros(len(rows), int), np.zeros(len(rows), int)
+    for column in range(step, counts.shape[1]):
+        run = np.where(is_empty[:, column], run + 1, 0)
+        lengths, ends = np.maximum(lengths, run), np.where(run > lengths, column + 1, ends)
+    sure = lengths - (ends == counts.shape[1])  # The last bin may have only just begun.
+    # Even a series that has had one long gap before is mostly busy, which spares the work on all the sparse ones.
+    busy = (~is_empty).sum(1) / (counts.shape[1] - is_empty.argmin(1) - lengths).clip(min=1)
+    for row in np.flatnonzero((sure >= MIN_BINS) & (sure * busy >= 2)):
+        start, end = int(ends[row] - lengths[row]), int(ends[row])
+        past = counts[rows[row], :start]
+        if sure[row] >= count_bins_until_silent(past) and not _is_habit(counts[rows[row]], start, end, cycles):
+            yield Gap(int(rows[row]), start, end, measure_pace(past))
+
+
+def count_bins_until_silent(past: np.ndarray) -> float:
+    """Return how many empty bins after this past make a silence. Its one longest gap may have been a fault."""
+    busy = np.flatnonzero(past)
+    if len(busy) < MIN_HISTORY:
+        return np.inf
+    gaps = np.sort(np.diff(busy) - 1)[:-1]
+    chance = (gaps.sum() + 1) / (gaps.sum() + len(busy) + 2)
+    by_chance, by_pace = np.log(MAX_CHANCE) / np.log(chance), MIN_EXPECTED / measure_pace(past)
+    return float(np.ceil(max(MIN_BINS, by_chance, by_pace, GAP_FACTOR * gaps[-1] + 1)))
+
+
+def measure_pace(past: np.ndarray) -> float:
+    """Return the attempts of a typical bin, which one flood does not raise."""
+    busy = np.flatnonzero(past)
+    return float(np.median(past[busy])) * len(busy) / (len(past) - busy[0])
+
+
+def is_missed(counts: np.ndarray, gap: Gap) -> bool:
+    """Say whether a series would have had traffic in several bins of a gap."""
+    busy = np.flatnonzero(counts[: gap.start])
+    return len(busy) > 0 and len(busy) / (gap.start - busy[0]) * (gap.end - gap.start) >= MIN_BINS
+
+
+def _is_habit(counts: np.ndarray, start: int, end: int, cycles: Sequence[int]) -> bool:
+    """Say whether the same time was mostly empty a day or a week earlier, as a night or a weekend is."""
+    first = np.flatnonzero(counts)[0]
+    earlier = [
+        counts[start - cycle : end - cycle] for cycle in cycles if start - cycle >= first and end - start < cycle
+    ]
+    return any(np.count_nonzero(bins) < len(bins) / 4 for bins in earlier)
+
+
+def order_by_breadth(suspect: Suspect) -> tuple[int, int, bool, Suspect]:
+    """Return the key that sorts a feed first and one VO at one end of a site last."""
+    names = [name for name, _ in suspect.terms]
+    wide = (["technology"], [], ["vo"], ["instance"])
+    return wide.index(names) if names in wide else len(wide), len(names), not suspect.both, suspect

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ..core.clock import Window
+from ..incidents import ledger
 from ..store import Snapshot, Transaction
 from ..topology import sites
 from ..transfers.write import records
@@ -17,8 +18,4 @@ def update_derived(transaction: Transaction, before: Snapshot, touched: Sequence
         records.follow_topology(transaction, before)
         touched = None  # hosts are joined to sites late, so all history is relabelled
     if touched is None or touched:
-        _update_ledger(transaction, touched)
-
-
-def _update_ledger(transaction: Transaction, touched: Sequence[Window] | None) -> None:
-    """Incidents are detected when they are asked for, so nothing stored depends on the change."""
+        ledger.update(transaction, touched)
