@@ -87,7 +87,7 @@ class Incidents(TransferFilter, ListQuery):
             places = pc.sort_indices(order, [("over", "ascending"), ("size", "descending")])
             rows = rows.take(places[: self.needed + rows.num_rows - (pc.sum(is_over).as_py() or 0)])
             rows = rows.drop_columns("shares")
-        kin = every.select(["subject", *Occurrence.model_fields]).filter(pc.field("subject").isin(rows["subject"]))
+        kin = every.select(["subject", *Occurrence.model_fields]).filter(pc.is_in(every["subject"], rows["subject"]))
         occurrences = defaultdict(list)
         for one in kin.sort_by([("since", "descending")]).to_pylist():
             occurrences[one["subject"]].append(one)

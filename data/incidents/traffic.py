@@ -290,7 +290,7 @@ class History:
             codes = np.zeros(len(self.vocabulary.values("pattern")), np.int32)
             codes[used[used > 0]] = [self.vocabulary.code(name, value) for value in causes[name].to_pylist()]
             columns[name] = codes[columns["pattern"]]
-        columns |= _weigh(every, self.scale.step, is_pooled)
+        every = every.replace(**_weigh(every, self.scale.step, is_pooled))
         return every.where(columns["succeeded"] + columns["failed"] > 0), every.where(columns["host"] > 0)
 
     def _load_pulses(self, steps: Sequence[int]) -> None:
