@@ -49,6 +49,7 @@ class Fault:
     past_rate: float | None = None
     alternative: Suspect | None = None
     health: float = 0  # the evidence of recovery since `last_seen`
+    healths: tuple[float, float] = (0, 0)  # the same for each direction, if it has two
     recovered: int | None = None  # when that became enough
     due: int | None = None  # for a feed's silence that is only foreseen: when it will be one
     is_retired: bool = False  # it is in the ledger for good, and is kept only to leave its traffic out of the past
@@ -96,11 +97,13 @@ def foresee_silences(faults: Sequence[Fault], history: History, step: int) -> li
     """Say when each feed will count as silent if no more comes, since then no commit will be there to notice."""
     first, counts = history.count_attempts(step)
     silent = {fault.suspect for fault in faults if fault.trouble == "silence" and fault.recovered is None}
-    foreseen = []
+    foreseen, day = [], DAY.width // history.scale.bin.width
     for suspect, row in history.series.items():
         if suspect.get("technology") and suspect not in silent and len(busy := np.flatnonzero(counts[row])):
             past, since = counts[row, : busy[-1] + 1], first + int(busy[-1]) + 1
-            if step - history.scale.lifetime < since and (bins := silence.count_bins_until_silent(past)) <= len(busy):
+            if step - history.scale.lifetime < since and (bins := silence.count_bins_until_silent(past, day)) <= len(
+                busy
+            ):
                 foreseen.append(Fault("silence", suspect, since, since, silence.measure_pace(past)))
                 foreseen[-1].due = since + int(bins)
     return sorted(foreseen, key=lambda fault: fault.suspect)
@@ -150,8 +153,22 @@ class _Step:
                 self._extend(fault, int(own["time"].max()) + 1)
                 fault.add("total", {"files": max(float(own["files"].max()) - fault.total("files"), 0)})
         for fault in self._list_open("files"):
+            self._absorb_into_files(fault)
             if self._start >= fault.last_seen + QUIET_FILE_STEPS * self._scale.step:
                 fault.recovered = self._start
+
+    def _absorb_into_files(self, files: Fault) -> None:
+        """Drop what was taken for a fault of the site while the same files had not yet been tried often enough."""
+        for fault in self._list("failures"):
+            if fault.is_retired or not files.suspect.contains(fault.suspect):
+                continue
+            hours = (fault.last_seen - fault.since) // self._scale.step + 2
+            is_near = (
+                fault.since >= files.since - 2 * self._scale.step and fault.last_seen >= files.since - self._scale.step
+            )
+            is_few = fault.total("bad") <= 2 * hours * files.total("files")
+            if is_near and is_few and detector.share_causes(files.counts["cause"], fault.counts["cause"]):
+                self._remove(fault)
 
     def examine_silences(self, history: History) -> None:
         first, counts = history.count_attempts(self._start)
@@ -162,7 +179,7 @@ class _Step:
             if len(busy) or fault.last_seen - fault.since >= self._scale.lifetime:
                 fault.recovered = fault.last_seen + 1
         day, suspects = DAY.width // self._scale.bin.width, list(history.series)
-        gaps = silence.find_gaps(counts, self._start - first, (day, 7 * day))
+        gaps = silence.find_gaps(counts, self._start - first, day)
         for gap in sorted(gaps, key=lambda gap: silence.order_by_breadth(suspects[gap.series])):
             suspect = suspects[gap.series]
             # A site that seldom sends has not stopped sending, so each direction must be missed on its own.
@@ -179,6 +196,9 @@ class _Step:
             is_with = not wide.suspect.ends and -self._scale.step <= narrow.since - wide.since <= 1
             return 2 * overlap >= narrow.last_seen - narrow.since and (is_with or wide.suspect.contains(narrow.suspect))
 
+        # Traffic is often stopped because it fails, and that is one incident.
+        if any(fault.suspect.ends and fault.suspect.contains(new.suspect) for fault in self._list_open("failures")):
+            return
         known = self._list("silence")
         if any(explains(old, new) or (old.suspect == new.suspect and old.last_seen > new.since) for old in known):
             return
@@ -241,21 +261,19 @@ class _Step:
         return join([fault.suspect.select(cells) for cells in views]).during(start, end)
 
     def _follow(self, fault: Fault, cells: Cells) -> None:
-        """Weigh each further bin for recovery, by Page's cumulative sum: evidence of the fault sets it back to 0."""
+        """Weigh each further bin of a fault's traffic for recovery."""
         usual, rate = max(fault.usual, detector.MIN_USUAL), min(fault.rate, MAX_RATE)
         if self._start - fault.since > self._scale.lifetime:
             usual = max(usual, TOLERATED)
         rate = max(rate, 2 * usual / (1 + usual))
-        times, place = np.unique(cells["time"], return_inverse=True)
-        good, bad = (np.bincount(place, cells[name], len(times)) for name in ("good", "bad"))
-        last_seen = fault.last_seen
-        for time, sign in zip(times.tolist(), detector.weigh_evidence(good, bad, rate, usual).tolist(), strict=True):
-            fault.health = round(max(fault.health - sign, 0), 4)
-            if sign > 0 and not fault.health:
-                last_seen = time + 1
-            if fault.health >= RECOVERY:
-                fault.recovered = time + 1
-                break
+        fault.health, last_seen, fault.recovered = _add_up_health(fault.health, cells, rate, usual)
+        if fault.suspect.both and fault.recovered is None:
+            # Once either direction has recovered this fault is over, and what is left of it is found anew.
+            directions = zip(fault.healths, fault.suspect.directions(), strict=True)
+            one, other = (_add_up_health(own, way.select(cells), (rate + usual) / 2, usual) for own, way in directions)
+            fault.healths = one[0], other[0]
+            if ended := next((result for result in (one, other) if result[2]), None):
+                _, last_seen, fault.recovered = ended
         self._extend(fault, last_seen)
         if fault.recovered is None and self._start - fault.last_seen >= self._scale.lifetime:
             fault.recovered = self._start
@@ -284,12 +302,12 @@ class _Step:
             if old.is_retired:
                 continue
             is_mild = max(old.rate, new.rate) < MILD
-            pause = (KEPT_STEPS * step if is_mild else step // 2) if self._scale.bin is TEN_MINUTES else 0
+            pause = (KEPT_STEPS * step if is_mild else 1) if self._scale.bin is TEN_MINUTES else 0
             if old.recovered is not None and new.since > old.last_seen + pause:
                 continue
             if old.suspect == new.suspect:
                 self._remove(old)
-                old.health, old.recovered = 0, None
+                old.health, old.healths, old.recovered = 0, (0, 0), None
                 self._extend(new := old, finding.end)
             elif old.since >= self._earliest and detector.share_causes(old.counts["cause"], new.counts["cause"]):
                 is_as_old = old.since >= new.since - step or is_mild
@@ -342,6 +360,23 @@ class _Step:
                 at_end = direction.select(affected)
                 fault.add("own endpoint", at_end.count_by(f"{end_name}_endpoint", "failed"))
                 fault.add("own media", at_end.count_by(f"{end_name}_media", "failed"))
+
+
+def _add_up_health(health: float, cells: Cells, rate: float, usual: float) -> tuple[float, int, int | None]:
+    """Run Page's cumulative sum of the evidence of recovery, which evidence of the fault sets back to 0.
+
+    Returns the sum, the end of the last bin that showed the fault, and when the sum became enough.
+    """
+    times, place = np.unique(cells["time"], return_inverse=True)
+    good, bad = (np.bincount(place, cells[name], len(times)) for name in ("good", "bad"))
+    last_seen = 0
+    for time, sign in zip(times.tolist(), detector.weigh_evidence(good, bad, rate, usual).tolist(), strict=True):
+        health = round(max(health - sign, 0), 4)
+        if sign > 0 and not health:
+            last_seen = time + 1
+        if health >= RECOVERY:
+            return health, last_seen, time + 1
+    return health, last_seen, None
 
 
 def _list_taken(faults: Sequence[Fault], segment: Segment) -> list[tuple[Suspect, int, int]]:

@@ -14,6 +14,8 @@ MIN_EXPECTED = 30  # attempts
 # than the number of tests would need, and a gap must also be `GAP_FACTOR` times as long as the usual ones.
 MAX_CHANCE = 1e-9
 GAP_FACTOR = 3
+ONE_OFF = 6  # the longest gap is taken for a past fault, and ignored, if there were this many busy bins for each of its
+STEADY = 0.4  # traffic that has no gaps and varies less than this from bin to bin is missed at once
 
 
 class Gap(NamedTuple):
@@ -23,10 +25,10 @@ class Gap(NamedTuple):
     pace: float  # attempts a bin before it
 
 
-def find_gaps(counts: np.ndarray, step: int, cycles: Sequence[int]) -> Iterator[Gap]:
+def find_gaps(counts: np.ndarray, step: int, day: int) -> Iterator[Gap]:
     """Find each series' longest run of empty bins that reaches the column `step`, if its own past cannot explain it.
 
-    `counts` has a row for each series and a column for each bin. `cycles` are the lengths of a day and a week.
+    `counts` has a row for each series and a column for each bin. `day` is the number of bins in one.
     """
     is_empty = counts == 0
     rows = np.flatnonzero(is_empty[:, step:].any(1) & ~is_empty[:, :step].all(1))
@@ -44,19 +46,27 @@ def find_gaps(counts: np.ndarray, step: int, cycles: Sequence[int]) -> Iterator[
     for row in np.flatnonzero((sure >= MIN_BINS) & (sure * busy >= 2)):
         start, end = int(ends[row] - lengths[row]), int(ends[row])
         past = counts[rows[row], :start]
-        if sure[row] >= count_bins_until_silent(past) and not _is_habit(counts[rows[row]], start, end, cycles):
+        if sure[row] >= count_bins_until_silent(past, day) and not _is_habit(
+            counts[rows[row]], start, end, (day, 7 * day)
+        ):
             yield Gap(int(rows[row]), start, end, measure_pace(past))
 
 
-def count_bins_until_silent(past: np.ndarray) -> float:
-    """Return how many empty bins after this past make a silence. Its one longest gap may have been a fault."""
+def count_bins_until_silent(past: np.ndarray, day: int) -> float:
+    """Return how many empty bins after this past make a silence. `day` is the number of bins in one."""
     busy = np.flatnonzero(past)
     if len(busy) < MIN_HISTORY:
         return np.inf
-    gaps = np.sort(np.diff(busy) - 1)[:-1]
+    gaps = np.sort(np.diff(busy, prepend=-1) - 1)
+    if gaps[-1] * ONE_OFF <= len(busy):
+        gaps = gaps[:-1]
+    least = max(MIN_BINS, MIN_EXPECTED / measure_pace(past), GAP_FACTOR * gaps[-1] + 1)
+    if not gaps.any() and past[busy].std() <= STEADY * past[busy].mean():
+        return float(np.ceil(least))
+    if len(past) < day:  # It may just have been a busy spell.
+        return np.inf
     chance = (gaps.sum() + 1) / (gaps.sum() + len(busy) + 2)
-    by_chance, by_pace = np.log(MAX_CHANCE) / np.log(chance), MIN_EXPECTED / measure_pace(past)
-    return float(np.ceil(max(MIN_BINS, by_chance, by_pace, GAP_FACTOR * gaps[-1] + 1)))
+    return float(np.ceil(max(least, np.log(MAX_CHANCE) / np.log(chance))))
 
 
 def measure_pace(past: np.ndarray) -> float:

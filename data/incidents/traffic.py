@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -59,6 +59,7 @@ class Traffic(TransferFilter):
     resource = "incident_traffic"
     Row = TrafficRow
     is_internal = True
+    counts_rows: ClassVar[bool] = True
     PUBLIC = (*_LABELS, "pattern", "host")
 
     # `volume` has attempts and failures by bin, `pulse` attempts by a few labels, and `cells` everything.
@@ -119,8 +120,12 @@ class Traffic(TransferFilter):
                        regexp_replace(src_url, '^[^/]*//[^/]*', '') AS file
                 FROM records WHERE failed > 0
             ),
-            tried AS (SELECT *, if(file IS NULL, 1, count(*) OVER (PARTITION BY hour, src, file)) AS tries FROM failures),
-            retried AS (SELECT hour, src, count(DISTINCT file) AS files FROM tried WHERE tries >= {MIN_TRIES} GROUP BY ALL)
+            tried AS (
+                SELECT *, if(file IS NULL, 1, count(*) OVER (PARTITION BY hour, src, file)) AS tries FROM failures
+            ),
+            retried AS (
+                SELECT hour, src, count(DISTINCT file) AS files FROM tried WHERE tries >= {MIN_TRIES} GROUP BY ALL
+            )
             SELECT {flow}, sum(succeeded / size) AS good, sum(failed / size) AS bad,
                    sum(succeeded) AS good_records, sum(failed) AS bad_records
             FROM job_parts JOIN jobs USING (hour, job_id) GROUP BY ALL
@@ -357,7 +362,7 @@ def _weigh(cells: Cells, step: int, is_pooled: bool) -> dict[str, np.ndarray]:
     site, sites = groups(
         [(hours + step, int(times.max(initial=0)) + step + 1), (keys[1], int(keys[1].max(initial=0)) + 1)]
     )
-    is_serving = 4 * np.bincount(site, cells["succeeded"], len(sites))[site] >= files[flow]
+    is_serving = 20 * np.bincount(site, cells["succeeded"], len(sites))[site] >= files[flow]
     code = cells.vocabulary.code
     is_retried = 2 * add_up(cells["retried"]) > failures
     is_files = (cells["side"] == code("side", SOURCE)) & np.isin(

@@ -1,11 +1,8 @@
 from datetime import timedelta
 from itertools import permutations
-from urllib.parse import parse_qsl
 
 import pytest
 
-from data.incidents import verdicts
-from data.incidents.query import Incidents, incidents
 from tests.support.grids import START, TIMEOUT, WINDOW, A, B, C, traffic
 from tests.support.messages import at, message
 
@@ -35,7 +32,10 @@ CASES = {
         lambda src, dst, minute, **_: src == A or (minute > 120 and dst == B),
         [f"site {A} source", f"site {B} destination"],
     ),
-    "a silent site": (lambda src, dst, minute, **_: None if minute > 150 and A in (src, dst) else 0, [f"silence {A}"]),
+    "a silent site": (
+        lambda src, dst, minute, **_: None if minute > 150 and A in (src, dst) else 0,
+        [f"silence {A} both"],
+    ),
     "a silent instance": (
         lambda instance, minute, **_: None if minute > 180 and instance == "fts1.example" else 0,
         ["silence fts1.example"],
@@ -95,7 +95,7 @@ def test_a_site_that_has_recovered_in_one_role_fails_only_in_the_other(load, que
 def test_the_start_is_traced_back_beyond_the_window(load, query_rows):
     load(traffic(lambda src, minute, **_: src == A and minute > 40))
     [row] = query_rows("incidents", "from=2026-06-15T11:00&to=2026-06-15T12:00")
-    assert (row["since"], row["failed"]) == (at("2026-06-15 08:40"), 60)
+    assert (row["since"], row["failed"], row["failed_here"]) == (at("2026-06-15 08:40"), 200, 60)
 
 
 def test_the_start_is_not_that_of_an_earlier_fault(load, query_rows):
@@ -135,8 +135,7 @@ def test_a_downtime_marks_an_incident_and_ranks_it_lower(load, ingest, query_row
     ]
 
 
-def test_a_long_window_finds_its_worst_hours(load, query_rows, monkeypatch):
-    monkeypatch.setattr("data.incidents.stretches._MAX_ATTEMPTS", 2500)
+def test_a_long_window_has_the_exact_times(load, query_rows):
     load(traffic(lambda src, minute, **_: src == A and 300 < minute < 420, minutes=1440))
     [row] = query_rows("incidents", "from=2026-06-01&to=2026-06-16T08:00")
     assert (row["site"], row["since"], row["until"]) == (A, at("2026-06-15 13:00"), at("2026-06-15 15:00"))
@@ -151,7 +150,7 @@ def test_the_length_of_the_window_does_not_end_a_fault(load, query_rows, window)
 
 def test_a_silence_stays_while_the_history_is_short(load, query_rows):
     load(traffic(lambda src, dst, minute, **_: None if minute > 120 and A in (src, dst) else 0, minutes=480))
-    assert named(query_rows("incidents", "from=2026-06-15T08:00&to=2026-06-15T16:00")) == [f"silence {A}"]
+    assert named(query_rows("incidents", "from=2026-06-15T08:00&to=2026-06-15T16:00")) == [f"silence {A} both"]
 
 
 def test_a_burst_that_ends_is_no_silence(load, query_rows):
@@ -196,11 +195,7 @@ def test_an_empty_store_has_none(query_rows, query):
     assert query_rows("incidents", query) == []
 
 
-def test_a_sites_verdict_names_the_fault_that_explains_most_of_its_own_failures(load, source):
-    def fails(src, dst, minute, **_):
-        return (src == A and minute >= 120) or (src, dst) == (B, C)
-
-    load(traffic(fails))
-    found = incidents(source.query(Incidents.parse(parse_qsl(f"{WINDOW}&site={C}"))))
-    assert [(one.name, one.failed, one.failed_here) for one in found] == [(A, 120, 24), (f"{B} → {C}", 48, 48)]
-    assert verdicts.of_site(found, C).sentence.startswith("The fault is on one link")
+def test_each_incident_says_how_many_failures_it_explains_under_the_filters(load, query_rows):
+    load(traffic(lambda src, dst, minute, **_: (src == A and minute >= 120) or (src, dst) == (B, C)))
+    rows = query_rows("incidents", f"{WINDOW}&site={C}")
+    assert [(row["kind"], row["failed"], row["failed_here"]) for row in rows] == [("site", 120, 24), ("link", 48, 48)]
