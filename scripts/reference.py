@@ -1,4 +1,4 @@
-"""Writes the manual's tables of settings, resources and error classes: `python -m scripts.reference`."""
+"""Writes the manual's tables of settings, resources, fields and error classes: `python -m scripts.reference`."""
 
 import json
 import re
@@ -15,6 +15,7 @@ from data.query.query import ListQuery, Query, listed
 from data.registry import RESOURCES
 from data.transfers import error_classes
 from data.transfers.read.filter import TransferFilter
+from data.transfers.schema import RECORD
 
 DOCS = Path(__file__).parent.parent / "docs"
 _GENERATED = re.compile(r"(?<=<!-- python -m scripts.reference -->\n).*(?=<!-- end -->)", re.DOTALL)
@@ -80,11 +81,21 @@ def _error_classes_table() -> list[list[str]]:
     return rows
 
 
+def _fields_table() -> list[list[str]]:
+    rows = [["Field", "Kind", "On a public server", "Meaning"]]
+    for field in (field for field in RECORD if field.title):
+        kind = {"Sum": "measure"}.get(type(field).__name__, type(field).__name__.lower())
+        meaning = f"{field.title}. {field.description}"
+        rows.append([f"`{field.name}`", kind, "Shown" if field.public else "Hidden", meaning])
+    return rows
+
+
 def pages() -> dict[Path, str]:
     """Each page as it should be."""
     tables = {
         DOCS / "settings.md": _settings_table(),
         DOCS / "api.md": _resources_table(),
+        DOCS / "store.md": _fields_table(),
         DOCS / "errors.md": _error_classes_table(),
     }
     return {path: _markdown(rows).join(_GENERATED.split(path.read_text())) for path, rows in tables.items()}

@@ -49,7 +49,7 @@ ALL_TIME = Window(datetime(1970, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=
 
 
 def merged(windows: list[Window]) -> list[Window]:
-    """Windows in time order, with those that touch made one."""
+    """Joins the windows that touch or overlap. They must be in time order."""
     runs: list[Window] = []
     for window in windows:
         if runs and runs[-1].end >= window.start:
@@ -68,7 +68,7 @@ class Bin:
     noun: str
 
     def __reduce__(self) -> tuple[object, ...]:
-        """Bins are compared with `is`, also in a job that was sent to another machine."""
+        """Unpickles to the same object, since bins are compared with `is`, also in a job on another machine."""
         return _named, (self.name,)
 
     def floor(self, time: datetime) -> datetime:
@@ -77,7 +77,7 @@ class Bin:
         return time - (time - _ORIGIN) % self.width
 
     def after(self, time: datetime) -> datetime:
-        """The end of the bin that holds `time`."""
+        """Returns the end of the bin that holds `time`."""
         end = self.floor(time) + self.width
         return end if self.width.days < 28 else self.floor(end)  # months differ in length
 
@@ -88,7 +88,7 @@ class Bin:
         return Window(self.floor(window.start), self.ceil(window.end))
 
     def cut(self, window: Window) -> Iterator[Window]:
-        """The window's bins, those at its edges clipped."""
+        """Yields the window's bins, with those at its edges clipped."""
         start = window.start
         while start < window.end:
             end = min(self.after(start), window.end)

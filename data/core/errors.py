@@ -18,7 +18,7 @@ class StoreError(GridboardError):
 
 
 class CountedTwiceError(GridboardError):
-    """A loop, or one store reached by two ways."""
+    """A federation has a loop, or reaches one store by two ways."""
 
 
 class NoMemberError(GridboardError):

@@ -1,4 +1,4 @@
-"""Times and counts as people spell them, in a table's cell or in a parameter."""
+"""Parsing times and counts as people write them, in a table's cell or in a parameter."""
 
 import re
 import unicodedata
@@ -49,7 +49,7 @@ _NUMBERS = {
 
 
 def parse_time(text: str, order: DateOrder | None = None) -> datetime:
-    """The moment in UTC, which is also the zone of a time that names none."""
+    """Returns the moment in UTC, which is also the zone of a time that names none."""
     readings = time_readings(text)
     if order in readings:
         return readings[order]
@@ -62,14 +62,14 @@ def parse_time(text: str, order: DateOrder | None = None) -> datetime:
 
 
 def is_bare_date(text: str) -> bool:
-    """Whether this is a date with no time of day."""
+    """Tells whether this is a date with no time of day."""
     with suppress(ValueError):
         return bool(_days(_plain(text)))
     return False
 
 
 def parse_count(text: str) -> int:
-    """A whole number, zero or more. A lone comma before three digits separates thousands."""
+    """Parses a whole number, zero or more. A lone comma before three digits separates thousands."""
     readings = count_readings(text)
     if "," not in readings or len(readings) == 1 or "." not in text:
         return whole(text, next(iter(readings.values())))
@@ -79,7 +79,7 @@ def parse_count(text: str) -> int:
 
 
 def time_readings(text: str) -> dict[DateOrder, datetime]:
-    """What the text means under each order of day and month that can read it: one at least."""
+    """Returns what the text means under each order of day and month that can read it: one at least."""
     plain = _plain(text)
     try:
         if moment := _since_epoch(plain):
@@ -93,7 +93,7 @@ def time_readings(text: str) -> dict[DateOrder, datetime]:
 
 
 def count_readings(text: str) -> dict[str, Decimal]:
-    """What the text means under each thousands mark, comma or point, that can read it: one at least."""
+    """Returns what the text means under each thousands mark, comma or point, that can read it: one at least."""
     plain = _plain(text)
     readings = {}
     for thousands, pattern in _NUMBERS.items():
@@ -109,7 +109,7 @@ def count_readings(text: str) -> dict[str, Decimal]:
 
 
 def whole(text: str, number: Decimal) -> int:
-    """One of the text's readings as a count."""
+    """Converts one of the text's readings to a count."""
     if number > MAX_COUNT:
         raise ValueError(f"{quoted(text)} is too large: the limit is {MAX_COUNT}")
     if number != int(number):
@@ -118,7 +118,7 @@ def whole(text: str, number: Decimal) -> int:
 
 
 def quoted(text: str) -> str:
-    """A value for a message, which a runaway cell must not flood."""
+    """Quotes a value for an error message, cut short so that a huge cell does not flood it."""
     return repr(text if len(text) <= 60 else text[:60] + "…")
 
 
@@ -140,7 +140,7 @@ def _since_epoch(plain: str) -> datetime | None:
 
 
 def _split_clock(plain: str) -> tuple[str, timedelta]:
-    """The text of the date, and how long after that date's UTC midnight the moment is."""
+    """Returns the text of the date, and how long after that date's UTC midnight the moment is."""
     plain = _COMPACT.sub(lambda found: f"{found[1]}t{found[2]}:{found[3]}:{found[4] or '00'}", plain)
     found = _CLOCK.search(plain)
     if not found:

@@ -1,4 +1,4 @@
-"""Figures as people read them. Units are decimal: 1 GB is 10^9 bytes."""
+"""Formatting figures for people. Units are decimal: 1 GB is 10^9 bytes."""
 
 import math
 from datetime import datetime, timedelta
@@ -15,7 +15,7 @@ def is_missing(value: Any) -> bool:
 
 
 def scale(value: float) -> tuple[float, str]:
-    """The power of 1000 in which to show a value, and its prefix."""
+    """Returns the power of 1000 in which to show a value, and its prefix."""
     # 999.7 would round to a fourth digit, so it moves up.
     power = min(int(math.log10(max(value / 0.9995, 1)) // 3), len(_PREFIXES) - 1)
     return 1000.0**power, _PREFIXES[power]
@@ -43,7 +43,7 @@ def count(number: float | None) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    """Such as "1 job" or "1,200 jobs"."""
+    """Formats a count with its noun, such as "1 job" or "1,200 jobs"."""
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
@@ -52,7 +52,7 @@ def short_count(number: float | None) -> str:
 
 
 def percent(ratio: float | None, sign: str = " %") -> str:
-    """One decimal. Only perfection reads 100.0, and only total failure 0.0."""
+    """Formats a ratio with one decimal. Only exactly 1 reads 100.0, and only exactly 0 reads 0.0."""
     if ratio is None or is_missing(ratio):
         return NOTHING
     value = ratio * 100
@@ -93,7 +93,7 @@ def period(window: Window) -> str:
 
 
 def show(field: str, value: Any, bits: bool = False) -> str:
-    """Any field of an answer."""
+    """Formats any field of a result."""
     if field in ("throughput", "rate", "median", "p10", "p90"):
         return rate(value, bits)
     if field in ("bytes", "size"):

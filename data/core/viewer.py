@@ -15,5 +15,5 @@ CURRENT: ContextVar[Viewer] = ContextVar("viewer", default=NOBODY)
 
 
 def current_viewer() -> Viewer:
-    """For routes and callbacks. Outside a request it is nobody, who may not write."""
+    """Returns the viewer of the present request. Outside a request it is nobody, who may not write."""
     return CURRENT.get()

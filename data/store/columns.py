@@ -1,4 +1,4 @@
-"""Columns in memory, and their sums by key. On a few rows this is done before DuckDB has planned a statement."""
+"""Columns in memory, and their sums by key."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _SAFE_SUM = 2**62
 
 @dataclass(frozen=True, eq=False)
 class DictionaryColumn:
-    """A column as places in a short list of values, so that whatever follows from a value is worked out once."""
+    """A column as indexes into a short list of values, so that whatever follows from a value is worked out once."""
 
     codes: np.ndarray
     values: Sequence[Any]
@@ -29,7 +29,7 @@ class DictionaryColumn:
         if not len(column):
             return cls(np.zeros(0, np.int32), [])
         coded = column.dictionary_encode().combine_chunks()
-        values = coded.dictionary.to_pylist() + [None] * bool(coded.null_count)
+        values = coded.dictionary.to_pylist() + ([None] if coded.null_count else [])
         codes = coded.indices.fill_null(len(values) - 1) if coded.null_count else coded.indices
         return cls(codes.to_numpy(), list(map(db.aware, values)) if pa.types.is_timestamp(column.type) else values)
 
@@ -48,7 +48,7 @@ class DictionaryColumn:
         return self.codes.nbytes + 20 * len(self.values)  # the values themselves are mostly shared
 
     def used(self) -> "DictionaryColumn":
-        """Without the values that no row has."""
+        """Returns the column without the values that no row has."""
         present, codes = np.unique(self.codes, return_inverse=True)
         return DictionaryColumn(codes, [self.values[code] for code in present.tolist()])
 
@@ -59,14 +59,14 @@ class DictionaryColumn:
         return DictionaryColumn(self.codes, list(map(change, self.values)))
 
     def each(self, number: Callable[[Any], Any], dtype: type = bool) -> np.ndarray:
-        """A number or a truth for each row, given one for each value."""
+        """Returns a number or a flag for each row, calling the function once for each distinct value."""
         return np.fromiter(map(number, self.values), dtype, len(self.values)).take(self.codes)
 
 
 def concat(columns: Sequence[DictionaryColumn]) -> DictionaryColumn:
-    """The columns end to end. Their values come once each and in order, with any null last."""
+    """Joins columns end to end. Their values come once each and in order, with any null last."""
     distinct = set(chain.from_iterable(column.values for column in columns))
-    values = sorted(distinct - {None}) + [None] * (None in distinct)
+    values = sorted(distinct - {None}) + ([None] if None in distinct else [])
     places = dict(zip(values, range(len(values)), strict=True))
     codes = [column.each(places.__getitem__, np.int32) for column in columns]
     return DictionaryColumn(np.concatenate(codes) if codes else np.zeros(0, np.int32), values)
@@ -77,7 +77,7 @@ class Columns(dict[str, Any]):
 
     @classmethod
     def of(cls, table: pa.Table) -> Self:
-        return cls({name: _column(name, table[name]) for name in table.column_names})
+        return cls({name: _from_arrow(name, table[name]) for name in table.column_names})
 
     @property
     def size(self) -> int:
@@ -91,15 +91,15 @@ class Columns(dict[str, Any]):
         return Columns({name: column[rows] for name, column in self.items()})
 
     def narrowed(self) -> "Columns":
-        """For keeping: most counts fit a byte. Whoever calculates with them must widen them again."""
-        return Columns({name: _narrowed(column) for name, column in self.items()})
+        """Returns the columns in the smallest types that hold them, for a cache. Widen them before arithmetic."""
+        return Columns({name: _narrow(column) for name, column in self.items()})
 
     def table(self, coded: bool = False) -> pa.Table:
-        """With `coded`, text stays in dictionaries, for a reader that would only code it again."""
-        return pa.table({name: _array(name, column, coded) for name, column in self.items()})
+        """Converts to Arrow. With `coded`, text stays in dictionaries."""
+        return pa.table({name: _to_arrow(name, column, coded) for name, column in self.items()})
 
 
-def _column(name: str, column: pa.ChunkedArray) -> DictionaryColumn | np.ndarray:
+def _from_arrow(name: str, column: pa.ChunkedArray) -> DictionaryColumn | np.ndarray:
     if name == "time" or pa.types.is_string(column.type) or pa.types.is_dictionary(column.type):
         return DictionaryColumn.of(column)
     if column.type == _WIDE:
@@ -108,7 +108,7 @@ def _column(name: str, column: pa.ChunkedArray) -> DictionaryColumn | np.ndarray
     return column.to_numpy()
 
 
-def _narrowed(column: DictionaryColumn | np.ndarray) -> DictionaryColumn | np.ndarray:
+def _narrow(column: DictionaryColumn | np.ndarray) -> DictionaryColumn | np.ndarray:
     if isinstance(column, DictionaryColumn):
         return DictionaryColumn(column.codes.astype(np.min_scalar_type(len(column.values))), column.values)
     if column.dtype.kind != "i":
@@ -116,7 +116,7 @@ def _narrowed(column: DictionaryColumn | np.ndarray) -> DictionaryColumn | np.nd
     return column.astype(np.min_scalar_type(min(column.min(initial=0), -1 - int(column.max(initial=0)))))
 
 
-def _array(name: str, column: DictionaryColumn | np.ndarray, coded: bool) -> pa.Array:
+def _to_arrow(name: str, column: DictionaryColumn | np.ndarray, coded: bool) -> pa.Array:
     if isinstance(column, np.ndarray):
         if column.dtype.kind not in "iO":
             return pa.array(column)
@@ -132,7 +132,7 @@ def _array(name: str, column: DictionaryColumn | np.ndarray, coded: bool) -> pa.
 def sum_by(
     frames: Iterable[Columns], keys: Sequence[str], measures: Sequence[str], extremes: Mapping[str, np.ufunc] = {}
 ) -> Columns:
-    """The frames' sums for each set of keys, in their order. With no keys there is always one row.
+    """Sums the frames by their keys, and sorts by those. With no keys there is always one row.
 
     `extremes` names columns of times, each with `np.minimum` or `np.maximum`.
     """
@@ -141,7 +141,7 @@ def sum_by(
     rows = sum(frame.size for frame in frames)
     codes = [(column.codes, len(column.values)) for column in labels.values()]
     group, example = groups(codes) if keys else (np.zeros(rows, np.intp), np.zeros(1, np.intp))
-    sums = {name: _summed([frame[name] for frame in frames], group, len(example)) for name in measures}
+    sums = {name: _sum_groups([frame[name] for frame in frames], group, len(example)) for name in measures}
     for name, extreme in extremes.items():
         times = np.concatenate([np.zeros(0, "M8[us]"), *(frame[name] for frame in frames)])
         sums[name] = times[example]
@@ -149,8 +149,8 @@ def sum_by(
     return Columns({key: column[example] for key, column in labels.items()} | sums)
 
 
-def _summed(columns: list[np.ndarray], group: np.ndarray, size: int) -> np.ndarray:
-    """Of numbers that are not negative, in a type that holds the result."""
+def _sum_groups(columns: list[np.ndarray], group: np.ndarray, size: int) -> np.ndarray:
+    """Sums numbers that are not negative, in a type that holds the result."""
     largest = sum(int(column.max(initial=0)) * len(column) for column in columns)
     fits = largest < _SAFE_SUM or sum(column.sum(dtype=float) for column in columns) < _SAFE_SUM
     sums = np.zeros(size, np.int64 if fits else object)
@@ -160,17 +160,17 @@ def _summed(columns: list[np.ndarray], group: np.ndarray, size: int) -> np.ndarr
 
 
 def groups(keys: Sequence[tuple[np.ndarray, int]]) -> tuple[np.ndarray, np.ndarray]:
-    """Given keys as codes and how many each has: each row's group, numbered in key order, and a row of each group."""
-    group, size = reduce(_combined, keys)
-    group, size = _renumbered(group, size)
+    """Returns each row's group, numbered in key order, and a row of each group. A key is codes and their count."""
+    group, size = reduce(_combine, keys)
+    group, size = _renumber(group, size)
     example = np.zeros(size, np.intp)
     example[group] = np.arange(len(group))
     return group, example
 
 
-def _combined(earlier: tuple[np.ndarray, int], later: tuple[np.ndarray, int]) -> tuple[np.ndarray, int]:
+def _combine(earlier: tuple[np.ndarray, int], later: tuple[np.ndarray, int]) -> tuple[np.ndarray, int]:
     # Closing the gaps before they multiply mostly spares the sort.
-    group, size = earlier if _is_dense(earlier[1] * later[1], len(earlier[0])) else _renumbered(*earlier)
+    group, size = earlier if _is_dense(earlier[1] * later[1], len(earlier[0])) else _renumber(*earlier)
     return group.astype(np.intp) * later[1] + later[0], size * later[1]
 
 
@@ -178,7 +178,7 @@ def _is_dense(size: int, rows: int) -> bool:
     return size <= min(40 * rows + 10_000, 2_000_000)
 
 
-def _renumbered(group: np.ndarray, size: int) -> tuple[np.ndarray, int]:
+def _renumber(group: np.ndarray, size: int) -> tuple[np.ndarray, int]:
     if not _is_dense(size, len(group)):
         present, group = np.unique(group, return_inverse=True)
         return group, len(present)

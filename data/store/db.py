@@ -48,12 +48,12 @@ class _Process:
 
 @cache
 def _process(pid: int) -> _Process:
-    """Keyed by process, since a connection does not survive a fork."""
+    """Returns this process's state, since a connection does not survive a fork."""
     return _Process()
 
 
 def _spill_folder() -> str:
-    """Private, and one for each user, so that a killed process leaves none behind. Another may have taken its name."""
+    """Returns a private folder. There is one for each user, so that killed processes do not leave many behind."""
     folder = Path(tempfile.gettempdir(), f"gridboard-{os.getuid()}")
     folder.mkdir(0o700, exist_ok=True)
     status = folder.lstat()
@@ -62,7 +62,7 @@ def _spill_folder() -> str:
 
 
 def _database() -> duckdb.DuckDBPyConnection:
-    """Renewed now and then: it keeps the footer of every file that it reads, and a live store has no end of them."""
+    """Returns the database, which is renewed now and then because it caches the footer of every file it reads."""
     with _opening:
         process = _process(os.getpid())
         if process.connection is None or time.monotonic() - process.opened > RENEW_SECONDS:
@@ -142,7 +142,7 @@ def _interrupt(cursor: duckdb.DuckDBPyConnection) -> None:
 
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
-    """Statements in the block raise `duckdb.InterruptException` once it has lasted this long."""
+    """Makes statements in the block raise `duckdb.InterruptException` once it has lasted this long."""
     before = _deadline.set(time.monotonic() + seconds)
     try:
         yield

@@ -1,4 +1,4 @@
-"""Reading one snapshot, with results kept for as long as the files behind them are current."""
+"""Reading one snapshot, and the cache of results that all snapshots of a store share."""
 
 import sys
 import threading
@@ -22,17 +22,20 @@ class Getter(Protocol):
     def __call__(self, key: Hashable, make: Callable[[], T], /) -> T: ...
 
 
-def shared(kept: MutableMapping[Hashable, Any]) -> Getter:
-    """Gives what is kept under a key, or else makes it. Those who ask at once wait for the first of them."""
-    return cast(Getter, cachetools.cached(kept, key=lambda key, _: key, condition=threading.Condition())(_made))
+def shared(cache: MutableMapping[Hashable, Any]) -> Getter:
+    """Returns a function that gets a key's value, or else makes it. Threads that ask at once wait for the first."""
+    return cast(Getter, cachetools.cached(cache, key=lambda key, _: key, condition=threading.Condition())(_call))
 
 
-def _made(_key: Hashable, make: Callable[[], object]) -> object:
+def _call(_key: Hashable, make: Callable[[], object]) -> object:
     return make()
 
 
 class Results:
-    """Anything with `nbytes`. Keys name immutable files, so no entry is ever stale."""
+    """A thread-safe cache of anything with `nbytes`, which evicts the least recently used.
+
+    Keys name immutable files, so no entry is ever stale.
+    """
 
     def __init__(self, megabytes: float) -> None:
         # An entry's key is charged too, roughly, or tiny results could pile up without bound.

@@ -83,7 +83,7 @@ def stage(target: Target, scratch: Path, sql: str, /, mark: str | None = None, *
 
 
 def stage_rows(target: Target, scratch: Path, rows: pa.Table, mark: str | None) -> Staged:
-    """The same for rows in memory, which Arrow writes in half the time."""
+    """Like `stage`, for rows in memory, which Arrow writes in half the time."""
     if target.grouped_by:  # batch by batch, so that each row group still covers a short time
         rows = pa.Table.from_batches(_grouped(batch, target.grouped_by) for batch in rows.to_batches())
     if target.withdraw:
@@ -100,6 +100,6 @@ def stage_rows(target: Target, scratch: Path, rows: pa.Table, mark: str | None) 
 
 
 def _grouped(rows: pa.RecordBatch, columns: tuple[str, ...]) -> pa.RecordBatch:
-    """NumPy sorts 16-bit codes far faster than anything sorts text. Codes that wrap round only group less well."""
+    """Sorts rows by 16-bit codes, which is far faster than by text. Codes that wrap round only group less well."""
     codes = [rows[name].dictionary_encode().indices.to_numpy().astype(np.uint16) for name in reversed(columns)]
     return rows.take(np.lexsort(codes))

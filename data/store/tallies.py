@@ -13,14 +13,14 @@ Subject = Literal["transfers", "pipelines", "reference"]
 
 
 def note_counts(transaction: Transaction, feed: str, counts: Mapping[str, int]) -> None:
-    """Add to a feed's counts of records, such as `loaded` and `skipped`."""
+    """Adds to a feed's counts of records, such as `loaded` and `skipped`."""
     tally = _open_tally(transaction, feed)
     tally.update({name: tally.get(name, 0) + count for name, count in counts.items()})
     tally["last_load"] = clock.iso(clock.now())
 
 
 def take_back(transaction: Transaction, feed: str, counts: Mapping[str, int]) -> None:
-    """Subtract a withdrawn load's counts. A feed that has then delivered nothing is forgotten."""
+    """Subtracts a withdrawn load's counts. A feed that has then delivered nothing is forgotten."""
     tally = _open_tally(transaction, feed)
     tally.update({name: tally.get(name, 0) - count for name, count in counts.items()})
     if not any(tally.get(name, 0) > 0 for name in ("loaded", "repeated", "skipped", "set_aside")):
@@ -28,7 +28,7 @@ def take_back(transaction: Transaction, feed: str, counts: Mapping[str, int]) ->
 
 
 def note_events(transaction: Transaction, feed: str, subject: Subject, spans: list[Window]) -> None:
-    """Record what a feed is about, and widen its first and last event to take in the spans."""
+    """Records what a feed is about, and widens its first and last event to take in the spans."""
     tally = _open_tally(transaction, feed)
     tally["subject"] = subject
     if not spans:

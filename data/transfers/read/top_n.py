@@ -40,7 +40,7 @@ class Axis:
 class Matrix:
     columns: Axis
     rows: Axis
-    cells: list[dict[str, Any]]  # the measures, with `x` and `y`: places on the axes
+    cells: list[dict[str, Any]]  # the measures, with `x` and `y`: indexes on the axes
 
 
 def matrix(result: Result, columns: str, rows: str, size: int) -> Matrix:
