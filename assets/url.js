@@ -166,6 +166,7 @@
 
   dash.url = {
     exchange,
+    openMore: (clicks, controls) => (clicks === 1 ? controls : dash.no_update),
     start() {
       publish();
       gridboard.startPolling();

@@ -58,6 +58,13 @@ def _tie_controls_to_url(app: Dash) -> None:
     filters, options = {"filter": ALL}, {"option": ALL, "default": ALL}
     app.clientside_callback(ClientsideFunction("url", "start"), Input("header", "id"))
     app.clientside_callback(
+        ClientsideFunction("url", "openMore"),
+        Output("more-sheet", "children"),
+        Input("more-button", "n_clicks"),
+        State("more-controls", "data"),
+        prevent_initial_call=True,
+    )
+    app.clientside_callback(
         ClientsideFunction("url", "exchange"),
         Output(filters, "value"),
         Output(filters, "options"),

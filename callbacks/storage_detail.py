@@ -43,7 +43,7 @@ _CELLS = {
 
 
 def panels(session: Session, view: View, selection: TransferFilter) -> list[Component]:
-    """For the site that the selection names. Empty if it has no such server at work."""
+    """Renders the tables for the selection's site. There are none if it has no such server with traffic."""
     technologies = tuple(name for name in selection.technology or TECHNOLOGIES if name in TECHNOLOGIES)
     if not technologies:
         return []
@@ -65,7 +65,7 @@ def panels(session: Session, view: View, selection: TransferFilter) -> list[Comp
 
 
 def _newest(session: Session, transfers: Transfers, window: Window) -> Window | None:
-    """The last part of the window in which the site had traffic, short enough to be read at once."""
+    """Returns the last part of the window in which the site had traffic, short enough to be read at once."""
     bin = TEN_MINUTES if window.length <= DAY.width else HOUR if window.length <= LONGEST else DAY
     own = session.query(transfers.convert_to(Transfers, bin=bin.name).within(window)).records()
     if not own:

@@ -122,8 +122,14 @@ def transfer_filter_bar(main: Sequence[str] = _MAIN) -> html.Div:
 
 
 def _bar(main: list[Any], more: list[Any]) -> html.Div:
-    extra = [popover([icon("sliders"), "More"], more, "more")] if more else []
-    return html.Div([*main, *extra, window_picker()], className="filters", role="search")
+    return html.Div([*main, *([_more(more)] if more else []), window_picker()], className="filters", role="search")
+
+
+def _more(controls: list[Any]) -> html.Details:
+    """Returns the More button. Its controls wait in a store until it is clicked, since they are slow to build."""
+    button = html.Summary([icon("sliders"), "More"], id="more-button", className="button")
+    sheet, waiting = html.Div(id="more-sheet", className="sheet"), dcc.Store(id="more-controls", data=controls)
+    return html.Details([button, sheet, waiting], id="more", className="popup")
 
 
 def caption(view: View, query: Query, window: Window) -> list[Any]:

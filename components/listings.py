@@ -35,7 +35,8 @@ _SUMMARY = (
     Column("file", "File", 160, grow=1),
     Column("log_link", "Log", 75),
 )
-_WIDTHS = {"src_url": 420, "dst_url": 420, "job_id": 290, "request_id": 270, "name": 340, "dataset": 300}
+_WIDTHS = {"src_url": 420, "dst_url": 420, "job_id": 290, "request_id": 270, "name": 460, "dataset": 300}
+_LEADING = {"protocol", "ip_version", "auth", "src_rse", "dst_rse", "job_id", "name"}  # in view without scrolling
 ATTEMPT_TABLES = {"summary": "Summary", "labels": "Protocol and storage", "files": "Files and ids"}
 
 
@@ -49,7 +50,7 @@ def attempt_columns(table: str) -> tuple[Column, ...]:
         for field in (schema.DIMENSIONS if table == "labels" else schema.ATTRIBUTES)
         if field.name in Attempt.model_fields and field.type == "VARCHAR" and field.name not in summarised
     ]
-    return (*_ATTEMPT, *sorted(map(_column_for, fields), key=lambda column: column.width if table == "labels" else 0))
+    return (*_ATTEMPT, *map(_column_for, sorted(fields, key=lambda field: field.name not in _LEADING)))
 
 
 def _column_for(field: Field) -> Column:
