@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from app import create_app
 from callbacks import PAGES
+from data.incidents.query import Incidents
 from data.query.source import LocalSource
 from data.registry import FEEDS
 from data.simulation import demo as simulated_demo
@@ -34,7 +35,9 @@ def test_on_the_demo(tmp_path, serve, page):
     demo = simulated_demo.claim(tmp_path / "demo")
     for _ in range(2):
         simulated_demo.step(demo, FEEDS, backfill=timedelta(hours=1))
-    for path, name in visit(page, serve(create_app(LocalSource(demo, 50)).server), PLACES | {"/reports": "?last=24h"}):
+    source = LocalSource(demo, 50)
+    places = PLACES | {"/reports": "?last=24h", "/incident": f"?id={source.query(Incidents()).records()[0]['id']}"}
+    for path, name in visit(page, serve(create_app(source).server), places):
         expect(page.locator(f"#{name}-body"), path).to_be_visible()
         expect(page.get_by_text("Simulated data", exact=True).locator("visible=true").first).to_be_visible()
 
