@@ -252,7 +252,7 @@ def withdraw(transaction: Transaction, load: str) -> Withdrawn:
     for partition in filter(None, transaction.map(_withdraw_day, jobs, "Withdrawing rows")):
         removed, shared, restored = partition.counts
         result.add(Withdrawn(removed, shared, restored, partition.put(transaction)))
-    refresh(transaction, rows=result.touched)
+    result.touched += refresh(transaction, rows=result.touched)[0]
     return result
 
 
@@ -264,16 +264,23 @@ def _withdraw_day(transaction: Transaction, resolution: Bin, day: str, mark: str
     return _write(transaction, resolution, day, versions, _WITHDRAWN_COUNTS)
 
 
-def refresh(transaction: Transaction, rows: Sequence[Window] = (), records: Sequence[Window] = ()) -> list[str]:
-    """Brings residuals and their rollups up to date for the times at which rows or records changed. Returns notes."""
+def refresh(
+    transaction: Transaction, rows: Sequence[Window] = (), records: Sequence[Window] = ()
+) -> tuple[list[Window], list[str]]:
+    """Brings residuals and their rollups up to date for the times at which rows or records changed.
+
+    Returns the periods whose residuals changed, and notes for the user.
+    """
     changed, notes = coverage.review(transaction, [*rows, *records])
     if rows or changed:
         rollups.refresh(transaction, imported=[*rows, *changed])
-    return notes
+    return changed, notes
 
 
 def _finish(transaction: Transaction, outcome: Outcome) -> list[str]:
-    return refresh(transaction, rows=outcome.touched)
+    reduced, notes = refresh(transaction, rows=outcome.touched)
+    outcome.ended += outcome.touched + reduced
+    return notes
 
 
 TARGET = Target(_commit, day_column="start", finish=_finish, withdraw=withdraw, subject="transfers")

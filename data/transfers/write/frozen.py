@@ -16,7 +16,7 @@ from ...rollup.spec import partition_name
 from ...store import Snapshot, Transaction, db
 from ..schema import RAW, RECORD, SPAN
 
-# What is left of each pruned record: its feed's labels and its fingerprint, in under 2 bytes.
+# All that is left of each pruned record, so that it is known if it comes again. On a busy day it takes 2 bytes.
 FINGERPRINTS = "transfers/fingerprints"
 FINGERPRINT = "(id >> 32)::BIGINT"
 FIXED_TWINS = "transfers/fixed_twins"  # their `id` and `end`

@@ -13,7 +13,7 @@ from ...core.sql import Sql
 from ...rollup.fields import scan
 from ...rollup.spec import FactTable, partition_name
 from ...store import File, Snapshot, Store, Transaction, checksums, db
-from .. import overlaps
+from .. import overlaps, samples
 from ..schema import (
     COUNTS,
     ERROR_COUNTS,
@@ -98,6 +98,7 @@ def _prune_days(transaction: Transaction, days: list[str]) -> None:
         rollups.rebuild(transaction)
         if fault := next(filter(None, (_find_fault(transaction, window) for window in freezing)), None):
             raise StoreError(f"{fault}, so these records were not pruned. `gridboard doctor --deep` gives the cure.")
+    samples.store_missing(transaction, days)
     _fix_twins(transaction, freezing)
     frozen.freeze(transaction, windows)
     for day, files in zip(days, transaction.map(_write_fingerprints, [(day,) for day in days], "Pruning"), strict=True):
@@ -169,7 +170,7 @@ _ENDS = ('"end"', '"end"')
 
 
 def _write_fingerprints(transaction: Transaction, day: str) -> list[File]:
-    sql = f"SELECT technology, instance, vo, {frozen.FINGERPRINT} AS fingerprint FROM ($records) ORDER BY ALL"
+    sql = f"SELECT {frozen.FINGERPRINT} AS fingerprint FROM ($records) ORDER BY ALL"
     paths = transaction.partition_paths(RAW, day)
     # The second version of Parquet stores sorted numbers by their differences.
     options = "PARQUET_VERSION V2"

@@ -10,7 +10,7 @@ from ...rollup.fields import scan
 from ...rollup.spec import partition_name
 from ...store import File, Snapshot, Transaction, db, loads
 from ...store.staged import GROUP_ROWS, Outcome, Staged, Target, Withdrawn
-from .. import coverage, overlaps
+from .. import coverage, overlaps, samples
 from ..schema import ENDS, LONGEST_SPAN, OUTRANKED, RAW, RECORD, SPAN
 from . import aggregated, dedup, frozen, pruning, rollups
 
@@ -64,6 +64,8 @@ def add(transaction: Transaction, new: Mapping[str, list[File]], mark: str | Non
     for day, (files, outranked, outcome) in zip(new, results, strict=True):
         transaction.put(RAW, day, files)
         transaction.put(OUTRANKED, day, outranked)
+        if outcome.added:
+            transaction.put(samples.TABLE, day, ())
         total.add(outcome)
     return total
 
@@ -79,9 +81,11 @@ def _add_day(
         outcome.added = result.added
         changed = result.added + result.outranked  # A copy that lost to a new one may have had another start.
         outcome.touched = [file.span for file in changed if file.span]
-        sql = 'SELECT min("end"), max("end") FROM ($records) WHERE failed > 0'
-        [(first, last)] = db.rows(sql, records=_read(transaction, changed))
-        outcome.failed = [Window(first, last + INSTANT)] if first else []
+        sql = 'SELECT failed > 0, min("end"), max("end") FROM ($records) GROUP BY ALL'
+        for has_failed, first, last in db.rows(sql, records=_read(transaction, changed)):
+            outcome.ended.append(Window(first, last + INSTANT))
+            if has_failed:
+                outcome.failed.append(outcome.ended[-1])
     if result.outranked:
         copies = _read(transaction, outranked + result.outranked)
         sql = "SELECT DISTINCT * REPLACE (0 AS source) FROM ($copies)"
@@ -92,19 +96,30 @@ def _add_day(
 def _finish(transaction: Transaction, outcome: Outcome) -> list[str]:
     marked = overlaps.match(transaction, _read(transaction, outcome.added)) if outcome.added else []
     _compact(transaction)
+    _sample_finished_days(transaction)
     pruning.keep_reserve(transaction)
     # The head can only add, so it is of no use once a stored record was outranked or any has new marks.
     only_adds = outcome.added and not marked and sum(file.rows for file in outcome.added) == outcome.loaded
     if not (only_adds and rollups.try_adding_to_head(transaction, outcome.added, bool(outcome.failed))):
         rollups.refresh(transaction, raw=outcome.touched + marked, failed=outcome.failed + marked)
-    outcome.touched += marked
-    return aggregated.refresh(transaction, records=outcome.touched)
+    reduced, notes = aggregated.refresh(transaction, records=outcome.touched + marked)
+    outcome.ended += marked + reduced
+    return notes
+
+
+def _find_filling_day(snapshot: Snapshot) -> str:
+    """Returns the newest day with records, or today if a record is dated tomorrow."""
+    return min(max(snapshot.tables.get(RAW, ()), default=""), partition_name(DAY, clock.now()))
+
+
+def _sample_finished_days(transaction: Transaction) -> None:
+    filling = _find_filling_day(transaction)
+    samples.store_missing(transaction, [day for day in transaction.tables.get(RAW, ()) if day < filling])
 
 
 def _compact(transaction: Transaction) -> None:
     """Merges small files. Once a new day has begun, the one before is as good as finished, and is merged in full."""
-    days = transaction.tables.get(RAW, {})
-    filling = min(max(days, default=""), partition_name(DAY, clock.now()))  # A record may be dated tomorrow.
+    days, filling = transaction.tables.get(RAW, {}), _find_filling_day(transaction)
     jobs = [(day, list(files), day >= filling) for day, files in days.items() if _pick_merge(files, day >= filling)]
     for (day, *_), files in zip(jobs, transaction.map(_compact_day, jobs, "Storing records"), strict=True):
         transaction.put(RAW, day, files)
@@ -142,13 +157,16 @@ def withdraw(transaction: Transaction, load: str) -> Withdrawn:
         holding += _unmark(transaction, RAW, day, mark, own)
         _unmark(transaction, OUTRANKED, day, mark, Withdrawn())
         if own.removed:
+            transaction.put(samples.TABLE, day, ())
             restored = _restore(transaction, day)
             own.add(Withdrawn(restored=restored.loaded, touched=restored.touched))
         result.add(own)
     if result.removed:
         gone = Sql("FROM ($records) WHERE loads = $mark", records=_read(transaction, holding), mark=mark)
         result.touched += overlaps.match(transaction, gone)
-        _refresh(transaction, result.touched)
+        _sample_finished_days(transaction)
+        rollups.refresh(transaction, raw=result.touched)
+        result.touched += aggregated.refresh(transaction, records=result.touched)[0]
     return result
 
 
@@ -188,11 +206,6 @@ def _restore(transaction: Transaction, day: str) -> Outcome:
     return outcome
 
 
-def _refresh(transaction: Transaction, touched: list[Window]) -> None:
-    rollups.refresh(transaction, raw=touched)
-    aggregated.refresh(transaction, records=touched)
-
-
 def follow_topology(transaction: Transaction, before: Snapshot) -> None:
     """Judges again what counts twice, since a new topology can make two links one, or one link two."""
     rollups.refresh(transaction, raw=overlaps.match_moved(transaction, before))
@@ -200,8 +213,11 @@ def follow_topology(transaction: Transaction, before: Snapshot) -> None:
 
 
 def rebuild(transaction: Transaction) -> None:
-    """Works out again all that follows from the records and the aggregated rows: twins, residuals and rollups."""
+    """Works out again all that follows from the records and the aggregated rows: twins, samples, residuals, rollups."""
     overlaps.match_all(transaction)
+    for day in transaction.tables.get(RAW, ()):
+        transaction.put(samples.TABLE, day, ())
+    _sample_finished_days(transaction)
     coverage.clear(transaction)
     rollups.rebuild(transaction)
     aggregated.refresh(transaction, records=[ALL_TIME])

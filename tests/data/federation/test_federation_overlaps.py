@@ -106,16 +106,3 @@ def test_a_collection_that_several_members_know_counts_once(members, ingest, sou
     for parameters in ("", "site=ral", "copies=1", "copies=0&q=/c"):
         found, wanted = (asked(one, "completeness", parameters).records() for one in (together, source))
         assert found == wanted != [], parameters
-
-
-def test_traffic_that_is_aggregated_at_one_member_and_raw_at_another_is_pointed_out(members):  # noqa: F811
-    members[0].load([message("2026-06-15 12:00", vo="cms", endpnt="fts.example")])
-    header = "start,end,src,dst,bytes,technology,instance,vo\n"
-    add(
-        members[1], header + "".join(f"2026-06-{day},2026-06-{day + 1},A,B,1,fts,fts.example,cms\n" for day in (14, 15))
-    )
-    together = federation(live=members[0], archive=members[1])
-    [note] = asked(together, "transfers", JUNE).metadata["notes"]
-    assert "from 2026-06-15 to 2026-06-15, one member has fts fts.example cms as aggregated rows" in note
-    for parameters in (f"{JUNE}&vo=atlas", "from=2026-06-14&to=2026-06-14"):
-        assert "notes" not in asked(together, "transfers", parameters).metadata
