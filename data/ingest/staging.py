@@ -107,7 +107,7 @@ class StagedBatch:
                 if outcome.simulated:
                     transaction.metadata["simulated"] = True
             transfers = [outcome for target, outcome in outcomes.items() if target.subject == "transfers"]
-            update_derived(transaction, store.snapshot(), [span for outcome in transfers for span in outcome.touched])
+            update_derived(transaction, store.snapshot(), [span for outcome in transfers for span in outcome.ended])
             rejects.commit(transaction, self.staged.get(rejects.TABLE, {}), entry.id if entry else None)
             for name, counts in self.report.feeds.items():
                 tallies.note_counts(transaction, name, counts)

@@ -59,6 +59,7 @@ class Errors(TransferFilter, ListQuery):
 
     resource = "errors"
     Row = Error
+    counts_rows = True
     PUBLIC = ("search",)
 
     pattern: PatternIds = ()
@@ -126,6 +127,7 @@ class ErrorTrends(TransferFilter):
 
     resource = "error_trends"
     Row = Trend
+    counts_rows = True
     PUBLIC = ("id", "pattern")
 
     pattern: PatternIds = ()

@@ -12,7 +12,8 @@ from ...core.clock import ALL_TIME, BINS, DAY, TEN_MINUTES, Bin, BinName, Window
 from ...core.errors import QueryError
 from ...core.parsing import parse_time
 from ...core.sql import Sql
-from ...query.query import CommaList, Query, recent
+from ...query.query import CommaList, Members, Query, recent
+from ...query.result import Result
 from ...query.session import Session
 from ...rollup.filters import NEGATION, WILDCARD, Condition, Exclusion, RowFilter, parse_conditions
 from ...store import Snapshot
@@ -99,6 +100,7 @@ class TransferFilter(_Filters):
         "names",
         "without",
     )
+    counts_rows: ClassVar[bool] = False  # whether aggregated rows are in its result, and so can stand for records
 
     names: str = Field("", max_length=100, description="A VO, whose own names for sites are shown and matched too.")
     without: Annotated[
@@ -140,6 +142,14 @@ class TransferFilter(_Filters):
         if with_sites or set(filter.columns()) & set(DERIVED):
             rows = site_columns(snapshot, source, self.names).join(snapshot, rows)
         return Sql("FROM ($rows) WHERE $selected", rows=rows, selected=filter.sql(time))
+
+    def read_members(self, members: Members, window: Window) -> Result:
+        from .federated import read_once  # Its own queries are transfer filters.
+
+        return read_once(self, members, window)
+
+    def relay(self, members: Members, window: Window) -> Result:
+        return self.read_members(members, window)
 
     def timeless(self) -> "TransferFilter":
         """Returns its filters alone, whatever kind of query it is."""

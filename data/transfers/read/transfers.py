@@ -42,6 +42,7 @@ class Transfers(GroupedQuery):
 
     resource = "transfers"
     Row = Measures
+    counts_rows = True
 
     def read(self, reader: Reader, window: Window) -> Result:
         rows = sums.read(reader, self, window, self.by, self.checked_bin(window)).table()
