@@ -6,7 +6,6 @@ asked for their links or for samples of their records' identities, and the loser
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from datetime import datetime
 from functools import reduce
 from typing import Any, ClassVar
@@ -16,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from ...core.clock import BINS, DAY, INSTANT, Window, merged
+from ...core.clock import DAY, INSTANT, Window, merged
 from ...core.sql import Sql
 from ...query.query import Members, Query
 from ...query.result import Result, noting
@@ -195,7 +194,8 @@ _SUSPECTS = f"""
 # Each of the next three gives losses: what the `loser` leaves out, in favour of the `winner`, and the `reason`.
 _SAME_RECORDS = f"""
     WITH sizes AS (
-        SELECT member, time, {", ".join(_FEED)}, sum(attempts) AS attempts FROM held WHERE NOT is_aggregated GROUP BY ALL
+        SELECT member, time, {", ".join(_FEED)}, sum(attempts) AS attempts
+        FROM held WHERE NOT is_aggregated GROUP BY ALL
     ), feeds AS (
         -- A full sample says nothing of the fingerprints above its largest.
         SELECT *, if(len(sample) < {samples.SIZE}, {2**32}, list_max(sample)) AS reach
@@ -217,13 +217,16 @@ _SAME_RECORDS = f"""
     -- Among millions of records, one fingerprint is now and then the same by chance.
     FROM compared WHERE shared > if(attempts > 100_000, 1, 0)"""
 _WORSE_WITNESS = f"""
-    SELECT a.member AS loser, b.member AS winner, 'witness' AS reason, a.time AS start,
-           a.time + {DAY.interval_sql} AS "end", a.technology, a.instance, a.vo, a.is_copy, a.src, a.dst
-    FROM held AS a JOIN held AS b USING (time)
-    WHERE a.member != b.member AND {_IS_BETTER_WITNESS} AND (a.src = b.src OR a.dst = b.dst) AND {_agree_sql("src", "dst")}
-    GROUP BY ALL, a.bytes
+    WITH rivals AS (  -- A storage may not know the other end of a copy.
+        SELECT * REPLACE (unnest([src, '{UNKNOWN}', src]) AS src, unnest([dst, dst, '{UNKNOWN}']) AS dst) FROM held
+    )
+    SELECT a.member AS loser, b.member AS winner, 'witness' AS reason, time AS start,
+           time + {DAY.interval_sql} AS "end", a.technology, a.instance, a.vo, a.is_copy, src, dst
+    FROM held AS a JOIN rivals AS b USING (time, src, dst)
+    WHERE a.member != b.member AND {_IS_BETTER_WITNESS}
+    GROUP BY ALL
     -- A storage's log may have only a part of the day that XRootD's stream has.
-    HAVING a.is_copy OR a.technology != 'xrootd' OR 2 * sum(b.bytes) >= a.bytes"""
+    HAVING a.technology != 'xrootd' OR a.is_copy OR 2 * sum(b.bytes) >= max(a.bytes)"""
 # Rows are compared with finer data over their whole period and all shared links. Whichever has more bytes wins.
 _ROWS_OR_FINER = f"""
     WITH periods AS (
@@ -231,30 +234,33 @@ _ROWS_OR_FINER = f"""
         FROM held WHERE is_aggregated GROUP BY ALL
     ), shared AS (
         SELECT a.*, b.member AS rival, sum(b.bytes) AS rival_bytes,
-               list(DISTINCT (b.technology, b.instance, b.vo)) AS rival_feeds
+               list(DISTINCT [b.technology, b.instance, b.vo]) AS rival_feeds
         FROM periods AS a JOIN held AS b USING (src, dst)
         WHERE a.member != b.member AND b.time >= a.period_start AND b.time < a.period_end AND {_agree_sql(*_FEED)}
             AND (NOT b.is_aggregated OR (b.period_end - b.period_start, {_count_unknown_sql("b")}, b.member)
                                       < (a.period_end - a.period_start, {_count_unknown_sql("a")}, a.member))
         GROUP BY ALL
     ), judged AS (
-        SELECT *, sum(bytes - rival_bytes) OVER (PARTITION BY member, rival, {", ".join(_FEED)}, period_start) > 0 AS wins,
-               unnest(if(wins, rival_feeds, [(technology, instance, vo)])) AS feed
-        FROM shared
+        SELECT *, sum(bytes - rival_bytes) OVER contest > 0 AS wins
+        FROM shared WINDOW contest AS (PARTITION BY member, rival, {", ".join(_FEED)}, period_start)
     )
     SELECT if(wins, rival, member) AS loser, if(wins, member, rival) AS winner, 'rows' AS reason,
            period_start AS start, period_end AS "end", feed[1] AS technology, feed[2] AS instance, feed[3] AS vo,
            false AS is_copy, src, dst
-    FROM judged"""
+    FROM (SELECT *, unnest(if(wins, rival_feeds, [[technology, instance, vo]])) AS feed FROM judged)"""
 # Each loss gets its `links`, which are NULL if the loser has no others.
 _GROUPED = f"""
     WITH losses AS (
-        SELECT * EXCLUDE (src, dst), list(DISTINCT (src, dst)) AS links FROM ($witnesses UNION ALL ($rows)) GROUP BY ALL
+        SELECT * EXCLUDE (src, dst), list(DISTINCT [src, dst]) AS links FROM ($witnesses UNION ALL ($rows)) GROUP BY ALL
+    ), spans AS (
+        SELECT DISTINCT loser, {", ".join(_FEED)}, is_copy, start, "end" FROM losses
+    ), counts AS (
+        SELECT a.*, count(DISTINCT [src, dst]) AS held_links
+        FROM spans AS a JOIN held AS b USING ({", ".join(_FEED)})
+        WHERE b.member = a.loser AND b.time >= a.start AND b.time < a."end" AND (b.is_copy OR NOT a.is_copy)
+        GROUP BY ALL
     )
-    SELECT a.* REPLACE (if(count(DISTINCT (b.src, b.dst)) > len(links), links, NULL) AS links)
-    FROM losses AS a JOIN held AS b ON b.member = a.loser AND (b.technology, b.instance, b.vo) = (a.technology, a.instance, a.vo)
-    WHERE b.time >= a.start AND b.time < a."end" AND (b.is_copy OR NOT a.is_copy)
-    GROUP BY a.loser, a.winner, a.reason, a.start, a."end", a.technology, a.instance, a.vo, a.is_copy, a.links"""
+    SELECT losses.* REPLACE (if(held_links > len(links), links, NULL) AS links) FROM losses NATURAL JOIN counts"""
 
 
 def _judge_links(
@@ -300,7 +306,7 @@ def _list_filters(loss: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         yield labels
         return
     sources, destinations = defaultdict(list), defaultdict(list)
-    for src, dst in sorted(tuple(link.values()) for link in loss["links"]):
+    for src, dst in sorted(loss["links"]):
         sources[dst].append(src)
     for dst, own in sources.items():
         destinations[tuple(own)].append(dst)

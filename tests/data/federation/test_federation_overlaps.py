@@ -13,7 +13,6 @@ from tests.support.members import (
     federation,
     members,  # noqa: F401
 )
-from tests.support.messages import message
 from tests.support.pipeline_entries import as_v2, at, entry, run_id, whole_run
 
 JUNE = "from=2026-06-01&to=2026-06-30"

@@ -26,13 +26,17 @@ def add(member, text):
 
 
 def rows(*given, period="2026-06-15,2026-06-16"):
-    return "start,end,src,dst,bytes,succeeded\n" + "".join(f"{period},{src},b.example,{size},1\n" for src, size in given)
+    return "start,end,src,dst,bytes,succeeded\n" + "".join(
+        f"{period},{src},b.example,{size},1\n" for src, size in given
+    )
 
 
 @pytest.fixture
 def ask(members):  # noqa: F811
     together = federation(one=members[0], two=members[1])
-    return lambda parameters=JUNE, resource="transfers": together.query(RESOURCES[resource].parse(parse_qsl(parameters)))
+    return lambda parameters=JUNE, resource="transfers": together.query(
+        RESOURCES[resource].parse(parse_qsl(parameters))
+    )
 
 
 def total(result):
@@ -71,7 +75,9 @@ def test_a_federation_settles_its_own_overlaps_as_a_member(members, ask):  # noq
     assert (total(result), len(result.metadata["notes"]), len(ask(JUNE, "attempts").records())) == (1000, 1, 1)
 
 
-@pytest.mark.parametrize(("size", "period"), [(1, "2026-06-15,2026-06-16"), (1000, "2026-06-15,2026-06-16"), (3000, "2026-06-01,2026-07-01")])
+@pytest.mark.parametrize(
+    ("size", "period"), [(1, "2026-06-15,2026-06-16"), (1000, "2026-06-15,2026-06-16"), (3000, "2026-06-01,2026-07-01")]
+)
 def test_of_rows_and_records_of_one_link_the_larger_wins(members, ask, size, period):  # noqa: F811
     members[0].load([message(), message(src="c.example", size=20_000)])
     add(members[1], rows(("a.example", size), ("d.example", 300_000), period=period))
