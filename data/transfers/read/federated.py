@@ -83,12 +83,13 @@ class Holdings(TransferFilter):
         ends = "lower(src) AS src, lower(dst) AS dst" if self.by_link else "'' AS src, '' AS dst"
         for source in (RAW, IMPORTED):
             rows = sums.read(reader, self, window, by, DAY, [source]).table()
+            attempts = " + ".join(f"{name}::DOUBLE" for name in (["active"] if source == RAW else COUNTS))
             if rows.num_rows:
                 sql = f"""
                     SELECT time, period_start, period_end, {", ".join(f"lower({name}) AS {name}" for name in _FEED)},
                         {ends}, lower(activity) = '{THIRD_PARTY}' AND technology NOT IN {SERVICES} AS is_copy,
                         {source == IMPORTED} AS is_aggregated,
-                        sum({" + ".join(f"{name}::DOUBLE" for name in COUNTS)}) AS attempts, sum(bytes::DOUBLE) AS bytes
+                        sum({attempts}) AS attempts, sum(bytes::DOUBLE) AS bytes
                     FROM rows JOIN periods USING (time) GROUP BY ALL"""
                 parts.append(db.table(sql, rows=rows, periods=_list_periods(reader, rows, source)).cast(_SCHEMA))
         return Result(window, pa.concat_tables(parts))
