@@ -127,7 +127,7 @@ def feeds(health: Result) -> html.Section:
     table = tables.plain(rows, _FEEDS, cells={"state": _state, "age": _duration("age"), "lag": _duration("lag")})
     note = "Lag is how long after its event the newest record was loaded. Counts are since the store was made."
     if left_out := sum(health.rows["left_out"].to_pylist()):
-        note += f" {left_out:,} aggregated rows are left out, since raw records or finer rows cover their time."
+        note += f" {left_out:,} aggregated rows add nothing, since records or finer rows account for them."
     return panel("Feeds", table, _footer(note), actions=[_csv(Health())])
 
 

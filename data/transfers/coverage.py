@@ -100,12 +100,12 @@ def counted_rows(snapshot: Snapshot, resolution: Bin, window: Window) -> Sql | N
 
 def finest_bin(reader: Reader, window: Window) -> Bin:
     """Returns the finest bin that is no shorter than any counted row in the window."""
-    runs = [run for periods in reader.snapshot.paths(PERIODS) for run in counted_runs(periods)]
+    runs = [run for periods in reader.snapshot.paths(PERIODS) for run in _list_counted_runs(periods)]
     return max((bin for bin, run in runs if run.overlaps(window)), default=TEN_MINUTES)
 
 
 @lru_cache(maxsize=4)
-def counted_runs(periods: str) -> list[tuple[Bin, Window]]:
+def _list_counted_runs(periods: str) -> list[tuple[Bin, Window]]:
     """Returns the stretches of time with counted rows, each with the finest bin that its rows fit."""
     fitting = defaultdict(list)
     for period in sorted({period for period, _, is_left_out in _read_periods(periods) if not is_left_out}):
