@@ -80,6 +80,7 @@ def _resources() -> dict[str, type["Query"]]:
     from .transfers.read.choices import Choices
     from .transfers.read.errors import Errors, ErrorTrends
     from .transfers.read.extent import Extent
+    from .transfers.read.federated import Holdings, Samples
     from .transfers.read.speeds import Speeds
     from .transfers.read.transfers import Transfers
 
@@ -89,6 +90,8 @@ def _resources() -> dict[str, type["Query"]]:
         Errors,
         ErrorTrends,
         Speeds,
+        Holdings,
+        Samples,
         Choices,
         Extent,
         Incidents,

@@ -28,6 +28,7 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
     touched: list[Window] = field(default_factory=list)  # the times of the loaded events
     failed: list[Window] = field(default_factory=list)  # the times at which those that failed ended
+    ended: list[Window] = field(default_factory=list)  # the times at which counts changed
     added: list[File] = field(default_factory=list)  # those that hold the loaded events and no others
     refused: list[Path] = field(default_factory=list)  # rows to set aside: `source`, `reason` and `text`
     simulated: bool = False
@@ -37,6 +38,7 @@ class Outcome:
         self.notes += other.notes
         self.touched += other.touched
         self.failed += other.failed
+        self.ended += other.ended
         self.added += other.added
         self.refused += other.refused
         self.simulated |= other.simulated
