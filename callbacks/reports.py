@@ -24,7 +24,7 @@ from data.query.session import Session, SessionFactory
 from data.reports import exports, words
 from data.reports.failures import Failures, explain_failures
 from data.reports.figures import ReportFigures, read_figures, read_pipeline_lines
-from data.reports.query import Report, Row
+from data.reports.query import Line, Report
 from data.transfers.health import freshness
 from data.transfers.read import timeline
 from data.transfers.read.extent import Extent
@@ -54,7 +54,7 @@ class _ReportData:
 
     figures: ReportFigures
     ignored: list[str]
-    pipelines: list[Row]
+    pipelines: list[Line]
     ignored_by_pipelines: list[str]
     links: ReportLinks
 

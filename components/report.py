@@ -13,7 +13,7 @@ from data.core.clock import INSTANT, Window
 from data.reports import words
 from data.reports.figures import ReportFigures
 from data.reports.periods import EARLIEST, STEPS, UNITS, Period
-from data.reports.query import Row
+from data.reports.query import Line
 
 STEP_CHOICES = {"auto": "Auto", **{name: name.title() for name in STEPS}}
 EXPORTS = {"csv": "CSV", "xlsx": "Excel", "html": "HTML"}
@@ -66,7 +66,7 @@ def details(figures: ReportFigures, pipelines: list[Any], metric: str, links: Re
     return [trend, *labels, *pipelines, *places, method]
 
 
-def pipeline_panels(lines: list[Row], ignored: list[str], links: ReportLinks) -> list[Any]:
+def pipeline_panels(lines: list[Line], ignored: list[str], links: ReportLinks) -> list[Any]:
     note = "Runs that ended in the period. Those that were killed or rejected are left out of the rate."
     if ignored:
         note += f" Does not apply here: {', '.join(ignored)}."

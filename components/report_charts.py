@@ -12,7 +12,7 @@ from data.core.clock import Window
 from data.reports import words
 from data.reports.figures import ReportFigures
 from data.reports.periods import label
-from data.reports.query import Row
+from data.reports.query import Line
 
 _MAX_LABELS = 7
 
@@ -31,7 +31,7 @@ def rate_chart(figures: ReportFigures, links: ReportLinks) -> html.Div:
     def height(rate: float) -> dict[str, str]:
         return _height((rate * 100 - ticks[-1]) / (100 - ticks[-1]))
 
-    def dot(line: Row) -> Any:
+    def dot(line: Line) -> Any:
         if line["efficiency"] is None:
             return None
         return html.I(className="dot" if line["meets_target"] else "dot missed", style=height(line["efficiency"]))
@@ -51,7 +51,7 @@ def volume_chart(figures: ReportFigures, links: ReportLinks) -> html.Div:
     step = max(_round_step(most), 1)
     top = step * math.ceil(most / step)
 
-    def bar(line: Row) -> Any:
+    def bar(line: Line) -> Any:
         return html.I(className="bar", style=_height(float(line["bytes"] or 0) / top))
 
     ticks = [step * count for count in range(round(top / step) + 1)]
@@ -59,7 +59,7 @@ def volume_chart(figures: ReportFigures, links: ReportLinks) -> html.Div:
 
 
 def _chart(
-    figures: ReportFigures, links: ReportLinks, rules: list[Any], mark: Callable[[Row], Any], key: dict[str, str]
+    figures: ReportFigures, links: ReportLinks, rules: list[Any], mark: Callable[[Line], Any], key: dict[str, str]
 ) -> Any:
     lines = figures.stepped("total")
     every, states = math.ceil(len(lines) / _MAX_LABELS), [_state(line, figures) for line in lines]
@@ -79,7 +79,7 @@ def _chart(
     return html.Div([plot, html.Div(legend, className="key")], className="report-chart")
 
 
-def _state(line: Row, figures: ReportFigures) -> str:
+def _state(line: Line, figures: ReportFigures) -> str:
     if line["coverage"] is None:
         return "future"
     if not line["coverage"] and line["bytes"] is None:
@@ -89,7 +89,7 @@ def _state(line: Row, figures: ReportFigures) -> str:
     return "" if is_whole else "partial"
 
 
-def _describe(line: Row) -> str:
+def _describe(line: Line) -> str:
     when = units.period(Window(line["start"], line["end"]))
     if line["bytes"] is None:
         return f"{when}: {'no matching transfers' if line['coverage'] else 'no data'}"

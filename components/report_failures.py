@@ -13,7 +13,7 @@ from data.core.clock import Window
 from data.incidents.incident import Incident
 from data.reports import words
 from data.reports.failures import Failures
-from data.reports.query import Row
+from data.reports.query import Line
 from data.transfers.error_classes import UNCLASSIFIED
 from data.transfers.error_patterns import NO_MESSAGE
 
@@ -47,7 +47,7 @@ def _causes(failures: Failures, links: ReportLinks) -> Any:
     if rest:
         shown.append({"name": "Other", "side": None, **{key: sum(r[key] for r in rest) for key in ("failed", "share")}})
 
-    def errors(cause: Row) -> str:
+    def errors(cause: Line) -> str:
         is_class = cause["side"] and cause["name"] not in (NO_MESSAGE, UNCLASSIFIED)
         return links.view.link("/errors", side=cause["side"], search=cause["name"] if is_class else None)
 

@@ -14,7 +14,7 @@ from data.core.clock import INSTANT, Window
 from data.reports import words
 from data.reports.figures import ReportFigures
 from data.reports.periods import label
-from data.reports.query import ENDS, SPLITS, Row, attempts, dimension
+from data.reports.query import ENDS, SPLITS, Line, attempts, dimension
 
 METRICS = {"efficiency": "Success rate", "bytes": "Volume", "throughput": "Throughput", "failed": "Failures"}
 OWN = ("step", "split", "show")  # the page's parameters that mean nothing to other pages
@@ -39,17 +39,17 @@ class ReportLinks:
         kept = [pair for pair in view.pairs if pair[0] not in (*WINDOW, *OWN)]
         return cls(replace(view, pairs=(*kept, *window_parameters(window).items())))
 
-    def to(self, path: str, line: Row) -> str:
+    def to(self, path: str, line: Line) -> str:
         """Returns the address of a page about the transfers that make up a line."""
         changes = window_parameters(Window(line["start"], line["end"])) if line["step"] else {}
         if line["name"]:
             changes[dimension(line["section"], line["direction"])] = line["name"]
         return self.view.link(path, **changes)
 
-    def report(self, line: Row) -> str:
+    def report(self, line: Line) -> str:
         return self.to("/reports", line)
 
-    def rows(self, line: Row) -> str:
+    def rows(self, line: Line) -> str:
         return self.to("/links", line)
 
     def download(self, section: str, **own: str) -> html.A:
@@ -57,7 +57,7 @@ class ReportLinks:
         return html.A("CSV", href=address, download="", className="button quiet")
 
 
-def rate(line: Row, sign: str = " %") -> Any:
+def rate(line: Line, sign: str = " %") -> Any:
     """Shows a success rate. A missed target is marked by a sign as well as by its colour."""
     text = words.rate(line, sign)
     return html.Span(text, className="missed") if line.get("meets_target") is False else text
@@ -71,7 +71,7 @@ def change(amount: float | None, unit: str = "") -> Any:
     return html.Span(text, className="worse") if not unit and amount <= -_NOTABLE_FALL else text
 
 
-def _cells(bits: bool) -> dict[str, Callable[[Row], Any]]:
+def _cells(bits: bool) -> dict[str, Callable[[Line], Any]]:
     return {
         "efficiency": rate,
         "previous_efficiency": lambda line: units.percent(line["previous_efficiency"]),
@@ -84,7 +84,7 @@ def _cells(bits: bool) -> dict[str, Callable[[Row], Any]]:
     }
 
 
-def _busiest(lines: list[Row]) -> list[Row]:
+def _busiest(lines: list[Line]) -> list[Line]:
     return sorted(lines, key=lambda line: (-(line["bytes"] or 0), -attempts(line)))
 
 
@@ -109,7 +109,7 @@ def by_label(figures: ReportFigures, section: str, title: str, links: ReportLink
 
 def by_place(figures: ReportFigures, section: str, title: str, links: ReportLinks) -> list[Any]:
     """Returns a table of tiers, countries or sites, with inbound beside outbound."""
-    records: dict[str, Row] = {}
+    records: dict[str, Line] = {}
     for line in _busiest(figures.section(section)):
         record = records.setdefault(line["name"], {name: line[name] for name in ("name", "tier", "target")})
         record |= {line["direction"]: line, f"{line['direction']} link": links.rows(line)}
@@ -136,15 +136,15 @@ def by_place(figures: ReportFigures, section: str, title: str, links: ReportLink
     return _cut(table, len(shown), len(records))
 
 
-def _in_direction(direction: str, cell: Callable[[Row], Any], record: Row) -> Any:
+def _in_direction(direction: str, cell: Callable[[Line], Any], record: Line) -> Any:
     return cell(record[direction]) if direction in record else units.NOTHING
 
 
-def _tier_name(record: Row) -> str:
+def _tier_name(record: Line) -> str:
     return f"Tier {record['name']}" if record["name"].isdigit() else str(record["name"])
 
 
-def movers(lines: Sequence[Row], links: ReportLinks) -> Any:
+def movers(lines: Sequence[Line], links: ReportLinks) -> Any:
     columns = [_LEFT("name", "Site"), Column("direction", "Direction"), _RIGHT("previous_efficiency", "Before")]
     columns += [_RIGHT("efficiency", "Now"), _RIGHT("efficiency_change", "± points")]
     addresses = {"name": lambda line: links.view.link("/site", site=line["name"]), "efficiency": links.rows}
@@ -159,7 +159,7 @@ def trend(figures: ReportFigures, metric: str, links: ReportLinks) -> list[Any]:
     lines = {(line["name"], line["start"]): line for line in (*totals, *figures.stepped(section))}
     names = [name for name in names if any((name, total["start"]) in lines for total in totals)]
 
-    def cell(time: Any, record: Row) -> Any:
+    def cell(time: Any, record: Line) -> Any:
         line = lines.get((record["name"], time))
         if not line or line[metric] is None:
             return units.NOTHING
@@ -184,12 +184,12 @@ def trend(figures: ReportFigures, metric: str, links: ReportLinks) -> list[Any]:
     return _cut(html.Div(tables, className="trend"), min(len(names), _MAX_TRENDS), len(names))
 
 
-def pipelines(lines: Sequence[Row], links: ReportLinks) -> Any:
+def pipelines(lines: Sequence[Line], links: ReportLinks) -> Any:
     columns = [_LEFT("name", "Instance"), _RIGHT("efficiency", "Success"), _RIGHT("previous_efficiency", "Before")]
     columns += [_RIGHT("efficiency_change", "± points"), _RIGHT("succeeded", "Succeeded"), _RIGHT("failed", "Failed")]
     columns += [_RIGHT("aborted", "Killed or rejected")]
 
-    def runs(line: Row, **more: str) -> str:
+    def runs(line: Line, **more: str) -> str:
         return links.view.link("/pipelines", instance=line["name"], **more)
 
     addresses: dict[str, Any] = {name: partial(runs, status=name.upper()) for name in ("succeeded", "failed")}

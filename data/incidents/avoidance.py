@@ -11,7 +11,7 @@ def find_sites_to_avoid(session: Session) -> dict[str, str]:
 
     A few bad files, a slow or silent site, a link and a tape fault stop no job from reading its site's disks.
     """
-    found = {}
+    found: dict[str, str] = {}
     for incident in reversed(incidents(session.query(Incidents(last="10m")))):  # The worst comes first, and must win.
         conditions = {name.rpartition("_")[2]: value for name, value in incident.conditions.items()}
         if incident.ongoing and incident.kind == "site" and "tape" not in (incident.media, conditions.get("media")):

@@ -17,7 +17,7 @@ from ..query.result import Result
 from . import words
 from .failures import Failures
 from .figures import ReportFigures
-from .query import SCHEMA, Row
+from .query import SCHEMA, Line
 
 SHEETS = {
     "total": "Total",
@@ -49,7 +49,7 @@ _TITLES = {
 }
 
 
-def sections(figures: ReportFigures, failures: Failures | None, pipelines: list[Row]) -> dict[str, list[Row]]:
+def sections(figures: ReportFigures, failures: Failures | None, pipelines: list[Line]) -> dict[str, list[Line]]:
     """Returns all of a report as lines of one shape, under the keys of `SHEETS`."""
     found = {name: figures.section(name) for name in SHEETS}
     found["time"] = [line for line in figures.lines if line["step"]]
@@ -59,11 +59,11 @@ def sections(figures: ReportFigures, failures: Failures | None, pipelines: list[
     return found | {name: [{"section": name, **whole, **row} for row in rows] for name, rows in others.items()}
 
 
-def _during(window: Window) -> Row:
+def _during(window: Window) -> Line:
     return {"start": window.start, "end": window.end}
 
 
-def _of_failures(failures: Failures) -> dict[str, list[Row]]:
+def _of_failures(failures: Failures) -> dict[str, list[Line]]:
     limits, files = " ".join(words.limits(failures)), []
     if traced := failures.files:
         counts = {"succeeded": traced.arrived, "failed": traced.files - traced.arrived}
@@ -85,7 +85,7 @@ def _describe(incident: Incident) -> str:
     return f"{incident.evidence}{downtime} Incident {incident.id}."
 
 
-def as_csv(rows: list[Row], figures: ReportFigures) -> bytes:
+def as_csv(rows: list[Line], figures: ReportFigures) -> bytes:
     """Writes one long table. It has no room for a heading, so every line of simulated data says that it is."""
     table = pa.Table.from_pylist(rows, _SCHEMA)
     if figures.simulated:
@@ -93,7 +93,7 @@ def as_csv(rows: list[Row], figures: ReportFigures) -> bytes:
     return b"".join(formats.as_csv(Result(figures.period.window, table)))
 
 
-def as_xlsx(found: dict[str, list[Row]], figures: ReportFigures, warnings: Sequence[str]) -> bytes:
+def as_xlsx(found: dict[str, list[Line]], figures: ReportFigures, warnings: Sequence[str]) -> bytes:
     output = io.BytesIO()
     with xlsxwriter.Workbook(output, {"in_memory": True, "remove_timezone": True}) as book:
         _write_summary(book, figures, warnings)
@@ -114,7 +114,7 @@ def _write_summary(book: Any, figures: ReportFigures, warnings: Sequence[str]) -
         sheet.write_string(number, 0, text)
 
 
-def _write_lines(book: Any, sheet: Any, rows: list[Row], has_sections: bool) -> None:
+def _write_lines(book: Any, sheet: Any, rows: list[Line], has_sections: bool) -> None:
     """Fills a sheet, leaving out the columns in which no line has a value."""
     offered = _SCHEMA.names if has_sections else _SCHEMA.names[1:]
     names = [name for name in offered if any(row.get(name) is not None for row in rows)]

@@ -22,7 +22,7 @@ from ..transfers.read.filter import TransferFilter
 from ..transfers.read.transfers import Transfers
 from .downtime_sums import DowntimeSums
 from .files import GRACE, FileOutcomes
-from .query import Row, attempts
+from .query import Line, attempts
 
 _MAX_INCIDENTS = 10_000  # the most that one query lists; they come worst first
 _SAMPLED_ATTEMPTS = 300_000  # enough to give the share of files to within about 0.2 points
@@ -65,9 +65,9 @@ class TracedFiles:
 
 @dataclass(frozen=True)
 class Failures:
-    rates: list[Row]  # name, succeeded, failed, efficiency
+    rates: list[Line]  # name, succeeded, failed, efficiency
     downtimes: int
-    causes: list[Row]  # name, side, failed, share; the largest first
+    causes: list[Line]  # name, side, failed, share; the largest first
     incidents: list[Incident]  # most failures in the period first
     files: TracedFiles | None
     missing: tuple[str, ...]
@@ -95,7 +95,7 @@ def explain_failures(session: Session, selection: TransferFilter, settings: Repo
     )
 
 
-def _adjust_rates(totals: Result, down: Row, user_failed: int) -> list[Row]:
+def _adjust_rates(totals: Result, down: Line, user_failed: int) -> list[Line]:
     """Returns the four rates. A downtime's successes are left out with its failures, or the rate would flatter."""
     [sums] = totals.records()
     succeeded, failed = sums["succeeded"], sums["failed"]

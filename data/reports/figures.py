@@ -11,7 +11,7 @@ from ..pipelines.runs import RunCounts, RunFilter
 from ..query.session import Session
 from ..transfers.health import freshness
 from .periods import EARLIEST, STEPS, Period
-from .query import Report, Row, attempts, compare
+from .query import Line, Report, attempts, compare
 
 _MAX_MOVERS = 5
 _MIN_CHANGE = 0.001
@@ -26,14 +26,14 @@ class ReportFigures:
     step: Bin
     steps: list[Bin]  # that could have been chosen
     coverage_by: str
-    lines: list[Row]  # those of `report`, with `target` and `meets_target`
+    lines: list[Line]  # those of `report`, with `target` and `meets_target`
     least_attempts: int
     simulated: bool
     missing: tuple[str, ...]
     notes: list[str]
 
     @property
-    def total(self) -> Row:
+    def total(self) -> Line:
         return self.lines[0]
 
     @property
@@ -51,20 +51,20 @@ class ReportFigures:
             return "the period before"
         return whole.name if whole.window == self.before else f"the same part of {whole.name}"
 
-    def section(self, name: str) -> list[Row]:
+    def section(self, name: str) -> list[Line]:
         return [line for line in self.lines if line["section"] == name and not line["step"]]
 
-    def stepped(self, section: str) -> list[Row]:
+    def stepped(self, section: str) -> list[Line]:
         return [line for line in self.lines if line["section"] == section and line["step"]]
 
-    def movers(self, sign: int) -> list[Row]:
+    def movers(self, sign: int) -> list[Line]:
         """Returns the sites whose success rate rose (1) or fell (-1) most, each direction by itself."""
         moved = [
             line for line in self.section("site") if self._has_moved(line) and line["efficiency_change"] * sign > 0
         ]
         return sorted(moved, key=lambda line: -abs(line["efficiency_change"]))[:_MAX_MOVERS]
 
-    def _has_moved(self, line: Row) -> bool:
+    def _has_moved(self, line: Line) -> bool:
         now, before = attempts(line), attempts(line, "previous_")
         if min(now, before) < self.least_attempts:
             return False
@@ -97,7 +97,7 @@ def read_figures(session: Session, query: Report, settings: ReportsSettings) -> 
     )
 
 
-def read_pipeline_lines(session: Session, runs: RunFilter, window: Window, before: Window) -> list[Row]:
+def read_pipeline_lines(session: Session, runs: RunFilter, window: Window, before: Window) -> list[Line]:
     """Counts the runs that ended in each period, by instance. Killed and rejected ones count as `aborted`."""
     query = runs.convert_to(RunCounts, by=("instance",), ended=True)
     current = _by_instance(session, query.within(window))
@@ -109,7 +109,7 @@ def read_pipeline_lines(session: Session, runs: RunFilter, window: Window, befor
     ]
 
 
-def _by_instance(session: Session, query: RunCounts) -> dict[str, Row]:
+def _by_instance(session: Session, query: RunCounts) -> dict[str, Line]:
     return {
         row["instance"]: {
             "succeeded": row["succeeded"],

@@ -21,7 +21,7 @@ from ..transfers.read.transfers import Transfers, with_rates
 from ..transfers.schema import COUNTS, SUMS
 from .periods import EARLIEST, Period
 
-Row = dict[str, Any]
+Line = dict[str, Any]
 ENDS = {"inbound": "dst", "outbound": "src"}
 PLACES = {"tier": "{}_tier", "country": "{}_country", "site": "{}"}
 MEASURES = (*SUMS, "efficiency", "throughput")
@@ -81,7 +81,7 @@ def _sum_by(sums: pa.Table, keys: Sequence[str]) -> pa.Table:
     return added.rename_columns([name.removesuffix("_sum") for name in added.column_names])
 
 
-def by_name(sums: pa.Table, column: str | None, window: Window) -> dict[str | None, Row]:
+def by_name(sums: pa.Table, column: str | None, window: Window) -> dict[str | None, Line]:
     """Returns the measures of each value of a column or, with no column, of all rows."""
     if not sums.num_rows:
         return {}
@@ -89,7 +89,7 @@ def by_name(sums: pa.Table, column: str | None, window: Window) -> dict[str | No
     return {row[column] if column else None: {name: row[name] for name in MEASURES} for row in rows.to_pylist()}
 
 
-def by_step(sums: pa.Table, column: str | None, window: Window, step: Bin) -> Iterator[Row]:
+def by_step(sums: pa.Table, column: str | None, window: Window, step: Bin) -> Iterator[Line]:
     """Yields the measures of each step, clipped to the window. The bins of `sums` must fit into the steps."""
     now, cuts = clock.now(), list(step.cut(window))
     places = {step.floor(cut.start): place for place, cut in enumerate(cuts)}
@@ -104,7 +104,7 @@ def by_step(sums: pa.Table, column: str | None, window: Window, step: Bin) -> It
         yield keys | {name: row[name] for name in MEASURES}
 
 
-def compare(current: Row, previous: Row, is_like_for_like: bool) -> Row:
+def compare(current: Line, previous: Line, is_like_for_like: bool) -> Line:
     """Returns a line with the earlier measures, and the changes. Volumes are compared only like for like."""
     line = current | {f"previous_{name}": previous.get(name) for name in COMPARED}
     if None not in (current.get("efficiency"), previous.get("efficiency")):
@@ -115,7 +115,7 @@ def compare(current: Row, previous: Row, is_like_for_like: bool) -> Row:
     return line
 
 
-def attempts(line: Row, prefix: str = "") -> int:
+def attempts(line: Line, prefix: str = "") -> int:
     return int((line[f"{prefix}succeeded"] or 0) + (line[f"{prefix}failed"] or 0))
 
 
@@ -192,7 +192,7 @@ _Key = tuple[str, str | None, str | None]  # section, direction, name
 class _PeriodSums:
     """One period's measures, coverage and metadata."""
 
-    measures: dict[_Key, Row]
+    measures: dict[_Key, Line]
     coverage: FeedCoverage
     metadata: dict[str, object]
 
@@ -226,7 +226,7 @@ class Report(TransferFilter):
         reached = _reached(session, finest)
         before, step = period.comparable(reached), period.step(finest, self.step)
         previous = self._sums(session, before).measures if EARLIEST <= before.start < before.end else {}
-        whole: Row = {"start": period.window.start, "end": period.window.end}
+        whole: Line = {"start": period.window.start, "end": period.window.end}
         # Throughput is averaged up to the present, so it reads low while today's aggregated row is still to come.
         if period.window.seconds_until(reached) < 0.99 * period.window.seconds_until(clock.now()):
             whole["throughput_change"] = None
@@ -252,7 +252,7 @@ class Report(TransferFilter):
         labels = results[None]
         coverage = _read_coverage(session, self, window, BINS[labels.metadata["finest_bin"]])
         total = by_name(labels.rows, None, window).get(None, {})
-        measures: dict[_Key, Row] = {("total", None, None): total | {"coverage": coverage.total()}}
+        measures: dict[_Key, Line] = {("total", None, None): total | {"coverage": coverage.total()}}
         for section, direction in SPLITS.values():
             sums, column = results[direction].rows, dimension(section, direction)
             named = by_name(sums, column, window)
@@ -266,7 +266,7 @@ class Report(TransferFilter):
             measures |= {(section, direction, name): row for name, row in named.items()}
         return _PeriodSums(measures, coverage, labels.metadata)
 
-    def _steps(self, session: Session, window: Window, step: Bin, coverage: FeedCoverage) -> Iterator[Row]:
+    def _steps(self, session: Session, window: Window, step: Bin, coverage: FeedCoverage) -> Iterator[Line]:
         section, direction = SPLITS[self.split]
         column, bin = dimension(section, direction), BINS.get(step.name, MONTH)
         sums = session.query(self.convert_to(Transfers, by=(column,), bin=bin.name).within(window)).rows
@@ -287,7 +287,7 @@ def _reached(session: Session, finest: Bin) -> datetime:
     return finest.ceil(now) if newest > finest.floor(now) else finest.floor(now)
 
 
-def _compare_periods(current: dict[_Key, Row], previous: dict[_Key, Row]) -> Iterator[Row]:
+def _compare_periods(current: dict[_Key, Line], previous: dict[_Key, Line]) -> Iterator[Line]:
     """Yields a line for each name that either period has."""
     sections = ["total", *dict.fromkeys(section for section, _ in SPLITS.values())]
     keys = sorted({*current, *previous}, key=lambda key: (sections.index(key[0]), key[2] or "", key[1] or ""))
@@ -302,12 +302,12 @@ def _compare_periods(current: dict[_Key, Row], previous: dict[_Key, Row]) -> Ite
         yield labels | compare(now, before, is_alike)
 
 
-def _is_major(key: _Key, measures: dict[_Key, Row]) -> bool:
+def _is_major(key: _Key, measures: dict[_Key, Line]) -> bool:
     return key in measures and float(measures[key]["bytes"]) >= _MIN_VOLUME_SHARE * float(
         measures["total", None, None]["bytes"]
     )
 
 
-def _are_alike(key: _Key, *periods: dict[_Key, Row]) -> bool:
+def _are_alike(key: _Key, *periods: dict[_Key, Line]) -> bool:
     less, more = sorted(measures.get(key, {}).get("coverage") or 0 for measures in periods)
     return bool(less >= _MIN_COVERAGE_RATIO * more)

@@ -7,7 +7,7 @@ from ..core.clock import DAY
 from ..transfers.schema import LABELS
 from .failures import Failures, TracedFiles
 from .figures import ReportFigures
-from .query import Row, attempts
+from .query import Line, attempts
 
 COUNTS_ATTEMPTS = (
     "Success rates count attempts, not files: a file that fails twice and then arrives counts three times."
@@ -19,7 +19,7 @@ def target(ratio: float) -> str:
     return f"{ratio * 100:.10g} %"
 
 
-def rate(line: Row, sign: str = " %") -> str:
+def rate(line: Line, sign: str = " %") -> str:
     """Formats a success rate, with a second decimal where one would round it to the other side of its target."""
     text, meets = units.percent(line["efficiency"], ""), line.get("meets_target")
     if meets is not None and (round(float(text) / 100, 12) >= line["target"]) != meets:
@@ -99,7 +99,7 @@ def _sites(figures: ReportFigures) -> str:
     return f"{verdict}; {', and '.join(moves)}." if moves else f"{verdict}."
 
 
-def _move(line: Row, verb: str) -> str:
+def _move(line: Line, verb: str) -> str:
     points = f"{abs(line['efficiency_change']) * 100:.1f} points"
     return f"{line['name']} {verb} most ({line['direction']}, by {points} to {rate(line)})"
 
