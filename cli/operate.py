@@ -52,9 +52,12 @@ def doctor(
 
     settings, findings = load_settings(store=store), []
     opened = Store(settings.store_path())
-    for lost in damage.forget_lost(opened, deep) if forget else ():
+    given_up = damage.forget_lost(opened, deep) if forget else []
+    for lost in given_up:
         period = f", {units.period(lost.file.span)}" if lost.file.span else ""
-        print(f"Gave up {lost.file.rows:,} rows of {lost.table}{period}. Load them again, then `gridboard rebuild`.")
+        print(f"Gave up {lost.file.rows:,} rows of {lost.table}{period}.")
+    if given_up:
+        print("Load again any input that they held, then run `gridboard rebuild`.")
     # Damage is what most often stops an upgrade, so the checks must not depend on one.
     try:
         upgrade(opened)

@@ -20,6 +20,7 @@ from ..core import clock, units
 from ..core.errors import GridboardError
 from ..core.settings import Settings
 from ..core.settings.collect import Broker, CollectSettings, Download, TlsSettings
+from ..incidents import ledger
 from ..ingest import rejects
 from ..query.source import LocalSource
 from ..store import Store
@@ -96,6 +97,11 @@ def _prescribe(one: damage.DamagedFile) -> str:
         return "Check the disk, and let this user read the store (chown, chmod)."
     if is_rollup(one.table):
         return "`gridboard rebuild` remakes rollups. That of a pruned day must be copied from a backup."
+    if one.table in (ledger.TABLE, ledger.CHECKPOINTS):
+        return (
+            "Copy the file of the same name from a backup. With none, run `gridboard doctor --deep --forget` and "
+            "`gridboard rebuild`, which finds the incidents again. Some may get a new id, and so lose their notes."
+        )
     return (
         "Copy the file of the same name from a backup. With none, run `gridboard doctor --deep --forget`, "
         "load that period's input again, and run `gridboard rebuild`."

@@ -10,6 +10,7 @@ import trustme
 from data.admin.damage import find_damaged
 from data.admin.resources import is_rollup
 from data.core.errors import GridboardError
+from data.incidents import ledger
 from tests.support.messages import message
 from tests.support.operating import ago, flip_bit, report_jobs
 from tests.support.programs import ROOT, free_port
@@ -109,3 +110,14 @@ def test_a_damaged_manifest_is_one_finding(load, run, store):
     (store.root / "manifest.json").write_text("{")
     code, output = run("doctor")
     assert (code, output.count("is damaged")) == (1, 1) and "disk:" in output
+
+
+def test_the_cure_for_a_damaged_ledger_works(load, run, store, query_rows):
+    calm = [message(f"2026-06-15 {hour:02}:{minute:02}") for hour in range(6, 12) for minute in range(60)]
+    load(calm + [message(f"2026-06-15 12:{minute:02}", state="Error", error="HTTP 507") for minute in range(60)])
+    before = query_rows("incidents", "from=2026-06-15&to=2026-06-15")
+    flip_bit(store.snapshot().paths(ledger.TABLE)[0])
+    assert "finds the incidents again" in run("doctor", "--deep")[1]
+    run("doctor", "--deep", "--forget")
+    run("rebuild")
+    assert query_rows("incidents", "from=2026-06-15&to=2026-06-15") == before != []
