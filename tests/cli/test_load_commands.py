@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from cli.main import run
-from data.core.errors import StoreError
 from data.transfers.schema import RAW
 from tests.support.messages import json_lines, message
 from tests.support.programs import gridboard
@@ -82,8 +81,9 @@ def test_rebuild_remakes_lost_rollups(command, store, load, query_rows):
     before, snapshot = query_rows("transfers", f"{JUNE}&by=src&bin=1h"), store.snapshot()
     for path in (path for table in snapshot.tables if table != RAW for path in snapshot.paths(table)):
         Path(path).unlink()
-    with pytest.raises(StoreError, match="gridboard rebuild"):
-        query_rows("transfers", JUNE)
+    # In another process, since this one has the files in its cache.
+    asked = gridboard("query", "transfers", "--store", store.root, *JUNE.split("&"))
+    assert (asked.returncode, "gridboard rebuild" in asked.stderr) == (2, True)
     assert command("rebuild")[0] == 0
     assert query_rows("transfers", f"{JUNE}&by=src&bin=1h") == before
 

@@ -114,9 +114,7 @@ def test_no_damage_crashes_a_load_or_loses_a_sound_record(ingest, query_rows, se
         lines += [damaged(chance, report().strip()), report(host="disk.sound.example").strip().encode()]
         lines.append(json.dumps(wlcg(server_host="se.sound.example")).encode())
     assert ingest(b"\n".join(lines)).total("set_aside") > 100
-    assert (
-        query_rows("transfers", "from=2026-06-15&to=2026-06-15&src=disk.sound.example&src=se.sound.example")[0][
-            "unrated"
-        ]
-        == 600
-    )
+    # One technology at a time, since a damaged report may pass for a better witness of a sound record's file.
+    for technology, host in ("eos", "disk.sound.example"), ("xrootd", "se.sound.example"):
+        [total] = query_rows("transfers", f"from=2026-06-15&to=2026-06-15&technology={technology}&src={host}")
+        assert total["unrated"] == 300
