@@ -149,7 +149,7 @@ def _band(share: float) -> int:
 
 
 def _top(sites: list[str]) -> int:
-    return 24 if len(sites) < 6 else 24 + 4 * min(max(map(len, sites)), 24)
+    return 24 if len(sites) < 6 else 24 + 4 * min(max(map(len, ["Any site", *sites])), 24)
 
 
 def _tip(cell: Row, whole: Row) -> str:
