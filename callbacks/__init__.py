@@ -48,7 +48,7 @@ def register(app: Dash, new_session: SessionFactory) -> None:
     cache = Results(settings.cache_mb)
     links = [navigation_link(page.path, page.title, page.feeds) for page in PAGES if page.in_navigation]
     app.layout = layout(links, settings.views)
-    shell.register(app, new_session, PAGES)
+    shell.register(app, new_session, cache, PAGES)
     for page in PAGES:
         for panel in page.panels:
             register_panel(app, new_session, cache, page.path, panel)

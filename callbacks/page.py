@@ -48,8 +48,8 @@ class Page:
     register: Callable[[Dash, SessionFactory], None] | None = None  # adds downloads and other callbacks
 
 
-class _Encoded(dict[str, bytes]):
-    """A rendered panel with each property as JSON, which Dash's own encoder takes several times longer to write."""
+class Encoded(dict[str, bytes]):
+    """Rendered properties, each as JSON, which Dash's own encoder takes several times longer to write."""
 
     @property
     def nbytes(self) -> int:
@@ -75,10 +75,10 @@ def register_panel(app: Dash, new_session: SessionFactory, cache: Results, path:
         return [orjson.Fragment(values[name]) if name in values else no_update for name in outputs]
 
 
-def _render(panel: Panel, session: Session, view: View, cache: Results) -> _Encoded:
+def _render(panel: Panel, session: Session, view: View, cache: Results) -> Encoded:
     """Renders a panel, or takes it from the cache. An error is shown as a notice, and is never cached."""
 
-    def render() -> _Encoded:
+    def render() -> Encoded:
         version = {"failure.data-version": session.version} if panel.frame else {}
         return _encode(panel, panel.render(session, view) | version, session.missing)
 
@@ -94,7 +94,7 @@ def _render(panel: Panel, session: Session, view: View, cache: Results) -> _Enco
     return _encode(panel, rendered, session.missing)
 
 
-def _encode(panel: Panel, rendered: Rendered, missing_members: Sequence[str]) -> _Encoded:
+def _encode(panel: Panel, rendered: Rendered, missing_members: Sequence[str]) -> Encoded:
     words, trouble = rendered.pop("caption", None), rendered.pop("notice", None)
     if panel.frame:
         missing = ", ".join(missing_members)
@@ -108,7 +108,7 @@ def _encode(panel: Panel, rendered: Rendered, missing_members: Sequence[str]) ->
         }
     elif trouble is not None:  # its first output shows the notice, so that old figures do not stay
         rendered = {panel.outputs[0]: trouble}
-    return _Encoded(
+    return Encoded(
         {name: orjson.dumps(value, _to_json, orjson.OPT_SERIALIZE_NUMPY) for name, value in rendered.items()}
     )
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import orjson
@@ -9,14 +10,15 @@ from dash import ALL, ClientsideFunction, Dash, Input, Output, State, html
 from dash.exceptions import PreventUpdate
 
 from callbacks.applicable import all_choices
-from callbacks.page import Page
+from callbacks.page import Encoded, Page
 from components.controls import filter_choices
 from components.page import notice
 from data.core.errors import GridboardError
 from data.query.session import Session, SessionFactory
+from data.store.reader import Results
 
 
-def register(app: Dash, new_session: SessionFactory, pages: Sequence[Page]) -> None:
+def register(app: Dash, new_session: SessionFactory, cache: Results, pages: Sequence[Page]) -> None:
     _tie_controls_to_url(app)
     by_path = {page.path: page for page in pages}
 
@@ -41,17 +43,19 @@ def register(app: Dash, new_session: SessionFactory, pages: Sequence[Page]) -> N
     def update_choices(_tick: Any, names: str | None, known: str | None) -> tuple[Any, str]:
         session, vo = new_session(), str(names or "")
         try:
-            choices, version = session.cached(("choices", vo), lambda: _read_choices(session, vo))
+            read = partial(_read_choices, session, vo)
+            choices = cache.get(("choices", vo, session.version), read) if session.version else read()
         except GridboardError:
             raise PreventUpdate from None  # the page itself says what is wrong
+        version = choices["digest"].decode()
         if version == known:
             raise PreventUpdate  # so that an open dropdown is left alone
-        return choices, version
+        return orjson.Fragment(choices["options"]), version
 
 
-def _read_choices(session: Session, names: str) -> tuple[Any, str]:
-    choices = filter_choices(all_choices(session, names))
-    return choices, hashlib.sha256(orjson.dumps(choices)).hexdigest()
+def _read_choices(session: Session, names: str) -> Encoded:
+    options = orjson.dumps(filter_choices(all_choices(session, names)))
+    return Encoded(options=options, digest=hashlib.sha256(options).hexdigest().encode())
 
 
 def _tie_controls_to_url(app: Dash) -> None:

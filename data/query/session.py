@@ -1,12 +1,12 @@
 """The queries of one request. Pages, routes and commands put every query to a `Session`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from ..core import clock
 from ..core.clock import Window
@@ -19,11 +19,9 @@ from .result import Partial, Result
 if TYPE_CHECKING:
     from .source import Source
 
-T = TypeVar("T")
 NOTES_FILE = "notes.sqlite"
 SIGNED_OUT_FOLDER = "signed-out"  # beside the notes: the logins that have ended
 _VERSION_SECONDS = 60  # windows that end now, and the ages that pages show, move on without any new data
-_CACHED_SECONDS = 10  # a derived value may also depend on the time of day; this is the pages' default refresh
 
 
 class Pinned(ABC):
@@ -124,20 +122,6 @@ class Session:
                 partial = self._unredacted.read_partial(query.for_public(), window, via)
             return replace(partial, result=redaction.redact(query, partial.result))
         return self._pinned.read_partial(query, window, via)
-
-    def cached(self, key: Hashable, make: Callable[[], T]) -> T:
-        """Returns what `make` gives, cached for a few seconds by the store's version. Do not change the value."""
-        if not (snapshot := self._snapshot):
-            return make()
-        moment = clock.now().timestamp() // _CACHED_SECONDS
-        return self.source.derived((key, self.redacts, snapshot.id, snapshot.version, moment), make)
-
-    def cached_from(self, tables: Sequence[str], window: Window, key: Hashable, make: Callable[[], T]) -> T:
-        """Like `cached`, for as long as these tables have the same files in the window."""
-        if not (snapshot := self._snapshot):
-            return make()
-        paths = (path for table in tables for path in snapshot.paths(table, window))
-        return self.source.derived((key, self.redacts, window, *paths), make)
 
     @property
     def _snapshot(self) -> Snapshot | None:

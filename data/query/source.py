@@ -4,28 +4,25 @@ from abc import ABC, abstractmethod
 from contextlib import nullcontext
 from pathlib import Path
 
-import cachetools
 import duckdb
 
 from ..core.clock import Window
 from ..core.errors import QueryError, StoreError
 from ..core.settings import Settings
 from ..store import Snapshot, Store, db
-from ..store.reader import Published, Reader, Results, shared
+from ..store.reader import Published, Reader, Results
 from .query import Query
 from .result import Partial, Result
 from .session import Pinned, Session
 
 _UNREADABLE = (duckdb.IOException, duckdb.InvalidInputException, OSError)
-_MAX_DERIVED = 250  # entries of `Session.cached`: a few for each address that is being watched
 
 
 class Source(ABC):
     """Lives as long as the process, and is safe to share between threads. Each request opens a `Session` on it."""
 
-    def __init__(self, state_folder: Path, max_derived: int = 0) -> None:
+    def __init__(self, state_folder: Path) -> None:
         self.state_folder = state_folder  # for what is kept beside the data, such as notes
-        self.derived = shared(cachetools.LRUCache(max_derived))
 
     @abstractmethod
     def pin(self) -> Pinned:
@@ -46,7 +43,7 @@ class LocalSource(Source):
     """A store on this machine. `seconds` is how long one query may read."""
 
     def __init__(self, store: Store, cache_mb: int = 0, seconds: float | None = None) -> None:
-        super().__init__(store.root, _MAX_DERIVED if cache_mb else 0)
+        super().__init__(store.root)
         self.store, self.seconds = store, seconds
         self._results = Results(cache_mb)
         self._latest: tuple[Snapshot, Reader] | None = None
