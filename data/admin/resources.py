@@ -81,6 +81,7 @@ class StoreSize(Query):
 
     resource = "store"
     Row = StorePart
+    PUBLIC = ("part",)
 
     def read(self, reader: Reader, window: Window) -> Result:
         snapshot = reader.snapshot
@@ -140,6 +141,7 @@ class UnknownHosts(TransferFilter, ListQuery):
 
     resource = "unknown_hosts"
     Row = UnknownHost
+    PUBLIC = ("host",)
 
     def execute(self, session: Session) -> Result:
         query, ends = self.within(self.window(session)), {}

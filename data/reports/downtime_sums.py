@@ -83,6 +83,7 @@ class DowntimeSums(TransferFilter):
 
     resource = "downtime_sums"
     Row = DowntimeSum
+    is_internal = True
     counts_rows = True
     PUBLIC = ("outage", "pattern")
 

@@ -22,14 +22,14 @@ from data.query.source import LocalSource
 from data.registry import FEEDS, RESOURCES
 from data.store import Store
 from data.transfers.schema import RECORD
-from tests.support import markers
-from tests.support.loading import load_files
+from tests.support import grids, markers
+from tests.support.loading import load_files, loading
 from tests.support.markers import SECRET, secrets_in
 from tests.support.members import (
     federation,
     members,  # noqa: F401
 )
-from tests.support.messages import message
+from tests.support.messages import json_lines, message
 from tests.support.panels import render_panels
 
 DAY = "from=2026-06-15&to=2026-06-15"
@@ -47,7 +47,15 @@ def marked(tmp_path_factory):
     folder = tmp_path_factory.mktemp(SECRET)
     store = Store(folder / "store")
     load_files(store, markers.write_inputs(folder))
-    return LocalSource(store, 50)
+    with loading(store) as load:
+        error = f"No such file {markers.marker('incident', 'error')}"
+        load.messages("test", [json_lines(grids.traffic(lambda src, **_: src == grids.A, error=error))])
+    source = LocalSource(store, 50)
+    client = create_app(source).server.test_client()
+    incident = client.get(f"/api/v1/incidents?{DAY}").json["rows"][0]
+    note = {"id": incident["id"], "note": SECRET, "ticket": f"https://tickets.example/{SECRET}"}
+    assert client.post("/notes", json=note).status_code == 204
+    return source
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +96,7 @@ def pages_that_leak(client):
         seen.add(kind)
         if address.path in pages:
             text = json.dumps(render_panels(client, address.path, address.query))
-            assert len(kind[1]) or "public server does not" not in text, f"{address.path} is refused as a whole"
+            assert len(kind[1]) or "cannot be shown" not in text, f"{address.path} is refused as a whole"
             waiting += re.findall(r'"(\./[^"\\]*)"', text)
         else:
             text = text_of(client.get(address.geturl()).data)
@@ -101,7 +109,7 @@ def test_every_feed_loads_its_markers_and_a_private_server_shows_them(marked):
     client = create_app(marked).server.test_client()
     loaded = {row["feed"] for row in client.get("/api/v1/health").json["rows"] if row["loaded"]}
     assert loaded >= {feed.name for feed in FEEDS}
-    expected = {f"/api/v1/{name}" for name in ("attempts", "errors", "set_aside", "replicas", "runs")}
+    expected = {f"/api/v1/{name}" for name in ("attempts", "errors", "incidents", "set_aside", "replicas", "runs")}
     assert routes_that_leak(client).keys() >= {*expected, "/attempts.csv"}
     assert secrets_in(json.dumps(render_panels(client, "/attempts", DAY)))
 

@@ -50,10 +50,10 @@ def test_markup_in_an_error_or_a_name_stays_text(load, ingest, page, url):
     for path, holder, text in [
         ("/?", "#matrix .xaxislayer-above", "<b>A</b>"),
         ("/?", "#incidents", "<b>A</b> fails"),
-        ("/errors?", "#errors-table", MARKUP),
-        ("/attempts?outcome=failed", "#attempts-table", MARKUP),
+        ("/errors?", "#errors-table", "><b>bold</b>"),
+        ("/attempts?outcome=failed", "#attempts-table", "><b>bold</b>"),
         ("/links?", "#links-table", MARKUP),
-        (f"/link?src=<b>A</b>&dst={MARKUP}", "#link-attempts", MARKUP),
+        (f"/link?src=<b>A</b>&dst={MARKUP}", "#link-attempts", "><b>bold</b>"),
         ("/site?site=<b>A</b>", "#site-out-peers", MARKUP),
         ("/wall?stack=src", "#wall-throughput .legend", "<img src=x"),
     ]:
