@@ -150,7 +150,9 @@ def _render_charts(session: Session, view: View, incident: Incident) -> Rendered
     for name, filters in (("own", incident.filters()), ("rest", incident.complement_filters())):
         selection = diagnosis.select_traffic(view, filters, window)
         rendered[f"incident-{name}.figure"] = _draw(session, _view_of(view, selection), selection, incident)
-        rendered[f"incident-{name}-filters.children"] = selection.caption() or "All traffic"
+        rendered[f"incident-{name}-filters.children"] = (
+            selection.caption().replace(" !", " other than ") or "All traffic"
+        )
     return rendered
 
 

@@ -50,10 +50,11 @@ def render(session: Session, view: View) -> Rendered:
     [totals] = page.totals.records()
     wanted = view.choice("metric", matrix.METRICS)
     metric = wanted if totals["efficiency"] is not None or wanted == "bytes" else "throughput"
+    heatmap = matrix.heatmap(folded, metric, view, longest_name=20)
     return rendered | {
         "wall-metric.children": wall.matrix_title(metric, wanted, view.bits),
         "wall-incidents.children": wall.incident_list(assessment.incidents, finding, totals, view.bits),
-        "wall-matrix.figure": matrix.heatmap(folded, metric, view, longest_name=20),
+        "wall-matrix.figure": wall.fit_numbers(heatmap, metric, folded.columns.total + 1),
         "wall-throughput.figure": timelines.throughput(top_n.series(stacked, stack, _SERIES), axis, view, view.link()),
     }
 

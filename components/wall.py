@@ -6,12 +6,13 @@ from typing import Any
 from dash import html
 
 from components import incidents, matrix
+from components.figures import Figure
 from components.page import icon
 from data.core import units
 from data.incidents.incident import Incident
 from data.incidents.verdicts import Finding
 
-_MAX_CARDS = 4
+_MAX_CARDS, _MAX_COLUMNS_WITH_DECIMALS = 4, 12
 
 
 def headline(found: Sequence[Incident], pipelines_failing: int, finding: Finding) -> html.Span:
@@ -41,6 +42,15 @@ def matrix_title(metric: str, wanted: str, bits: bool) -> list[Any]:
     unit = {"efficiency": " (%)", "throughput": " (b/s)" if bits else " (B/s)", "bytes": " (B)"}.get(metric, "")
     why = html.Small("No successes or failures are reported") if metric != wanted else None
     return [matrix.METRICS[metric] + unit, why]
+
+
+def fit_numbers(heatmap: Figure, metric: str, columns: int) -> Figure:
+    """Make the matrix's numbers fit their cells. Failing sites add columns, and a wall cannot scroll."""
+    for trace in (trace for trace in heatmap["data"] if "texttemplate" in trace):
+        trace["textfont"] = {"size": "auto"}
+        if metric == "efficiency" and columns > _MAX_COLUMNS_WITH_DECIMALS:
+            trace["text"] = [[(text or "").partition(".")[0] for text in row] for row in trace["text"]]
+    return heatmap
 
 
 def incident_list(found: Sequence[Incident], finding: Finding, totals: dict[str, Any], bits: bool) -> list[Any]:

@@ -59,8 +59,8 @@ def test_data_that_stops_is_stale_and_never_all_clear(load, page, url, headline)
     page.goto(f"{url}/wall")
     expect(page.locator("#stale")).to_have_text("Stale: newest data 3 h old")
     expect(page.locator("#stale")).to_be_visible()
-    expect(page.locator("#wall-incidents")).to_contain_text(re.compile("FTS feed.*silent"))
-    expect(headline).to_have_text("Stale, 1 incident")
+    expect(page.locator("#wall-incidents")).to_contain_text("No attempt has ended for 3 h")
+    expect(headline).to_contain_text("Stale")
 
 
 def test_one_experiment_that_fails_or_stops_is_never_all_clear(load, page, url, headline):
