@@ -29,6 +29,10 @@ MIN_ODDS_RATIO = 2
 PRIOR_PIECES, PRIOR_BAD_OF_SITE, PRIOR_BAD_OF_SLICE = 10, 1.5, 2.5
 MIN_USUAL = 0.005  # no traffic is trusted to do better than this
 MAX_CONDITIONS = 2
+MAX_DISPERSION = 10
+_MEDIAN_OF_CHI_SQUARED = 0.455
+STRENGTH = 0.5  # of a fault, at which other traffic is taken to share it
+END_CONDITION_PENALTY = 2  # a site has many endpoints and RSEs, so one of them fits by chance more easily
 # Links vote on whether a fault extends to them. One link can settle that, but it cannot outvote two others.
 MAX_VOTE, HEALTHY, FAILING = 6, -4, 3
 MIN_BAD_ELSEWHERE = 8  # pieces beyond a site, before its fault can be called the whole grid's
@@ -155,7 +159,7 @@ def judge(cells: Cells, seed: Suspect, earliest: int, step: int, rules: Rules) -
     if not (first := _confirm(cells, seed, earliest, step, rules)):
         return None
     trial = _Trial(cells, first.start, first.end, rules)
-    narrowest = trial.narrow(seed.directions()[0])
+    narrowest = trial.narrow(trial.exchange(seed.directions()[0]))
     suspect, alternative = trial.widen(narrowest)
     if suspect == seed:
         return replace(first, alternative=alternative)
@@ -268,13 +272,16 @@ def _expect_rate(before: Cells, during: Cells, name: str, usual: float) -> float
 
 
 def _measure_dispersion(good: np.ndarray, bad: np.ndarray) -> float:
-    """Say how many times more the failures of past bins varied than independent trials would (Pearson's estimate)."""
-    pieces = good + bad
-    if np.count_nonzero(pieces) < 3:
+    """Say how many times more the failures of past bins varied than independent trials would.
+
+    This is Pearson's estimate, taken from medians so that an earlier fault does not raise it.
+    """
+    pieces, bad = (good + bad)[good + bad > 0], bad[good + bad > 0]
+    if len(pieces) < 3:
         return 1.0
-    rate = bad.sum() / pieces.sum()
+    rate = np.median(bad / pieces)
     squares = (bad - rate * pieces) ** 2 / np.maximum(pieces * max(rate * (1 - rate), MIN_USUAL), 1)
-    return max(float(squares.sum()) / (np.count_nonzero(pieces) - 1), 1.0)
+    return float(np.clip(np.median(squares) / _MEDIAN_OF_CHI_SQUARED, 1, MAX_DISPERSION))
 
 
 def share_causes(one: dict[str, float], other: dict[str, float]) -> bool:
@@ -289,6 +296,17 @@ class _Trial:
     def __init__(self, cells: Cells, start: int, end: int, rules: Rules) -> None:
         self._cells, self._start, self._end, self._rules = cells, start, end, rules
         self._selected: dict[Suspect, tuple[Cells, Cells]] = {}
+
+    def exchange(self, suspect: Suspect) -> Suspect:
+        """Swap a condition for another that holds most of the same failures and fits them better."""
+        for name in suspect.conditions:
+            during, wider = self._select(suspect)[1], suspect.drop(name)
+            for other, value, _ in self._rank_parts(wider):
+                swapped = wider.add(other, value)
+                if other not in ENDS and 2 * swapped.select(during).total("bad") > during.total("bad"):
+                    suspect = swapped
+                    break
+        return suspect
 
     def narrow(self, suspect: Suspect) -> Suspect:
         """Add terms for as long as one holds the failures and spares the rest."""
@@ -316,6 +334,10 @@ class _Trial:
             wider = suspect.drop(*ENDS)
             if self._rules.allows(wider) and self._is_wider(suspect, wider):
                 suspect, alternative = wider, None
+        if len(suspect.ends) == 1 and suspect.conditions and self._is_only_value(suspect, suspect.ends[0]):
+            wider = suspect.drop(*ENDS)
+            if self._rules.allows(wider) and self._find_named_end(suspect) not in suspect.ends:
+                suspect, alternative = wider, suspect
         suspect, other = self._prefer_conditions(suspect)
         if len(suspect.ends) == 1 and self._fails_both_ways(suspect):
             suspect = suspect.in_both_roles()
@@ -355,7 +377,8 @@ class _Trial:
                     (during.vocabulary.values(name)[n], n) for n in np.flatnonzero(scores == scores.max())
                 )
                 excess = bad - own * (good + bad)
-                parts.append((-scores[code], order, name, value, excess[code] / excess.clip(min=0).sum()))
+                penalty = END_CONDITION_PENALTY if name in END_CONDITIONS else 0
+                parts.append((penalty - scores[code], order, name, value, excess[code] / excess.clip(min=0).sum()))
         return [part[2:] for part in sorted(parts)]
 
     def _vote(self, part: Suspect, whole: Suspect) -> float:
@@ -376,7 +399,7 @@ class _Trial:
         were_good, were_bad = (np.bincount(link[during.size :], before[n], len(examples)) for n in ("good", "bad"))
         usual = (were_bad + PRIOR_PIECES * _pool_rate(before)) / (were_good + were_bad + PRIOR_PIECES)
         usual = np.clip(usual, MIN_USUAL, 0.9)
-        votes = weigh_evidence(good, bad, usual + (1 - usual) * max(excess, 0) / 2, usual)
+        votes = weigh_evidence(good, bad, usual + (1 - usual) * max(excess, 0) * STRENGTH, usual)
         return float(votes.clip(-MAX_VOTE, MAX_VOTE).sum())
 
     def _is_wider(self, part: Suspect, whole: Suspect) -> bool:
@@ -404,13 +427,21 @@ class _Trial:
             return link, None
         if votes[open_ends[0]] >= FAILING:
             return sites[open_ends[0]], None
-        side = next(iter(self._select(link)[1].count_by("side", "bad")), None)
-        named = {SOURCE: "src", DESTINATION: "dst"}.get(side or "")
+        named = self._find_named_end(link)
         if named in open_ends:
             return sites[named], link
-        site = sites[open_ends[0]]
+        open_ends = [end for end in open_ends if not self._is_only_value(link, end)] or open_ends
+        site, sides = sites[open_ends[0]], list(self._select(link)[1].count_by("side", "bad"))
         # With no word from the errors, a site is the likelier: storage fails more often than the path to it.
-        return (link, site) if named or side == IN_TRANSIT or len(open_ends) == 2 else (site, link)
+        return (link, site) if named or sides[0] == IN_TRANSIT or len(open_ends) == 2 else (site, link)
+
+    def _find_named_end(self, suspect: Suspect) -> str | None:
+        """Return the end that most of the errors point to."""
+        side = next(iter(self._select(suspect)[1].count_by("side", "bad")))
+        return {SOURCE: "src", DESTINATION: "dst"}.get(side)
+
+    def _is_only_value(self, suspect: Suspect, name: str) -> bool:
+        return bool(Suspect.of([(name, suspect.get(name) or "")]).mask(self._cells).all())
 
     def _prefer_conditions(self, suspect: Suspect) -> tuple[Suspect, Suspect | None]:
         """Swap a condition for a more telling one that selects the same traffic, and return the other as well."""

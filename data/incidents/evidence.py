@@ -87,7 +87,8 @@ def describe_evidence(incident: Incident) -> str:
         )
     text = f"{incident.failed:,} of {incident.failed + incident.succeeded:,} attempts failed"
     if incident.kind == "files":
-        return f"{text}, as {units.counted(incident.files, 'file')} were tried again and again. Other files are served."
+        text += f", with {units.counted(incident.files, 'file')} tried again and again."
+        return f"{text} Other files are served." if incident.succeeded else text
     if not incident.src and incident.peers:
         peers = _PEERS.get(incident.role or "", "peers" if incident.site else "sites")
         text += f", with {len(incident.peers)} of its {incident.peers_tried} {peers}"

@@ -12,7 +12,7 @@ from ..transfers.schema import LOG_STEPS
 from . import detector, silence
 from .cells import CONDITIONS, ENDS, Cells, Scale, Suspect, join, rank
 from .detector import Finding, Part, Rules
-from .traffic import OF_FILE, OF_GRID, OF_USER, History, Segment
+from .traffic import FILE_CAUSES, OF_FILE, OF_GRID, OF_USER, History, Segment
 
 Trouble = Literal["failures", "users' errors", "files", "slow", "silence"]
 Counts = dict[str, dict[str, float]]
@@ -34,6 +34,7 @@ MIN_SLOWDOWN = 2.5
 MIN_TIMED = 5  # successes of a link, before it has a usual speed
 MIN_FILE_FAILURES, MIN_TRIES_A_FILE = 100, 10
 QUIET_FILE_STEPS = 2  # with no file retried, after which that trouble is over
+SILENT_SHARE = 0.5
 MIN_NEW_CAUSE = 5  # pieces
 
 
@@ -77,9 +78,9 @@ def advance(
     """Take in one step, which may change the faults. Returns those to carry on with, and those that it retires."""
     past, recent = history.list_segments(step)
     current = _Step(list(faults), past, recent, history.scale)
+    current.examine_files()
     for trouble in _RULES:
         current.examine(trouble)
-    current.examine_files()
     if with_silences:
         current.examine_silences(history)
     kept, retired = [], []
@@ -180,7 +181,7 @@ class _Step:
                 fault.recovered = fault.last_seen + 1
         day, suspects = DAY.width // self._scale.bin.width, list(history.series)
         gaps = silence.find_gaps(counts, self._start - first, day)
-        for gap in sorted(gaps, key=lambda gap: silence.order_by_breadth(suspects[gap.series])):
+        for gap in sorted(gaps, key=lambda gap: silence.order_by_breadth(suspects[gap.series], gap.pace)):
             suspect = suspects[gap.series]
             # A site that seldom sends has not stopped sending, so each direction must be missed on its own.
             rows = [history.series.get(direction) for direction in suspect.directions()]
@@ -192,9 +193,16 @@ class _Step:
     def _admit_silence(self, new: Fault) -> None:
         def explains(wide: Fault, narrow: Fault) -> bool:
             overlap = min(wide.last_seen, narrow.last_seen) - max(wide.since, narrow.since)
-            # A site that serves one VO or feed falls silent with it.
-            is_with = not wide.suspect.ends and -self._scale.step <= narrow.since - wide.since <= 1
-            return 2 * overlap >= narrow.last_seen - narrow.since and (is_with or wide.suspect.contains(narrow.suspect))
+            if 2 * overlap < narrow.last_seen - narrow.since:
+                return False
+            if wide.suspect.contains(narrow.suspect):
+                return True
+            # A site falls silent with the VO, feed or peer that most of its traffic is with.
+            own = join([narrow.suspect.select(segment.cells) for segment in self._segments])
+            own = own.where(own["time"] < min(wide.since, narrow.since))
+            if not own.total("good"):  # Its feed reports no outcomes, so only the times can tell.
+                return not wide.suspect.ends and -self._scale.step <= narrow.since - wide.since <= 1
+            return wide.suspect.select(own).total("good") >= SILENT_SHARE * own.total("good")
 
         # Traffic is often stopped because it fails, and that is one incident.
         if any(fault.suspect.ends and fault.suspect.contains(new.suspect) for fault in self._list_open("failures")):
@@ -233,10 +241,12 @@ class _Step:
     def _list_unexplained(self, trouble: Trouble, rules: Rules) -> list[Part]:
         """Return each segment without the traffic of known faults, which is neither news nor a usual past."""
         parts, known = [], self._list(trouble)
-        # A day's sums do not tell retried files from other failures.
-        known_in_days = known + self._list("files") if trouble == "failures" else known
+        for files in self._list("files") if trouble == "failures" else ():
+            # Some of those files are tried too seldom in an hour to be told from others, and a day's sums tell none.
+            suspects = (files.suspect.add("cause", cause) for cause in FILE_CAUSES)
+            known += [replace(files, suspect=suspect, since=files.since - self._scale.step) for suspect in suspects]
         for segment in self._segments:
-            taken = _list_taken(known_in_days if segment.is_pooled else known, segment)
+            taken = _list_taken(known, segment)
             if trouble == "slow" or segment.parts.get(trouble, (None,))[0] != taken:
                 part = Part(self._view(segment, trouble), segment.start, segment.end, rules.groupings)
                 segment.parts[trouble] = taken, part.without(taken)

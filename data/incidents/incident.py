@@ -177,7 +177,7 @@ class Incident(BaseModel):
 
     def rank(self) -> tuple[bool, bool, int, str]:
         """Return the key that sorts the worst first."""
-        size = self.expected or (0 if self.kind == "slow" else self.failed)
+        size = self.expected or (0 if self.kind == "slow" else self.failed_here or self.failed)
         return not self.ongoing, not self.needs_attention, -size, f"{self.subject} {self.id}"
 
     def involves(self, site: str) -> bool:

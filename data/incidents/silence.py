@@ -90,8 +90,8 @@ def _is_habit(counts: np.ndarray, start: int, end: int, cycles: Sequence[int]) -
     return any(np.count_nonzero(bins) < len(bins) / 4 for bins in earlier)
 
 
-def order_by_breadth(suspect: Suspect) -> tuple[int, int, bool, Suspect]:
+def order_by_breadth(suspect: Suspect, pace: float) -> tuple[int, int, bool, float, Suspect]:
     """Return the key that sorts a feed first and one VO at one end of a site last."""
     names = [name for name, _ in suspect.terms]
     wide = (["technology"], [], ["vo"], ["instance"])
-    return wide.index(names) if names in wide else len(wide), len(names), not suspect.both, suspect
+    return wide.index(names) if names in wide else len(wide), len(names), not suspect.both, -pace, suspect

@@ -28,6 +28,7 @@ from .detector import Part
 # Whose trouble a failure may be.
 OF_GRID, OF_USER, OF_FILE = range(3)
 MIN_TRIES = 5  # failures of one file in an hour; FTS's own retries seldom make more than four
+FEW_FILES = 50  # retried in an hour, for each that the site serves
 MAX_LINKS_OF_JOB = 3  # an id that covers more links in an hour is not that of one job
 # Without job ids, attempts with the same link, VO, activity and bin are taken to be correlated this much.
 CORRELATION = 0.4
@@ -43,7 +44,7 @@ _ROW_LABELS = tuple(name for name in _LABELS if not name.endswith("_endpoint")) 
 _FLOW = ("src", "dst", "vo", "activity")  # a job keeps to one
 _SPEED = ("timed", "log_rate", "log_size")
 _OF_RECORDS = ("good", "bad", "good_records", "bad_records", "retried", "files", "named")
-_FILE_CAUSES = ("missing file", "file unavailable", "checksum")
+FILE_CAUSES = ("missing file", "file unavailable", "checksum")
 _PULSES = (("src", "vo"), ("dst", "vo"), ("instance", "technology"))
 # A host or address outside any URL. Java's class names have capitals in their last part, and so are not taken.
 _HOST = r"(?:^|[\s(\[@'\"=])((?:[a-z0-9-]+\.){2,}[a-z]{2,}|\d{1,3}(?:\.\d{1,3}){3})(?:$|[\s:,;)\]'\"]|\.\s|\.$)"
@@ -362,11 +363,11 @@ def _weigh(cells: Cells, step: int, is_pooled: bool) -> dict[str, np.ndarray]:
     site, sites = groups(
         [(hours + step, int(times.max(initial=0)) + step + 1), (keys[1], int(keys[1].max(initial=0)) + 1)]
     )
-    is_serving = 20 * np.bincount(site, cells["succeeded"], len(sites))[site] >= files[flow]
+    is_serving = files[flow] <= FEW_FILES * (1 + np.bincount(site, cells["succeeded"], len(sites))[site])
     code = cells.vocabulary.code
     is_retried = 2 * add_up(cells["retried"]) > failures
     is_files = (cells["side"] == code("side", SOURCE)) & np.isin(
-        cells["cause"], [code("cause", c) for c in _FILE_CAUSES]
+        cells["cause"], [code("cause", c) for c in FILE_CAUSES]
     )
     owner = np.select([cells["side"] == code("side", USER), is_files & is_retried & is_serving], [OF_USER, OF_FILE])
     return {
