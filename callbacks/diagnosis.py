@@ -1,5 +1,6 @@
 """What the pages of a link, a site and an incident share: the verdict, the ticket, errors and failed attempts."""
 
+from dataclasses import replace
 from typing import Any
 
 from dash import html
@@ -83,6 +84,8 @@ def write_incident_ticket(session: Session, view: View, incident: Incident) -> s
     """Write a ticket whose link names its filters and window, and so shows the same counts however things go on."""
     own = select_traffic(view, incident.filters(), _without_filling_bin(incident.span))
     evidence = read_evidence(session, own, incident.cause)
+    if incident.kind in ("slow", "silence"):  # Any failures of their traffic are another fault's.
+        evidence = replace(evidence, errors=[], example=None)
     link = View("/incident", (("id", incident.id), ("counts", "ticket"), *own.pairs()), base=view.base)
     notes = read_notes(session, [incident])[incident.id]
     return ticket.write_for_incident(incident, notes, evidence, link.permalink(evidence.window))

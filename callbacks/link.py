@@ -72,7 +72,8 @@ def _compare(session: Session, view: View, page: PageContext, src: str, dst: str
     ):
         free = page.selection.convert_to(Transfers, by=(other,), **{other: (), f"{other}_endpoint": ()})
         rest = top_n.without(session.query(free), other, peer)
-        rows.append(rest | {"what": f"{site} {words}", "address": view.focus("/site", site=site)})
+        address = view.link("/links", **{other: f"!{peer}", f"{other}_endpoint": None})
+        rows.append(rest | {"what": f"{site} {words}", "address": address})
     return measures.table(rows, "what", "Traffic", {"what": lambda row: row["address"]}, view.bits)
 
 

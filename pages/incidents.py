@@ -86,8 +86,8 @@ def bad_files_layout() -> html.Div:
         csv_link("files-csv"),
     ]
     advice = (
-        "The list for Rucio holds only the lost ones: missing or corrupt, and not read since. Check a few on the "
-        "storage first, since Rucio deletes a bad replica, and a file that has no other is lost for good. Then run "
+        "The list holds only the lost ones: missing or corrupt, and not read since. Check a few on the "
+        "storage first, since Rucio deletes a bad replica, and a file that has no other is lost for good. Then run:"
     )
     return frame(
         "bad-files",
