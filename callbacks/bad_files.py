@@ -2,7 +2,7 @@
 
 from dash import html
 
-from callbacks.incidents import widen_to_week
+from callbacks.incidents import default_to_days
 from callbacks.page import Page, Panel, Rendered
 from callbacks.transfers import page_context
 from components import tables
@@ -37,7 +37,7 @@ _CELLS = {
 def render(session: Session, view: View) -> Rendered:
     if session.redacts:
         return {"notice": notice("Not shown here", "A public server does not show the names of files.")}
-    view = widen_to_week(session, view)
+    view = default_to_days(session, view, 1)  # It reads every record since the first failure.
     page = page_context(session, view)
     if page.is_empty:
         return page.rendered

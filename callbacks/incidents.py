@@ -29,7 +29,6 @@ from data.transfers.read.transfers import Transfers
 from pages.incidents import STATES, incident_layout, ledger_layout
 
 _MAX_ROWS = 300
-_WEEK = timedelta(days=7)
 
 
 def render_overview_panel(session: Session, view: View) -> Rendered:
@@ -43,16 +42,16 @@ def render_overview_panel(session: Session, view: View) -> Rendered:
     }
 
 
-def widen_to_week(session: Session, view: View) -> View:
-    """Give a view without a window the last 7 days, if the store has data from them."""
+def default_to_days(session: Session, view: View, days: int) -> View:
+    """Give a view without a window the last days, if the store has data from them."""
     newest = session.query(Extent()).records()[0]["end"]
-    if any(map(view.get, WINDOW)) or not newest or newest < clock.now() - _WEEK:
+    if any(map(view.get, WINDOW)) or not newest or newest < clock.now() - timedelta(days=days):
         return view
-    return view.replaced({"last": ["7d"]})
+    return view.replaced({"last": [f"{days}d"]})
 
 
 def render_ledger(session: Session, view: View) -> Rendered:
-    view = widen_to_week(session, view)
+    view = default_to_days(session, view, 7)
     page = page_context(session, view)
     query = page.selection.convert_to(Incidents)
     found = incidents(session.query(query.convert_to(Incidents, limit=10_000)))
