@@ -202,27 +202,34 @@ _RESIDUAL_SCHEMA = pa.schema(
 _WITH_SITES = "JOIN sites AS source ON source.name = src JOIN sites AS destination ON destination.name = dst"
 _FOLDED = ", ".join(f"lower({name})" for name in LABELS)
 # The loads that ever gave an identity. Rows that came together are parts of one whole, and claim nothing of each other.
-_ORIGINS = "list_distinct(flatten(list(string_split(trim(coalesce(loads, load_order::VARCHAR, '0')), ' '))))"
+_ORIGINS = "list_sort(list_distinct(flatten(list(string_split(trim(coalesce(loads, load_order::VARCHAR, '0')), ' ')))))"
 _ROWS = f"""
     WITH totals AS (SELECT {IDENTITY}, {_TOTALS}, max(coalesce(load_order, 0)) AS load_order FROM ($rows) GROUP BY ALL),
     origins AS (SELECT {IDENTITY}, {_ORIGINS} AS origins FROM ($versions) GROUP BY ALL)
     SELECT totals.*, origins, source.site AS src_site, destination.site AS dst_site,
            source.key AS src_key, destination.key AS dst_key
     FROM totals JOIN origins USING ({IDENTITY}) {_WITH_SITES}"""
-# The links on which a row may have something to claim. Most stores have none.
-_CONTESTED = f"""
-    WITH periods AS (
-        SELECT DISTINCT src_site, dst_site, start, "end", list_sort(origins) AS origins,
-               if(technology IN {SERVICES}, technology, (lower(activity) = '{THIRD_PARTY}')::VARCHAR) AS witness
-        FROM rows
+_WITNESS = f"if(technology IN {SERVICES}, technology, (lower(activity) = '{THIRD_PARTY}')::VARCHAR)"
+
+
+def _select_contested(rows: Sql, link: str) -> Sql:
+    """Returns a query of the links on which rows of other periods, origins or witnesses share some time."""
+    return Sql(
+        f"""
+        SELECT {link} FROM (SELECT DISTINCT {link}, start, "end", origins, {_WITNESS} FROM ($rows))
+        QUALIFY start < max("end") OVER (
+            PARTITION BY {link} ORDER BY start ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+        )""",
+        rows=rows,
     )
-    SELECT src_site, dst_site FROM periods
-    QUALIFY start < max("end") OVER (
-        PARTITION BY src_site, dst_site ORDER BY start ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
-    )"""
 
 
 def _compute_residuals(transaction: Transaction, current: Sql, window: Window) -> pa.Table:
+    # Most stores have nothing to claim, which shows quickly if all links are taken for one.
+    as_one = Sql("SELECT *, coalesce(loads, load_order::VARCHAR) AS origins, 0 AS link FROM ($rows)", rows=current)
+    has_records = any(transaction.paths(name, window) for name in (RECORD_SUMS.base, RECORD_SUMS.head))
+    if not (has_records or db.rows("FROM ($links) LIMIT 1", links=_select_contested(as_one, "link"))):
+        return _RESIDUAL_SCHEMA.empty_table()
     replaced = _read_rows(transaction, replaced_table, window)
     versions = Sql.join("UNION ALL BY NAME", [current, replaced] if replaced else [current])
     rows = db.table(_ROWS, rows=current, versions=versions, sites=look_up_sites(transaction, current))
@@ -230,7 +237,7 @@ def _compute_residuals(transaction: Transaction, current: Sql, window: Window) -
         f"SELECT *, [{_FOLDED}, src_key, dst_key] AS labels, '' AS superseded_by FROM rows",
         rows=rows,
     )
-    links = Sql(_CONTESTED, rows=rows)
+    links = _select_contested(Sql("FROM rows", rows=rows), "src_site, dst_site")
     if records := _sum_records(transaction, rows, window):
         amounts = Sql("$amounts UNION ALL BY NAME FROM records", amounts=amounts, records=records)
         links = Sql("($links) UNION ALL SELECT src_site, dst_site FROM records", links=links, records=records)
@@ -431,7 +438,7 @@ def _store_periods(transaction: Transaction, rows: Sql | None, residuals: pa.Tab
             f"""
             WITH reduced AS (SELECT {IDENTITY}, NOT bool_or({_ADDS_SOMETHING}) AS is_empty FROM residuals GROUP BY ALL)
             SELECT start, "end", coalesce(is_empty, false) AS left_out, count(*) AS rows
-            FROM (SELECT DISTINCT {IDENTITY} FROM ($rows)) LEFT JOIN reduced USING ({IDENTITY}) GROUP BY ALL""",
+            FROM ($rows) LEFT JOIN reduced USING ({IDENTITY}) GROUP BY ALL""",
             rows=rows,
             residuals=residuals,
         )

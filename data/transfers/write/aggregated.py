@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...core import units
 from ...core.clock import BINS, Bin, Window
@@ -118,10 +119,11 @@ def _find_crossing(transaction: Transaction, new: Sql) -> pa.Table | None:
 
 def _with_site_keys(transaction: Transaction, rows: Sql) -> Sql:
     """Adds `src_key`, `dst_key` and `identity`, which are the same for every spelling."""
+    labels = ", ".join(LABELS)
     return Sql(
         f"""
         SELECT spelled.*, origin.key AS src_key, destination.key AS dst_key,
-            md5(lower(concat_ws(chr(31), start, "end", src_key, dst_key, {", ".join(LABELS)}))) AS identity
+            hash(lower(concat_ws(chr(31), epoch_ms(start), epoch_ms("end"), src_key, dst_key, {labels}))) AS identity
         FROM ($rows) AS spelled
         JOIN sites AS origin ON origin.name = src JOIN sites AS destination ON destination.name = dst""",
         rows=rows,
@@ -187,10 +189,14 @@ def _sums_sql(condition: str) -> str:
 
 
 _ADDED = f"""
-    WITH ordered AS (  -- A long load is committed in steps, and an interrupted one is run again.
+    WITH given AS MATERIALIZED (
+        $rows
+    ), repeated AS (  -- Most identities have one row, and need none of the sorting below.
+        SELECT identity FROM given GROUP BY identity HAVING count(*) > 1
+    ), ordered AS (  -- A long load is committed in steps, and an interrupted one is run again.
         SELECT *, is_new OR coalesce(loads = $mark::VARCHAR AND load_order > 0, false) AS is_own,
             if(is_own AND bool_or(is_new) OVER (PARTITION BY identity), $version, load_order) AS new_order
-        FROM ($rows)
+        FROM given SEMI JOIN repeated USING (identity)
     ), parts AS (  -- Rows that are equal in every column are repeats.
         SELECT * REPLACE (new_order AS load_order) FROM ordered
         QUALIFY new_order <= 0 OR row_number() OVER (
@@ -201,15 +207,19 @@ _ADDED = f"""
         FROM (SELECT *, dense_rank() OVER (PARTITION BY identity ORDER BY load_order DESC) AS age FROM parts)
     )
     -- No withdrawal can bring back what is older than such a version. The first tells which rows came together.
-    SELECT *, age = 1 AS is_current,
+    SELECT *, true AS is_repeated, age = 1 AS is_current,
         age = max(age) OVER history OR coalesce(age <= min(age) FILTER (loads IS NULL) OVER history, true) AS is_kept
-    FROM aged WINDOW history AS (PARTITION BY identity)"""
+    FROM aged WINDOW history AS (PARTITION BY identity)
+    UNION ALL BY NAME
+    SELECT *, false AS is_repeated, true AS is_current, true AS is_kept
+    FROM given ANTI JOIN repeated USING (identity)"""
 # The rows that were loaded, and the identities whose earlier sums they replaced.
 _ADDED_COUNTS = f"""
-    SELECT coalesce(sum(given), 0), count(*) FILTER (had_other)
+    SELECT coalesce(sum(given), 0) + (SELECT count(*) FROM versions WHERE is_new AND NOT is_repeated),
+           count(*) FILTER (had_other)
     FROM (
         SELECT greatest(count(*) FILTER (is_new), 1) AS given, bool_or(was_current AND NOT is_current) AS had_other
-        FROM versions GROUP BY identity
+        FROM versions WHERE is_repeated GROUP BY identity
         HAVING bool_or(is_own AND is_current) AND {_sums_sql("is_current")} IS DISTINCT FROM {_sums_sql("was_current")}
     )"""
 _WITHDRAWN = """
@@ -230,16 +240,13 @@ _WITHDRAWN_COUNTS = f"""
 
 
 def _write(transaction: Transaction, resolution: Bin, day: str, versions: pa.Table, counts_sql: str) -> _Partition:
-    tables = {coverage.table(resolution): "is_current", coverage.replaced_table(resolution): "NOT is_current"}
-    current, replaced = (
-        transaction.write(
-            table,
-            day,
-            Sql(f"SELECT {_COLUMNS} FROM versions WHERE is_kept AND {condition} ORDER BY ALL", versions=versions),
-            coverage.SPAN,
-        )
-        for table, condition in tables.items()
-    )
+    def write(table: str, chosen: pc.Expression) -> list[File]:
+        rows = versions.filter(pc.field("is_kept") & chosen)
+        sql = Sql(f"SELECT {_COLUMNS} FROM chosen ORDER BY start, src, dst", chosen=rows)
+        return transaction.write(table, day, sql, coverage.SPAN) if rows.num_rows else []
+
+    current = write(coverage.table(resolution), pc.field("is_current"))
+    replaced = write(coverage.replaced_table(resolution), ~pc.field("is_current"))
     return _Partition(resolution, day, current, replaced, db.rows(counts_sql, versions=versions)[0])
 
 
