@@ -112,7 +112,7 @@ def test_a_pie_folds_its_smallest_slices_and_loses_no_run():
     ("seconds", "text"), [(50, "50 s"), (59.7, "1 min 00 s"), (3725, "1 h 02 min"), (200_000, "2 d 7 h"), (None, "–")]
 )
 def test_lengths(seconds, text):
-    assert figures.length(seconds) == text
+    assert figures.format_seconds(seconds) == text
 
 
 def test_the_wall_names_the_failing_pipelines(runs, page, url):

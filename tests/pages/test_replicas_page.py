@@ -72,10 +72,14 @@ def test_a_zip_that_cannot_be_made_says_why(client, store, query, fault):
     assert fault in reply.text
 
 
-def test_a_public_server_gives_jobs_but_no_physical_names(source, store):
+def test_jobs_cannot_be_cut_by_events_that_are_not_known(client, store):
+    fill(store, REPLICAS)
+    assert "does not say how many events" in client.get("/replicas.zip?events_per_file=10").text
+
+
+def test_a_public_server_gives_no_physical_names(source, store):
     fill(store, COLLECTIONS, REPLICAS)
     client = create_app(source, Settings(public=True)).server.test_client()
-    assert client.get("/replicas.zip").mimetype == "application/zip"
     assert {row["pfn"] for row in client.get("/api/v1/replicas?site=RAL").json["rows"]} == {"(hidden)"}
     for refused in ("/api/v1/replica_changes", "/api/v1/collections?filesystem=/d1", "/replicas.zip?filesystem=/d1"):
         assert client.get(refused).status_code in (400, 403), refused

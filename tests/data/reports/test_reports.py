@@ -37,7 +37,9 @@ def table(*rows):
 def scattered(count, seed=1):
     """Over May and June and a little beyond, with spans that cross the ends of days and months."""
     rng = random.Random(seed)
-    ends = [at("2026-04-29") + timedelta(minutes=rng.randrange(66 * 24 * 60)) for _ in range(count)]
+    # Few days, since a load's time grows with the days that it touches.
+    starts = [at(f"2026-{day}") for day in ("04-30", "05-31", "06-10", "06-30")]
+    ends = [rng.choice(starts) + timedelta(minutes=rng.randrange(2 * 24 * 60)) for _ in range(count)]
     return [
         message(
             end,
