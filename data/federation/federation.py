@@ -120,6 +120,9 @@ class _PinnedMembers(Pinned):
     def fetch(self, query: Query, window: Window) -> Result:
         return self.fetch_varied(query, window, {})
 
+    def prefetch(self, query: Query, window: Window) -> None:
+        self._send(query, window, {})
+
     def fetch_many(self, reads: Iterable[tuple[Query, Window]]) -> list[Result]:
         sent = [(query, self._send(query, window, {})) for query, window in reads]
         return [self._with_missing(query.merge_members(self._receive(fanout))) for query, fanout in sent]

@@ -48,6 +48,9 @@ class Members(Protocol):
     def fetch(self, query: "Query", window: Window) -> Result:
         """Returns every member's `query.read`, joined by `query.merge_members`."""
 
+    def prefetch(self, query: "Query", window: Window) -> None:
+        """Sends a query without waiting, so that it runs in parallel with whatever is fetched before it."""
+
     def fetch_many(self, reads: Iterable[tuple["Query", Window]]) -> list[Result]:
         """Like `fetch`, in parallel."""
 

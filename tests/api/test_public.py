@@ -21,6 +21,7 @@ from data.query.result import Result
 from data.query.source import LocalSource
 from data.registry import FEEDS, RESOURCES
 from data.store import Store
+from data.transfers.read.filter import TransferFilter
 from data.transfers.schema import RECORD
 from tests.support import grids, markers
 from tests.support.loading import load_files, loading
@@ -150,7 +151,9 @@ def test_a_public_member_gives_a_federation_the_same_figures(marked, members):  
 @pytest.mark.parametrize("name", RESOURCES)
 def test_no_parameter_tells_whether_a_secret_exists(public, name):
     """Each one refuses a secret, or treats it like any text that the store lacks."""
-    for parameter in RESOURCES[name].parameters():
+    # The transfer filters are the same code in every resource, so they are tried where single records are listed.
+    shared = TransferFilter.parameters() if name != "attempts" and issubclass(RESOURCES[name], TransferFilter) else {}
+    for parameter in RESOURCES[name].parameters().keys() - shared.keys():
         for form in ("{}", "*{}*"):
             present, absent = (
                 public.get(f"/api/v1/{name}?{DAY}&{parameter}={form.format(word)}") for word in (SECRET, "zqabsent")

@@ -58,7 +58,9 @@ class Settings(BaseSettings):
         ge=1,
         description="Web processes, each with its own caches. By default one for every two cores, up to 4.",
     )
-    cache_mb: int = Field(50, ge=0, description="Megabytes of query results that each web process keeps.")
+    cache_mb: int = Field(
+        50, ge=0, description="Megabytes of query results, and as many of rendered panels, that each web process keeps."
+    )
     query_seconds: float = Field(20, gt=0, le=3600, description="A server stops a query that reads for longer.")
     token: SecretStr | None = Field(
         None,
