@@ -18,7 +18,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ..core.clock import DAY, Window
 from ..query.query import Query
-from ..query.result import Result, noting
+from ..query.result import Result, add_notes
 from ..query.source import LocalSource
 from ..store import Snapshot, Store, db
 from ..store.reader import Reader
@@ -143,7 +143,7 @@ def read(query: RunFilter, window: Window, fetch: Fetch) -> Result:
     """Reads a query from all members, with each run counted once."""
     keys = _find_split_runs(window, fetch)
     if len(keys) > MAX_RUNS:
-        return noting(fetch(query, window), [TOO_MANY])
+        return add_notes(fetch(query, window), [TOO_MANY])
     runs = keys and db.table(_JOINED, pieces=fetch(RunPieces(keys=",".join(keys)), window).rows)
     if not runs:
         return fetch(query, window)

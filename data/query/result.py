@@ -47,7 +47,7 @@ class MemberReply:
         return tuple(f"{self.name}/{inner}" for inner in self.partial.result.missing)
 
 
-def noting(result: Result, notes: Iterable[str]) -> Result:
+def add_notes(result: Result, notes: Iterable[str]) -> Result:
     """Adds remarks to a result, for a page's caption and the API's `notes`."""
     distinct = list(dict.fromkeys([*result.metadata.get("notes", []), *notes]))
     return replace(result, metadata={**result.metadata, "notes": distinct}) if distinct else result

@@ -18,7 +18,7 @@ from pydantic import BaseModel
 from ...core.clock import DAY, INSTANT, Window, merged
 from ...core.sql import Sql
 from ...query.query import Members, Query
-from ...query.result import Result, noting
+from ...query.result import Result, add_notes
 from ...store import db
 from ...store.reader import Reader
 from ...topology.sites import UNKNOWN
@@ -154,7 +154,7 @@ def read_once(query: TransferFilter, members: Members, window: Window) -> Result
         member: query.model_copy(update={"without": (*query.without, *texts)})
         for member, texts in _write_exclusions(loss for loss in losses if loss["reason"] != "few").items()
     }
-    return noting(members.fetch_varied(query, window, variants), _explain(losses, days))
+    return add_notes(members.fetch_varied(query, window, variants), _explain(losses, days))
 
 
 def _fetch(members: Members, query: Query, window: Window, with_rows: bool) -> pa.Table:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
 
 from ...core.clock import DAY, HOUR, WEEK, Bin, Window
-from ...query.result import Result, noting
+from ...query.result import Result, add_notes
 from ...rollup.reader import Grouping, RollupReader
 from ...store.columns import Columns, sum_by
 from ...store.reader import Reader
@@ -62,7 +62,7 @@ class Speeds(GroupedQuery):
         ]
         result = Result(window, sums.add_up(frames, grouping.keys, ["count"]).table())
         is_pruned = any(run.overlaps(part) for run in frozen.runs(reader.snapshot) for part in rest)
-        return noting(result, [_PRUNED] if is_pruned else [])
+        return add_notes(result, [_PRUNED] if is_pruned else [])
 
     def merge(self, partials: Result) -> Result:
         return replace(partials, rows=sums.regroup(partials.rows, [*self.keys, "bucket"], ["count"]))
