@@ -1,21 +1,16 @@
 """What each aggregated row adds to the figures: only what finer data of the same link and labels lacks.
 
-Finer data is records, shorter rows, and rows of the same period that another load gave with more labels. Each of its
-amounts is claimed by one row only, which then stands for it towards still longer rows. So a total is never less than
-either witness, and never their sum.
+Finer data is records, shorter rows, and rows of the same period that another load gave with more labels.
 
-A row that claims something has its *residual* stored beside it. The periods table lists the periods of all rows.
+A row that `claims` some of it has its *residual* stored beside it. The periods table lists the periods of all rows.
 """
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import groupby
-from operator import attrgetter, itemgetter
-from typing import Any
+from itertools import accumulate, groupby
+from operator import itemgetter
 
 import pyarrow as pa
 
@@ -27,11 +22,10 @@ from ..rollup.spec import partition_name
 from ..store import Snapshot, Transaction, db
 from ..store.reader import Reader
 from ..topology.sites import UNKNOWN, topology
+from .claims import LABEL_FIELDS, LABELS, Amount, settle
 from .overlaps import SERVICES, THIRD_PARTY
 from .schema import (
     COUNTS,
-    DIMENSIONS,
-    ENDS,
     FULL,
     IMPORTED,
     PERIODS,
@@ -41,7 +35,6 @@ from .schema import (
     REPLACED,
     RESOLUTIONS,
     SUMS,
-    SUPERSEDING,
     grain_sql,
     longest,
     share_sql,
@@ -49,11 +42,10 @@ from .schema import (
 from .write import frozen
 
 SPAN = ("start", '"end" - INTERVAL 1 MILLISECOND')  # of a row
-_LABEL_FIELDS = tuple(field for field in DIMENSIONS if field.name not in (*ENDS, "superseded_by"))
-LABELS = tuple(field.name for field in _LABEL_FIELDS)
 IDENTITY = f'start, "end", src, dst, {", ".join(LABELS)}'
 # A stored row also has its period, `src`, `dst`, the sums and `loads`. See `write/aggregated.py`.
-ROW_FIELDS = (*_LABEL_FIELDS, Attribute("load_order", type="BIGINT"), Attribute("other_cells", type="UBIGINT"))
+ROW_FIELDS = (*LABEL_FIELDS, Attribute("load_order", type="BIGINT"), Attribute("other_cells", type="UBIGINT"))
+_MAX_ROWS = 200_000  # that are reviewed at once, unless their periods overlap; they take about 200 MB
 _RESIDUALS = "transfers/residuals"
 _TOTALS = ", ".join(f"sum({name})::BIGINT AS {name}" for name in SUMS)
 _ADDS_SOMETHING = f"greatest({', '.join(SUMS)}) > 0"
@@ -92,7 +84,7 @@ def counted_rows(snapshot: Snapshot, resolution: Bin, window: Window) -> Sql | N
             FROM ($rows) ANTI JOIN residuals USING ({IDENTITY})
             UNION ALL BY NAME FROM residuals WHERE {_ADDS_SOMETHING}""",
             rows=rows,
-            residuals=scan(_LABEL_FIELDS, residuals),
+            residuals=scan(LABEL_FIELDS, residuals),
             touches=touches,
         )
     return Sql("SELECT * RENAME (src AS src_endpoint, dst AS dst_endpoint) FROM ($rows)", rows=rows)
@@ -168,7 +160,7 @@ def review(transaction: Transaction, touched: Sequence[Window]) -> tuple[list[Wi
 
 
 def _find_affected(snapshot: Snapshot, touched: Sequence[Window]) -> list[Window]:
-    """Returns windows, of about a month each, that cut no row and hold every row that the change can affect."""
+    """Returns windows that cut no row, and together hold every row that the change can affect."""
     periods = [period for path in snapshot.paths(PERIODS) for period, *_ in _read_periods(path)]
     periods += [file.span for bin in RESOLUTIONS for file in snapshot.files(table(bin), *touched) if file.span]
     clusters: list[Window] = []
@@ -178,9 +170,12 @@ def _find_affected(snapshot: Snapshot, touched: Sequence[Window]) -> list[Window
         else:
             clusters.append(period)
     touched = merged(sorted(touched))
+    files = [file for bin in RESOLUTIONS for file in snapshot.files(table(bin))]
+    sizes = sorted((file.span.start, file.rows) for file in files if file.span)
+    starts, totals = [start for start, _ in sizes], [0, *accumulate(rows for _, rows in sizes)]
     affected = (cluster for cluster in clusters if any(map(cluster.overlaps, touched)))
-    by_month = groupby(affected, key=lambda cluster: MONTH.floor(cluster.start))
-    return [window for _, own in by_month for window in merged(list(own))]
+    batches = groupby(affected, key=lambda cluster: totals[bisect_left(starts, cluster.start)] // _MAX_ROWS)
+    return [window for _, own in batches for window in merged(list(own))]
 
 
 def _read_rows(transaction: Transaction, name_table: Callable[[Bin], str], window: Window) -> Sql | None:
@@ -249,7 +244,7 @@ def _compute_residuals(transaction: Transaction, current: Sql, window: Window) -
     )
     found = (row for batch in contested.to_batches(10_000) for row in batch.to_pylist())
     by_link = groupby(found, key=itemgetter("src_site", "dst_site"))
-    residuals = [residual for _, own in by_link for residual in _settle_claims(list(map(_Amount.of, own)))]
+    residuals = [residual for _, own in by_link for residual in settle(list(map(Amount.of, own)))]
     return pa.Table.from_pylist(residuals, _RESIDUAL_SCHEMA)
 
 
@@ -307,92 +302,6 @@ def _read_records(snapshot: Snapshot, rows: pa.Table, window: Window) -> Sql | N
         if (paths := snapshot.paths(name, window))
     ]
     return Sql.join("UNION ALL", parts) if parts else None
-
-
-_TECHNOLOGY, _VO, _ACTIVITY = (LABELS.index(name) for name in ("technology", "vo", "activity"))
-
-
-@dataclass(slots=True)
-class _Amount:
-    """A row, or the records of one link and set of labels between two edges of rows."""
-
-    start: datetime
-    end: datetime
-    labels: tuple[str, ...]
-    rank: tuple[Any, ...]  # an amount is finer than those of a higher rank
-    origins: frozenset[str]  # empty for records
-    is_superseded: bool
-    unclaimed: list[int]
-    columns: dict[str, Any]
-
-    @classmethod
-    def of(cls, columns: dict[str, Any]) -> "_Amount":
-        start, end, labels, origins = columns["start"], columns["end"], columns["labels"], columns["origins"] or ()
-        technology = labels[_TECHNOLOGY]
-        service = SERVICES.index(technology) if technology in SERVICES else len(SERVICES)
-        rank = bool(origins), end - start, service, labels.count(UNKNOWN), -(columns["load_order"] or 0)
-        sums = [columns[name] for name in SUMS]
-        return cls(start, end, tuple(labels), rank, frozenset(origins), bool(columns["superseded_by"]), sums, columns)
-
-
-def _settle_claims(amounts: list[_Amount]) -> Iterator[dict[str, Any]]:
-    """Yields the residuals of the rows that claim something. The amounts are one link's, sorted by start."""
-    starts = [amount.start for amount in amounts]
-    settled = {id(amount) for amount in amounts if not amount.origins}
-    for row in sorted((amount for amount in amounts if amount.origins), key=attrgetter("rank")):
-        # A finer amount is no longer than the row.
-        near = amounts[bisect_left(starts, row.start - (row.end - row.start)) : bisect_left(starts, row.end)]
-        finer = [amount for amount in near if amount.end > row.start and id(amount) in settled]
-        parts = _claim(row, finer)
-        settled.add(id(row))
-        if parts[""] != [row.columns[name] for name in SUMS]:
-            for superseded_by, sums in parts.items():
-                yield row.columns | {"superseded_by": superseded_by, **dict(zip(SUMS, sums, strict=True))}
-
-
-def _claim(row: _Amount, finer: Iterable[_Amount]) -> dict[str, list[int]]:
-    """Takes from finer amounts as much as the row has. Returns what is left of it, by its `superseded_by`."""
-    left = list(row.unclaimed)
-    parts = {"": left}
-    # Labels that say more are claimed first, since those that say less may suit another row too.
-    for amount in sorted(finer, key=lambda amount: amount.labels.count(UNKNOWN)):
-        technology = amount.labels[_TECHNOLOGY]
-        is_sibling = (amount.start, amount.end) == (row.start, row.end) and not row.origins.isdisjoint(amount.origins)
-        if amount.is_superseded:
-            # A better witness counts in its place, and only a row of its own technology would repeat it.
-            is_same, is_twin = technology == row.labels[_TECHNOLOGY] and _agree(row.labels, amount.labels), False
-        else:
-            is_same, is_twin = (
-                not is_sibling and _agree(row.labels, amount.labels),
-                _are_twins(row.labels, amount.labels),
-            )
-        if not (is_same or is_twin):
-            continue
-        taken = list(map(min, left, amount.unclaimed))
-        loser = row if amount.is_superseded else amount
-        for measure, value in enumerate(taken):
-            left[measure] -= value
-            loser.unclaimed[measure] -= value
-        if is_twin and any(taken):  # It still shows when the row's own technology is asked for.
-            parts[technology] = [sum(pair) for pair in zip(parts.get(technology, [0] * len(SUMS)), taken, strict=True)]
-    return parts
-
-
-@lru_cache(maxsize=65_536)
-def _agree(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
-    return all(first == second or UNKNOWN in (first, second) for first, second in zip(one, other, strict=True))
-
-
-@lru_cache(maxsize=65_536)
-def _are_twins(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
-    """Tells whether two technologies report the same copies: a service's, and another's or a storage's."""
-    technologies = {one[_TECHNOLOGY], other[_TECHNOLOGY]}
-    return (
-        len(technologies.intersection(SUPERSEDING)) == 2
-        and not technologies.isdisjoint(SERVICES)
-        and all(labels[_TECHNOLOGY] in SERVICES or labels[_ACTIVITY] == THIRD_PARTY for labels in (one, other))
-        and _agree((one[_VO],), (other[_VO],))
-    )
 
 
 def _store_residuals(transaction: Transaction, residuals: pa.Table, window: Window) -> tuple[list[Window], int]:

@@ -30,8 +30,10 @@ THIRD_PARTY = "tpc"  # the activity of a storage that knows that it took part in
 # The kinds of witness, the best first. A copy has at most one of each. A destination knows whether the file arrived.
 _KINDS = (*SERVICES, "eos dst", "dcache dst", "eos src", "dcache src", "xrootd dst", "xrootd src")
 # The fields that a record gains from a worse twin. `instance` means something else in each technology.
-_LENT = ("vo", "activity", "protocol", "ip_version", "auth", "src_rse", "dst_rse", "src_media", "dst_media")
-_LENT += ("name", "dataset")
+_LENT = (
+    *("vo", "activity", "protocol", "ip_version", "auth"),
+    *("src_rse", "dst_rse", "src_media", "dst_media", "name", "dataset"),
+)
 _MARKS = ("superseded_by", "borrowed", *_LENT)
 _DEFAULTS = {field.name: field.default_sql for field in RECORD}
 

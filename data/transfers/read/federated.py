@@ -141,7 +141,7 @@ def read_once(query: TransferFilter, members: Members, window: Window) -> Result
     if not suspects:
         return members.fetch(query, window)
     # A member loses only to traffic that the query selects, or its filters would lose both.
-    selection = Holdings(**query.filters(), without=query.without, names=query.names)  # type: ignore[arg-type]
+    selection = Holdings(**query.filters(), without=query.without, names=query.names)
     losses: list[dict[str, Any]] = []
     if same := [suspect for suspect in suspects if suspect["has_records"]]:
         sampled = _fetch(members, Samples(), _join_periods(same), True)

@@ -20,7 +20,8 @@ from ...store import File, Transaction, db, loads
 from ...store.staged import Outcome, Staged, Target, Withdrawn
 from ...topology.sites import UNKNOWN
 from .. import coverage
-from ..coverage import IDENTITY, LABELS, ROW_FIELDS
+from ..claims import LABELS
+from ..coverage import IDENTITY, ROW_FIELDS
 from ..schema import PERIODS, RESOLUTIONS, SUMS, grain_sql
 from . import rollups
 

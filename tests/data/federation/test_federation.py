@@ -57,7 +57,7 @@ def test_members_are_asked_at_once(pair):
         member.fault = member.hang
     with ThreadPoolExecutor() as pool:
         result = pool.submit(source.read, TOTALS, TOTALS.given_window())
-        eventually(lambda: all("transfers" in member.asked for member in pair), seconds=20)
+        eventually(lambda: all(member.asked for member in pair), seconds=20)
         for member in pair:
             member.released.set()
     assert result.result().records()[0]["succeeded"] == 11

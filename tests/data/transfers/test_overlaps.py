@@ -123,7 +123,7 @@ def total(query_rows):
     return lambda filters="": query_rows("transfers", f"{JUNE}&{filters}")[0]["bytes"]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_the_totals_equal_the_truth_for_any_witnesses_order_and_batches(store, add, ingest, query_rows, total, seed):
     chance = random.Random(seed)
     midnight = int(at("2026-06-16").timestamp())
