@@ -11,7 +11,7 @@ from ..topology.sites import UNKNOWN
 from ..transfers.error_classes import DESTINATION, FTS, IN_TRANSIT, SOURCE, UNCLASSIFIED, USER, Advice, advise
 from ..transfers.error_patterns import NO_MESSAGE
 from .cells import CONDITIONS, Scale, Suspect, rank
-from .faults import Fault
+from .fault import Fault
 from .incident import SCHEMA, Incident, TopError, describe_condition
 
 _TIME = pa.timestamp("us")
@@ -34,6 +34,9 @@ _TOP_ERRORS = 3
 _NAMED_SHARE, _ENDPOINT_SHARE, _MEDIA_SHARE = 0.5, 0.1, 0.9  # of its failures
 _ROLES = {"src": SOURCE, "dst": DESTINATION}
 _PEERS = {SOURCE: "destinations", DESTINATION: "sources"}
+_PAIRS = {"ip_version": ("4", "6"), "auth": ("token", "certificate"), "media": ("disk", "tape")}
+_OTHER_VALUES = {(name, pair[n]): pair[1 - n] for name, pair in _PAIRS.items() for n in (0, 1)}
+_MIN_BESIDE = 10  # attempts, for the traffic beside a fault to have a success rate worth quoting
 _SLOW = "Check the load on the storage's pools, then packet loss and routing on the network path."
 _SILENT = "Check whether the traffic was stopped on purpose, and that its jobs are submitted and not stuck in a queue."
 _FEED_SILENT = Advice("whoever runs the collector", "Check the Health page, the collector and its broker.")
@@ -89,13 +92,14 @@ def describe_evidence(incident: Incident) -> str:
     if incident.kind == "files":
         text += f", with {units.counted(incident.files, 'file')} tried again and again."
         return f"{text} Other files are served." if incident.succeeded else text
-    if not incident.src and incident.peers:
+    if not incident.src and incident.peers_tried > 1:
         peers = _PEERS.get(incident.role or "", "peers" if incident.site else "sites")
         text += f", with {len(incident.peers)} of its {incident.peers_tried} {peers}"
     if incident.complement is not None:
         name, (value,) = incident.filters().popitem()
         if name in incident.conditions and (incident.site or incident.src):
-            beside = f"of its attempts not {describe_condition(name, value)} succeeded"
+            other = _OTHER_VALUES.get((name.removeprefix("src_").removeprefix("dst_"), value))
+            beside = f"succeeded {describe_condition(name, other)}" if other else "of its other attempts succeeded"
         else:
             beside = f"succeeded from {incident.src} to other sites" if incident.src else "succeeded elsewhere"
         text += f", while {units.percent(incident.complement)} {beside}"
@@ -143,7 +147,7 @@ def _add_counts(incident: Incident, fault: Fault) -> None:
     if incident.kind == "slow":
         incident.slowdown = round(2 ** (total("log slowdown") / (total("good") + total("bad"))), 1)
         return
-    if beside := total("succeeded beside") + total("failed beside"):
+    if (beside := total("succeeded beside") + total("failed beside")) >= _MIN_BESIDE:
         incident.complement = total("succeeded beside") / beside
     incident.usual = None if fault.past_rate is None else round(1 - fault.past_rate, 4)
     incident.files = round(total("files"))

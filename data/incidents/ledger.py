@@ -22,20 +22,15 @@ import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
 from ..core import clock
-from ..core.clock import ALL_TIME, DAY, HOUR, INSTANT, TEN_MINUTES, Window
-from ..query.result import Result
-from ..query.session import Session
-from ..store import Snapshot, Store, Transaction, db
+from ..core.clock import ALL_TIME, HOUR, INSTANT, TEN_MINUTES, Window
+from ..store import Snapshot, Transaction, db
 from ..store.reader import Reader, Results
-from ..transfers.read.choices import Choices
-from ..transfers.read.extent import Extent, extent
-from ..transfers.read.transfers import Transfers
-from ..transfers.schema import COUNTS
-from . import faults
+from ..transfers.read.extent import extent
+from . import tracker
 from .cells import SCALES, Scale, Suspect
 from .evidence import LEDGER_SCHEMA, to_row
-from .faults import Fault
-from .traffic import History, Read, Traffic
+from .fault import Fault
+from .traffic import History, Read
 
 TABLE, CHECKPOINTS = "incidents/ledger", "incidents/checkpoints"
 VERSION = 1  # Raise it when the detector changes, and the next commit finds all incidents again.
@@ -45,7 +40,7 @@ _LATEST_CHECKPOINTS = 4  # steps with one of their own, since messages are often
 _FAULTS = TypeAdapter(list[Fault])
 _Row = dict[str, Any]
 
-# The traffic that the last commit read, by store. It is valid while the store's ledger has the token that it is
+# The 10-minute traffic that the last commit read, by store. It is valid while the store's ledger has the token that it is
 # kept with. A writer takes its entry out while it works, and the least recently written store is dropped first.
 _histories: cachetools.LRUCache[Path, tuple[str, dict[str, History]]] = cachetools.LRUCache(2)
 _lock = threading.Lock()
@@ -54,7 +49,7 @@ _lock = threading.Lock()
 def update(transaction: Transaction, touched: Sequence[Window] | None) -> None:
     """Find the incidents again wherever transfers changed. None stands for all time."""
     reader = Reader(transaction, Results(0))
-    _update(transaction, lambda query, window: query.read(reader, window), extent(transaction), touched)
+    update_from(transaction, lambda query, window: query.read(reader, window), extent(transaction), touched)
 
 
 def read(snapshot: Snapshot) -> pa.Table:
@@ -71,76 +66,14 @@ def list_ends(snapshot: Snapshot) -> dict[str, datetime]:
     return {name: SCALES[name].to_time(end) for name, end in ends.items()}
 
 
-def update_federated(session: Session) -> Snapshot:
-    """Bring a federation's own ledger up to date with its members, and return it.
-
-    Members do not say what changed, so their totals by day, and lately by hour, are compared with those last seen.
-    """
-    store = Store(session.state_folder / "ledger")
-    [row] = session.query(Extent()).records()
-    span = Window(DAY.floor(row["start"]), DAY.ceil(row["end"])) if row["end"] else None
-    totals = _total_members(session, span)
-    sites = [choice["value"] for choice in session.query(Choices()).records() if choice["dimension"] == "site"]
-    now = {"totals": totals, "sites": sites, "is_whole": not session.missing}
-    if store.snapshot().metadata.get("members") == now:
-        return store.snapshot()
-
-    def read_members(query: Traffic, window: Window) -> Result:
-        # A session keeps all that it reads, which here can be the whole history.
-        result = session.source.session(session.settings).query(query.within(window))
-        now["is_whole"] &= not result.missing
-        return result
-
-    with store.transaction() as transaction:
-        before = transaction.metadata.get("members", {"totals": {}, "sites": []})
-        changed = {key for key in before["totals"].keys() | totals if before["totals"].get(key) != totals.get(key)}
-        windows = [Window(*map(datetime.fromisoformat, key.split("/"))) for key in sorted(changed)]
-        # A day that is also known by the hour has changed only where those say.
-        by_hour = {key[:10] for key in before["totals"].keys() & totals if _is_hour(key)}
-        touched: list[Window] | None = [
-            window for window in windows if (window.length == HOUR.width) == (clock.iso(window.start)[:10] in by_hour)
-        ]
-        if session.missing:
-            # What was found while every member answered stands. Only new time is examined, without silences.
-            ends = list_ends(transaction).values()
-            touched = [Window(max(ends) - INSTANT, span.end)] if ends and span else None
-            transaction.metadata.setdefault("doubtful", clock.iso(max(ends, default=ALL_TIME.start + DAY.width)))
-        elif set(before["sites"]) - set(sites) and before["is_whole"]:
-            touched = None  # Hosts have been given to other sites.
-        elif touched is not None and (doubtful := transaction.metadata.pop("doubtful", None)):
-            touched.append(Window(datetime.fromisoformat(doubtful) - INSTANT, ALL_TIME.end))
-        _update(transaction, read_members, span, touched, with_silences=not session.missing)
-        if not now["is_whole"] and not session.missing:  # A member fell out meanwhile, so next time starts over.
-            now["totals"] = {}
-        transaction.metadata["members"] = now
-    return store.snapshot()
-
-
-def _is_hour(key: str) -> bool:
-    start, end = map(datetime.fromisoformat, key.split("/"))
-    return end - start == HOUR.width
-
-
-def _total_members(session: Session, span: Window | None) -> dict[str, list[int]]:
-    if not span:
-        return {}
-    queries = {DAY: span, HOUR: Window(span.end - 2 * DAY.width, span.end)}
-    results = session.query_many(Transfers(bin=bin.name).within(window) for bin, window in queries.items())  # type: ignore[arg-type]
-    return {
-        Window(row["time"], bin.after(row["time"])).iso(): [row[name] for name in COUNTS]
-        for bin, result in zip(queries, results, strict=True)
-        for row in result.records()
-        if any(row[name] for name in COUNTS)
-    }
-
-
-def _update(
+def update_from(
     transaction: Transaction,
     read: Read,
     span: Window | None,
     touched: Sequence[Window] | None,
     with_silences: bool = True,
 ) -> None:
+    """Like `update`, for traffic that `read` gives and that lies within `span`."""
     stored = transaction.metadata.get(_METADATA, {})
     with _lock:
         token, histories = _histories.pop(transaction.root, ("", {}))
@@ -157,7 +90,7 @@ def _update(
             replay.run(read, changed, scale.to_number(span.end) + 1 if span else 0, ends)
     transaction.metadata[_METADATA] = {"version": VERSION, "token": (token := uuid.uuid4().hex), "ends": ends}
     with _lock:
-        _histories[transaction.root] = token, histories
+        _histories[transaction.root] = token, {TEN_MINUTES.name: histories[TEN_MINUTES.name]}
 
 
 def _join_changes(scale: Scale, touched: Iterable[Window]) -> list[tuple[int, int]]:
@@ -205,14 +138,14 @@ class _Replay:
                 saved[first] = text
             if step > start and len(steps) - number <= _LATEST_CHECKPOINTS:
                 saved[step] = _serialize(state)
-            state, retired = faults.advance(state, self._history, step, self._with_silences)
+            state, retired = tracker.advance(state, self._history, step, self._with_silences)
             rows += [to_row(fault, scale, retired=step) for fault in retired]
         if stop is None:
             ends.pop(self._name, None)
         if stop is None and steps:
             ends[self._name] = steps[-1] + scale.step
             if scale.bin is TEN_MINUTES and self._with_silences:
-                state += faults.foresee_silences(state, self._history, steps[-1])
+                state += tracker.foresee_silences(state, self._history, steps[-1])
             rows += [to_row(fault, scale, retired=None) for fault in state if not fault.is_retired]
         self._store_checkpoints(saved, start, stop)
         return self._store_rows(rows, start, stop)
@@ -300,14 +233,25 @@ def _assign_ids(rows: list[_Row], old: list[_Row], others: pa.ChunkedArray) -> N
 
 
 def _list_places(row: _Row) -> list[str]:
-    return [*row["site_keys"], *filter(None, row["only"].split("&")), row["subject"]]
+    return [
+        *row["site_keys"],
+        *filter(None, row["only"].split("&")),
+        row["subject"],
+        *row["endpoints"],
+        str(row["since"]),
+    ]
 
 
 def _is_akin(one: _Row, other: _Row) -> bool:
-    """Say whether two verdicts can be of one fault: they are of the same trouble, and one's traffic has the other's."""
+    """Say whether two verdicts can be of one fault: one's traffic has the other's, or a topology has renamed it."""
+    if len({row["trouble"].replace("files", "failures") for row in (one, other)}) > 1:
+        return False
     first, second = (Suspect.of(*orjson.loads(row["suspect"])) for row in (one, other))
-    troubles = {row["trouble"].replace("files", "failures") for row in (one, other)}
-    return len(troubles) == 1 and (first.contains(second) or second.contains(first))
+    is_renamed = one["site_keys"] != other["site_keys"] and (
+        all(one[name] == other[name] for name in ("kind", "role", "since", "failed", "expected"))
+        or (one["role"] == other["role"] is not None and bool({*one["endpoints"]} & {*other["endpoints"]}))
+    )
+    return is_renamed or first.contains(second) or second.contains(first)
 
 
 def _measure_overlap(one: _Row, other: _Row) -> timedelta:

@@ -25,7 +25,7 @@ from ..topology.sites import UNKNOWN, VO_NAMES
 from ..transfers.read.choices import Choices
 from ..transfers.read.filter import TransferFilter
 from ..transfers.read.transfers import Transfers
-from . import ledger
+from . import federated, ledger
 from .cells import CONDITIONS, ENDS, SCALES
 from .evidence import describe_evidence
 from .incident import SCHEMA, Incident, Occurrence
@@ -50,7 +50,7 @@ class Incidents(TransferFilter, ListQuery):
         if isinstance(session.source, LocalSource):
             stored = session.read(self, self.window(session))
         else:
-            stored = self._read_ledger(ledger.update_federated(session), self.window(session))
+            stored = self._read_ledger(federated.update_ledger(session), self.window(session))
         window, sites = stored.window, _SiteDetails(session, self)
         as_of = clock.now() if self.id else window.end
         chosen = []

@@ -41,9 +41,11 @@ def find_gaps(counts: np.ndarray, step: int, day: int) -> Iterator[Gap]:
         run = np.where(is_empty[:, column], run + 1, 0)
         lengths, ends = np.maximum(lengths, run), np.where(run > lengths, column + 1, ends)
     sure = lengths - (ends == counts.shape[1])  # The last bin may have only just begun.
-    # Even a series that has had one long gap before is mostly busy, which spares the work on all the sparse ones.
-    busy = (~is_empty).sum(1) / (counts.shape[1] - is_empty.argmin(1) - lengths).clip(min=1)
-    for row in np.flatnonzero((sure >= MIN_BINS) & (sure * busy >= 2)):
+    # A bound on the chance of each gap spares the work on the sparse series, which are most.
+    busy = (~is_empty).sum(1)
+    empty = (counts.shape[1] - lengths - busy - busy / ONE_OFF).clip(min=0)
+    chance = np.where(empty, (empty / (empty + busy + 2)) ** sure, 0)
+    for row in np.flatnonzero((sure >= MIN_BINS) & (chance <= MAX_CHANCE)):
         start, end = int(ends[row] - lengths[row]), int(ends[row])
         past = counts[rows[row], :start]
         if sure[row] >= count_bins_until_silent(past, day) and not _is_habit(

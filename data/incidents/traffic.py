@@ -34,9 +34,9 @@ MAX_LINKS_OF_JOB = 3  # an id that covers more links in an hour is not that of o
 CORRELATION = 0.4
 # An aggregated row of n attempts counts as n pieces while it is small, and as 5 sqrt(n) once it is large.
 ROW_PIECES = 25
-# A step is judged with at most this many attempts of recent steps and as many of the past, and reads take as many.
-MAX_ATTEMPTS = 1_000_000
-MIN_RECENT_STEPS = 6
+# A step is judged with about this many records of recent steps and as many of the past, and one read takes as many.
+MAX_RECORDS = 1_000_000
+RECORDS_A_ROW = 5  # what an aggregated row costs to examine: a grid's records make a cell for every five or so
 _READ_STEPS = 24 * 14  # the most that one read covers, however little traffic they have
 
 _LABELS = (*DIMENSIONS, "technology")
@@ -63,7 +63,7 @@ class Traffic(TransferFilter):
     counts_rows: ClassVar[bool] = True
     PUBLIC = (*_LABELS, "pattern", "host")
 
-    # `volume` has attempts and failures by bin, `pulse` attempts by a few labels, and `cells` everything.
+    # `volume` has the number of records by bin, `pulse` attempts by a few labels, and `cells` everything.
     part: Literal["volume", "pulse", "cells"] = "cells"
     resolution: BinName = "10m"  # of the aggregated rows to read. Records go with those of 10 minutes.
     bin: BinName = "10m"
@@ -85,7 +85,7 @@ class Traffic(TransferFilter):
             for by in _PULSES if self.part == "pulse" else [()]:
                 rows = sums.read(reader, self, window, by, bin, [RAW], COUNTS)
                 attempts = np.sum([rows[name].astype(np.int64) for name in COUNTS], axis=0)
-                frames.append(Columns({name: rows[name] for name in ("time", *by, "failed")}, attempts=attempts))
+                frames.append(Columns({name: rows[name] for name in ("time", *by)}, attempts=attempts))
             return [rows.rows(np.flatnonzero(rows["attempts"])).table(coded=True) for rows in frames]
         good = sums.read(reader, self, window, _LABELS, bin, [RAW], ("succeeded", *_SPEED))
         bad = Columns(error_sums.counts(reader, self, window, bin, _LABELS, [RAW]))
@@ -139,20 +139,24 @@ class Traffic(TransferFilter):
 
     def _read_rows(self, reader: Reader, window: Window, bin: Bin) -> list[pa.Table]:
         """Read aggregated rows. One counts in the bin that holds its last instant."""
-        if not (rows := coverage.counted_rows(reader.snapshot, BINS[self.resolution], window)):
+        time, resolution = bin.floor_sql('("end" - INTERVAL 1 MILLISECOND)'), BINS[self.resolution]
+        if self.part == "volume":
+            sql = f"""SELECT {time} AS time, count(*) * {RECORDS_A_ROW} AS attempts FROM {db.parquet("paths")}
+                      WHERE "end" > $start AND "end" <= $end GROUP BY ALL"""
+            paths = reader.snapshot.paths(coverage.table(resolution), window)
+            return [db.table(sql, paths=paths, start=window.start, end=window.end)] if paths else []
+        if not (rows := coverage.counted_rows(reader.snapshot, resolution, window)):
             return []
-        time = bin.floor_sql('("end" - INTERVAL 1 MILLISECOND)')
         rows = Sql(
             f'SELECT {time} AS time, * FROM ($rows) WHERE "end" > $start AND "end" <= $end',
             rows=self.select(reader.snapshot, rows, "start", IMPORTED, with_sites=True),
             start=window.start,
             end=window.end,
         )
-        if self.part != "cells":
-            sets = ", ".join(f"(time, {', '.join(by)})" for by in _PULSES) if self.part == "pulse" else "time"
-            labels = {name for by in _PULSES for name in by} if self.part == "pulse" else ()
-            totals = f"sum({' + '.join(COUNTS)})::DOUBLE AS attempts, sum(failed)::DOUBLE AS failed"
-            sql = f"SELECT {', '.join(['time', *labels, totals])} FROM ($rows) GROUP BY GROUPING SETS ({sets})"
+        if self.part == "pulse":
+            sets = ", ".join(f"(time, {', '.join(by)})" for by in _PULSES)
+            sql = f"""SELECT time, src, dst, vo, instance, technology, sum({" + ".join(COUNTS)})::DOUBLE AS attempts
+                      FROM ($rows) GROUP BY GROUPING SETS ({sets})"""
             return [db.table(sql, rows=rows)]
         keys = ", ".join(("time", *_ROW_LABELS))
         sql = f"""
@@ -190,7 +194,7 @@ class History:
         self.scale, self.vocabulary = scale, Vocabulary()
         self.series: dict[Suspect, int] = {}  # the rows of `count_attempts`
         self._read: Read
-        self._volumes: dict[int, float] = {}  # the attempts of each step that has any
+        self._volumes: dict[int, float] = {}  # the records of each step that has any
         self._segments: dict[tuple[int, int], Segment] = {}
         self._pulses: dict[int, np.ndarray] = {}
 
@@ -210,12 +214,13 @@ class History:
     def list_segments(self, step: int) -> tuple[list[Segment], list[Segment]]:
         """Return the past and the recent steps, of which this one is the last. A busy grid has fewer of each."""
         scale = self.scale
-        budget = MAX_ATTEMPTS if scale.bin is TEN_MINUTES else np.inf
         steps = range(step - scale.step, step - scale.step * (scale.recent_steps + 1), -scale.step)
-        recent = [(step, step + scale.step), *self._take(steps, scale.step, MIN_RECENT_STEPS, budget)]
+        recent = [(step, step + scale.step), *self._take(steps, scale.step, scale.recent_steps // 4)]
         edge = recent[-1][0] // scale.period * scale.period
         periods = range(edge - scale.period, edge - scale.period * (scale.periods + 1), -scale.period)
-        past = [span for span in self._take(periods, scale.period, 1, budget) if span[0] >= step - scale.memory]
+        past = [
+            span for span in self._take(periods, scale.period, scale.periods // 7) if span[0] >= step - scale.memory
+        ]
         self._segments = {span: own for span, own in self._segments.items() if span[0] > step or span in past + recent}
         self._pulses = {
             first: own for first, own in self._pulses.items() if first >= step - scale.memory - scale.period
@@ -236,7 +241,9 @@ class History:
         unused = int(self._pulses[step].any(0)[::-1].argmax())
         return steps[0], counts[:, : counts.shape[1] - unused]
 
-    def _take(self, starts: Iterable[int], width: int, least: int, budget: float) -> list[tuple[int, int]]:
+    def _take(self, starts: Iterable[int], width: int, least: int) -> list[tuple[int, int]]:
+        """Return the spans with traffic, until `least` are taken and the budget is spent."""
+        budget = float(MAX_RECORDS)
         spans: list[tuple[int, int]] = []
         for start in starts:
             attempts = sum(self._volumes.get(first, 0) for first in range(start, start + width, self.scale.step))
@@ -250,9 +257,9 @@ class History:
     def _plan_read(self, start: int, is_loaded: Callable[[int], bool]) -> list[int]:
         """Choose the steps to read with this one, since a read costs much the same for one as for hundreds."""
         steps: list[int] = []
-        budget = float(MAX_ATTEMPTS)
+        budget = float(MAX_RECORDS)
         for first in range(start, start + self.scale.step * _READ_STEPS, self.scale.step):
-            if is_loaded(first) or (budget < 0 and self.scale.bin is TEN_MINUTES):
+            if is_loaded(first) or budget < 0:
                 break
             if first in self._volumes:
                 steps.append(first)
@@ -301,7 +308,10 @@ class History:
 
     def _load_pulses(self, steps: Sequence[int]) -> None:
         rows, width = self._fetch("pulse", steps[0], steps[-1] + self.scale.step), self.scale.step
-        names = [name for name in ("src", "dst", "vo", "instance", "technology") if name in rows.column_names]
+        if not rows.num_rows:  # Finer data accounts for all of these rows.
+            self._pulses |= dict.fromkeys(steps, np.zeros((0, width), np.float32))
+            return
+        names = ("src", "dst", "vo", "instance", "technology")
         labels = {name: DictionaryColumn.of(rows[name]) for name in names}
         kind, examples = groups([(column.codes, len(column.values)) for column in labels.values()])
         times = self._number_bins(rows) - steps[0]

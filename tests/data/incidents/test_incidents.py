@@ -198,4 +198,4 @@ def test_an_empty_store_has_none(query_rows, query):
 def test_each_incident_says_how_many_failures_it_explains_under_the_filters(load, query_rows):
     load(traffic(lambda src, dst, minute, **_: (src == A and minute >= 120) or (src, dst) == (B, C)))
     rows = query_rows("incidents", f"{WINDOW}&site={C}")
-    assert [(row["kind"], row["failed"], row["failed_here"]) for row in rows] == [("site", 120, 24), ("link", 48, 48)]
+    assert [(row["kind"], row["failed"], row["failed_here"]) for row in rows] == [("link", 48, 48), ("site", 120, 24)]
