@@ -40,8 +40,8 @@ _LATEST_CHECKPOINTS = 4  # steps with one of their own, since messages are often
 _FAULTS = TypeAdapter(list[Fault])
 _Row = dict[str, Any]
 
-# The 10-minute traffic that the last commit read, by store. It is valid while the store's ledger has the token that it is
-# kept with. A writer takes its entry out while it works, and the least recently written store is dropped first.
+# The 10-minute traffic that the last commit read, by store. It is valid while the store's ledger has the token that
+# it is kept with. A writer takes its entry out while it works, and the least recently written store is dropped first.
 _histories: cachetools.LRUCache[Path, tuple[str, dict[str, History]]] = cachetools.LRUCache(2)
 _lock = threading.Lock()
 
