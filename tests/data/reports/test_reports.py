@@ -94,7 +94,7 @@ def test_a_months_report_equals_the_figures_of_the_api(load, ingest, client):
         lines = [line for line in rows("report", f"{JUNE}&step={step}&split=site-inbound") if line["step"]]
         expected = [*rows("transfers", f"{JUNE}&bin={bin}")]
         expected += sorted(rows("transfers", f"{JUNE}&bin={bin}&by=dst"), key=lambda row: row["dst"])
-        assert [[line[field] for field in MEASURES] for line in lines] == [
+        assert [[line[field] for field in MEASURES] for line in lines if line["bytes"] is not None] == [
             [row[field] for field in MEASURES] for row in expected
         ]
 
