@@ -116,7 +116,7 @@ def transfer_filter_bar(main: Sequence[str] = _MAIN) -> html.Div:
             short = (title.removeprefix(end).strip() or "site") if end else title
             control = dropdown(name, title, short[0].upper() + short[1:], patterns=True)
             groups[end or ("Either end" if is_either else "Traffic")].append(control)
-    more = [html.Section([html.H3(title), *controls]) for title, controls in groups.items() if controls]
+    more: list[Any] = [html.Section([html.H3(title), *controls]) for title, controls in groups.items() if controls]
     more.append(html.Small(["In any list, type ", html.Kbd("!"), " to exclude, and ", html.Kbd("*"), " for any text."]))
     return _bar([dropdown(name, FILTERS[name], patterns=True) for name in main], more)
 
