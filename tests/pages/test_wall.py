@@ -154,10 +154,11 @@ def test_a_slow_reply_piles_up_no_requests_and_an_upgrade_reloads(load, source, 
             free.wait(60)
         return server(environ, start_response)
 
-    page.goto(f"{serve(slow)}/wall?refresh=0.1&rotate=all")
+    page.goto(f"{serve(slow)}/wall?refresh=0.1&rotate=all&every=1")
     expect(headline).to_have_text("All clear")
     free.clear()
-    for _ in range(15):
+    load([message(clock.now())])
+    for _ in range(30):
         page.wait_for_event("requestfinished", lambda request: request.url.endswith("/poll"))
     assert 1 <= len(held) <= 2  # the wall, and the filters' choices
     free.set()
