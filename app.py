@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from flask import Flask
 
     from data.core.settings import Settings
-from data.query.source import Source
+    from data.query.source import Source
 
 ROOT = Path(__file__).parent
 

@@ -114,4 +114,6 @@ def test_every_resource_can_be_asked_of_a_federation(members, monkeypatch):  # n
         window, rows, *rest = summary(together.query(kind()))
         own_window, own_rows, *own_rest = summary(full.source.query(kind()))
         assert (window, rest) == (own_window, own_rest), name
+        if name == "incidents":  # each ledger gives an id when it first finds the incident, and keeps it
+            rows, own_rows = ([row | {"id": "", "former_ids": []} for row in each] for each in (rows, own_rows))
         assert sorted(map(str, rows)) == sorted(map(str, own_rows)), name  # only lists promise an order
