@@ -104,7 +104,7 @@ def test_a_sites_peers_download_whole(load, page, url):
 
 def test_a_search_that_stops_early_can_go_on(load, page, url, monkeypatch):
     load([message(f"2026-06-{day} 06:00", job_id=f"needle-{day}") for day in ("02", "30")])
-    monkeypatch.setattr(attempts, "_SECONDS_WITH_ROWS", 0)
+    monkeypatch.setattr(attempts, "SECONDS_WITH_ROWS", 0)
     page.goto(f"{url}/attempts?from=2026-06-01&to=2026-06-30&search=needle")
     expect(page.locator("#attempts-pager")).to_contain_text("Searched back to 30 Jun 00:00 UTC")
     page.get_by_text("Search earlier").click()

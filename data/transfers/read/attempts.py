@@ -32,7 +32,9 @@ from .filter import TransferFilter
 
 Outcome = Literal["succeeded", "failed", "aborted", "unrated"]
 
-_FIRST_REACH, _SECONDS_WITH_ROWS, _SECONDS_WITHOUT = 6 * HOUR.width, 0.25, 6
+_FIRST_REACH = 6 * HOUR.width
+# How long `first_found` searches further back for someone who waits, once it has rows and while it has none.
+SECONDS_WITH_ROWS, SECONDS_WITHOUT = 0.25, 6
 _MAX_BINS, _FIRST_SEARCHED = 200, 10_000
 # File names keep their letter case: folding millions of them would take longer than reading them.
 _SEARCH = """contains(src_url, $search) OR contains(dst_url, $search)
@@ -206,7 +208,7 @@ def first_found(session: Session, query: Attempts) -> Result:
     window, began, reach = query.window(session), monotonic(), _FIRST_REACH
     while query.search and reach < window.length:
         result = session.query(query.within(Window(window.end - reach, window.end)))
-        if result.next or monotonic() - began > (_SECONDS_WITH_ROWS if result.rows.num_rows else _SECONDS_WITHOUT):
+        if result.next or monotonic() - began > (SECONDS_WITH_ROWS if result.rows.num_rows else SECONDS_WITHOUT):
             return result
         reach *= 2
     return session.query(query)
