@@ -42,7 +42,7 @@ def plan_steps(snapshot: Snapshot) -> dict[str, Step]:
         "Marking the rows of loads": partial(history.attribute_sole_loads, tables=format1_catalogues.JOURNALING),
         "Correcting replicas on tape": format1_catalogues.take_tape_off_disk,
         **{f"Rewriting {day}": partial(_rewrite_day, day) for day in days},
-        "Computing rollups and incidents": rebuild,
+        "Rebuilding": rebuild,
     }
 
 

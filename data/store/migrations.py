@@ -37,7 +37,7 @@ def _run_next_step(transaction: Transaction, plan: StepPlan, progress: Progress)
     if name := next((name for name in steps if name not in done), None):
         share = len(done) / (len(done) + len(steps.keys() - done))
         progress(name, share)
-        transaction.workers = Workers(lambda doing, _: progress(doing, share))
+        transaction.workers = Workers(lambda doing, _: progress(f"{name}: {doing.lower()}", share))
         steps[name](transaction)
         done.append(name)
     else:
