@@ -19,6 +19,7 @@ END_CONDITIONS = ("src_endpoint", "dst_endpoint", "src_rse", "dst_rse")  # each 
 CONDITIONS = (*SHARED_CONDITIONS, *END_CONDITIONS)
 DIMENSIONS = (*ENDS, *CONDITIONS)
 _OPPOSITE = {name: {"src": "dst", "dst": "src"}[name[:3]] + name[3:] for name in DIMENSIONS if name.startswith(ENDS)}
+_SHARED_BY_ENDS = {name: other for name, other in _OPPOSITE.items() if name.startswith("src")}
 
 
 @dataclass(frozen=True)
@@ -69,13 +70,16 @@ class Vocabulary:
         self._values: dict[str, list[str]] = {}
 
     def values(self, name: str) -> list[str]:
-        return self._values.setdefault(min(name, _OPPOSITE.get(name, name)), [UNKNOWN])
+        return self._values.setdefault(_SHARED_BY_ENDS.get(name, name), [UNKNOWN])
+
+    def has_values(self, name: str) -> bool:
+        return len(self.values(name)) > 1
 
     def code(self, name: str, value: str | None) -> int:
-        codes, values = self._codes.setdefault(min(name, _OPPOSITE.get(name, name)), {UNKNOWN: 0}), self.values(name)
-        code = codes.setdefault(fold_case(value or UNKNOWN), len(values))
-        if code == len(values):
-            values.append(value or UNKNOWN)
+        codes = self._codes.setdefault(_SHARED_BY_ENDS.get(name, name), {UNKNOWN: 0})
+        if (code := codes.get(folded := fold_case(value or UNKNOWN))) is None:
+            code = codes[folded] = len(codes)
+            self.values(name).append(value or UNKNOWN)
         return code
 
     def encode(self, name: str, column: DictionaryColumn) -> np.ndarray:

@@ -29,6 +29,7 @@ MAX_DISPERSION = 10  # so that traffic which often has trouble can still have an
 MAX_REJECTED = 4  # of the screen's suspects in one step; those that follow are weaker still
 MAX_FINDINGS = 60  # in one step; the next step finds any others
 _MEDIAN_OF_CHI_SQUARED = 0.455  # with one degree of freedom
+_SET_ASIDE = 2**62  # a time in no span, which takes rows out without copying every column
 _MAX_BINS = 6  # of a step
 _CODE_BITS = 24  # of each label in a slice's key
 
@@ -107,20 +108,27 @@ def detect(parts: Sequence[Part], earliest: int, rules: Rules) -> Iterator[Findi
     The parts are in time order, and lack the rows of faults that are already known.
     """
     rejected: set[Suspect] = set()
-    for _ in range(MAX_FINDINGS):
-        cells = join([part.cells for part in parts])
+    cells, count = join([part.cells for part in parts]), 0
+    while count < MAX_FINDINGS:
+        taken: list[tuple[Suspect, int, int]] = []
+        tried: set[str] = set()
         for seed in _screen(parts, earliest, rules):
-            if seed in rejected:
+            # After a finding the screen is out of date. Other sites can go on, but the rest wait for the next one.
+            sites = {value for name, value in seed.terms if name in ENDS}
+            if seed in rejected or (taken and (not sites or sites & tried)):
                 continue
             if finding := judge(cells, seed, earliest, parts[-1].start, rules):
-                break
-            rejected.add(seed)
-            if len(rejected) >= MAX_REJECTED:
-                return
-        else:
+                yield finding
+                taken.append((finding.suspect, finding.start, parts[-1].end))
+                cells = cells.replace(time=np.where(mask_any(cells, taken[-1:]), _SET_ASIDE, cells["time"]))
+            elif not taken:
+                rejected.add(seed)
+                if len(rejected) >= MAX_REJECTED:
+                    return
+            tried |= sites if taken else set()
+        if not taken:
             return
-        yield finding
-        parts = [part.without([(finding.suspect, finding.start, parts[-1].end)]) for part in parts]
+        parts, count = [part.without(taken) for part in parts], count + len(taken)
 
 
 def judge(cells: Cells, seed: Suspect, earliest: int, step: int, rules: Rules) -> Finding | None:
@@ -196,7 +204,7 @@ def _screen(parts: Sequence[Part], earliest: int, rules: Rules) -> list[Suspect]
 
 def _confirm(cells: Cells, suspect: Suspect, earliest: int, step: int, rules: Rules) -> Finding | None:
     """Find the suspect's worst span, and test it against the strictest account of what was to be expected."""
-    own = suspect.select(cells)
+    own = suspect.select(cells).during(0, _SET_ASIDE)
     times, column = np.unique(own["time"], return_inverse=True)
     good, bad = (np.bincount(column, own[name], len(times)) for name in ("good", "bad"))
     starts, ends = np.flatnonzero((times >= earliest) & (bad > 0)), np.flatnonzero((times >= step) & (bad > 0)) + 1
@@ -209,7 +217,11 @@ def _confirm(cells: Cells, suspect: Suspect, earliest: int, step: int, rules: Ru
     start, end = int(times[first]), int(times[last - 1]) + 1
     before, during = own.where(own["time"] < start), own.during(start, end)
     # A site fails more when its traffic shifts to a link or activity that has always been poor, and is no worse.
-    usual = max(usual, *(_expect_rate(before, during, name, usual) for name in DIMENSIONS))
+    usual = max(
+        usual,
+        MIN_USUAL,
+        *(_expect_rate(before, during, name, usual) for name in DIMENSIONS if cells.vocabulary.has_values(name)),
+    )
     counts = np.array([[during.total("good")], [during.total("bad")], [usual]])
     evidence = score(counts[0], counts[1], counts[2], rules)[0] / _measure_dispersion(good[:first], bad[:first])
     if evidence < MIN_EVIDENCE or during.total("failed") < rules.min_failed:

@@ -14,7 +14,7 @@ MIN_EXPECTED = 30  # attempts
 # than the number of tests would need, and a gap must also be `GAP_FACTOR` times as long as the usual ones.
 MAX_CHANCE = 1e-9
 GAP_FACTOR = 3
-ONE_OFF = 6  # the longest gap is taken for a past fault, and ignored, if there were this many busy bins for each of its
+ONE_OFF = 6  # a gap that stands out is taken for a past fault, and ignored, if busy times were this much longer
 STEADY = 0.4  # traffic that has no gaps and varies less than this from bin to bin is missed at once
 
 
@@ -60,7 +60,7 @@ def count_bins_until_silent(past: np.ndarray, day: int) -> float:
     if len(busy) < MIN_HISTORY:
         return np.inf
     gaps = np.sort(np.diff(busy, prepend=-1) - 1)
-    if gaps[-1] * ONE_OFF <= len(busy):
+    if GAP_FACTOR * gaps[-2] < gaps[-1] <= len(busy) / ONE_OFF:
         gaps = gaps[:-1]
     least = max(MIN_BINS, MIN_EXPECTED / measure_pace(past), GAP_FACTOR * gaps[-1] + 1)
     if not gaps.any() and past[busy].std() <= STEADY * past[busy].mean():

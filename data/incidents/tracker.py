@@ -91,7 +91,9 @@ class _Step:
             cells = cells.where(~is_own)
         for fault in followed:
             is_young = max(self._earliest, self._start - MAX_YOUNG_STEPS * self._scale.step) <= fault.since
-            if is_young and fault.total("bad") < MAX_YOUNG_PIECES and any(fault is own for own in self.faults):
+            # The first day of a fault is evidence enough, unless it left a doubt.
+            is_unsure = fault.total("bad") < MAX_YOUNG_PIECES and (self._scale.bin < DAY or fault.alternative)
+            if is_young and is_unsure and any(fault is own for own in self.faults):
                 self._revise(fault, rules)
         if self._view(self._recent[-1], trouble)["bad"].any():
             parts = self._list_unexplained(trouble, rules)
@@ -276,7 +278,7 @@ class _Step:
         self._extend(new, finding.end)
         step = self._scale.step
         for old in self._list(trouble):
-            if old.is_retired:
+            if old.is_retired or _are_unrelated(old.suspect, new.suspect):
                 continue
             is_mild = max(old.rate, new.rate) < MILD
             pause = (KEPT_STEPS * step if is_mild else 1) if self._scale.bin is TEN_MINUTES else 0
@@ -343,6 +345,13 @@ class _Step:
                 at_end = direction.select(affected)
                 fault.add("own endpoint", at_end.count_by(f"{end_name}_endpoint", "failed"))
                 fault.add("own media", at_end.count_by(f"{end_name}_media", "failed"))
+
+
+def _are_unrelated(one: Suspect, other: Suspect) -> bool:
+    """Say quickly whether neither suspect can contain or mirror the other."""
+    return bool(one.terms and other.terms) and {term[1] for term in one.terms}.isdisjoint(
+        term[1] for term in other.terms
+    )
 
 
 def _join_parts(parts: Sequence[Part], rules: Rules) -> list[Part]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -194,6 +195,7 @@ class History:
         self.scale, self.vocabulary = scale, Vocabulary()
         self.series: dict[Suspect, int] = {}  # the rows of `count_attempts`
         self._read: Read
+        self._find_series = cache(self._list_series)
         self._volumes: dict[int, float] = {}  # the records of each step that has any
         self._segments: dict[tuple[int, int], Segment] = {}
         self._pulses: dict[int, np.ndarray] = {}
@@ -320,14 +322,14 @@ class History:
         members = [
             (self.series.setdefault(suspect, len(self.series)), number)
             for number, row in enumerate(examples)
-            for suspect in self._list_series({name: own.values[own.codes[row]] for name, own in labels.items()})
+            for suspect in self._find_series(**{name: own.values[own.codes[row]] for name, own in labels.items()})
         ]
         counts = np.zeros((len(self.series), bins), np.float32)
         for series, number in members:
             counts[series] += by_kind[number]
         self._pulses |= {first: counts[:, first - steps[0] :][:, :width] for first in steps}
 
-    def _list_series(self, labels: dict[str, str | None]) -> list[Suspect]:
+    def _list_series(self, **labels: str | None) -> list[Suspect]:
         """List the series that a row of `pulse` counts towards."""
         spell = self.vocabulary
         known = {name: spell.values(name)[code] for name, value in labels.items() if (code := spell.code(name, value))}

@@ -10,6 +10,7 @@ from .scoring import MIN_USUAL, OF_ALL, PRIOR_PIECES, Rules, score, share_causes
 # Links vote, in evidence, on whether a fault extends to them. One can settle that, but it cannot outvote two others.
 MAX_VOTE, HEALTHY, FAILING = 6, -4, 3
 STRENGTH = 0.5  # of a fault, at which other traffic is taken to share it
+MIN_STRENGTH = 0.2  # below which a poll of links cannot come out for that
 MIN_CAUSE_SHARE = 0.1  # of a fault's failures, for an error class to be a sign of it
 MIN_BAD_ELSEWHERE = 8  # pieces beyond a site, before its fault can be called the whole grid's
 END_CONDITION_PENALTY = 2  # a site has many endpoints and RSEs, so one of them fits by chance more easily
@@ -133,6 +134,12 @@ class Trial:
 
     def _is_wider(self, part: Suspect, whole: Suspect) -> bool:
         """Say whether there is evidence that the fault goes beyond a place."""
+        if not whole.ends:  # Polling the whole grid is slow, and its totals mostly settle the matter.
+            (good, bad), (all_good, all_bad) = (
+                (cells.total("good"), cells.total("bad")) for cells in (self._select(part)[1], self._select(whole)[1])
+            )
+            if (all_bad - bad) * (good + bad) < MIN_STRENGTH * bad * (all_good + all_bad - good - bad):
+                return False
         before, during = self._select_rest(part, whole)
         is_enough = bool(whole.ends) or during.total("bad") >= MIN_BAD_ELSEWHERE
         return is_enough and self._poll_links(part, before, during) >= FAILING
