@@ -115,11 +115,11 @@ class Cells(dict[str, np.ndarray]):
         return float(self[name].sum())
 
     def sum_by(self, label: str, name: str) -> np.ndarray:
-        """Sum a column for each code of a label."""
+        """Sums a column for each code of a label."""
         return np.bincount(self[label], self[name], len(self.vocabulary.values(label)))
 
     def count_by(self, label: str, name: str) -> dict[str, float]:
-        """Sum a column for each value of a label that has any, largest first."""
+        """Sums a column for each value of a label that has any, largest first."""
         sums, values = self.sum_by(label, name), self.vocabulary.values(label)
         return rank({values[code]: float(sums[code]) for code in np.flatnonzero(sums)})
 
@@ -130,7 +130,7 @@ def join(parts: Sequence[Cells]) -> Cells:
 
 
 def rank(counts: dict[str, Any]) -> dict[str, Any]:
-    """Sort by count, largest first. Ties go by name, so that the order in which data was loaded has no effect."""
+    """Sorts by count, largest first. Ties go by name, so that the order in which data was loaded has no effect."""
     return dict(sorted(counts.items(), key=lambda item: (-round(item[1], 6), item[0])))
 
 

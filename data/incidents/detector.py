@@ -1,4 +1,4 @@
-"""Finding the slices of traffic that have begun to fail, and the simplest verdict for each. It does no I/O.
+"""Detection the slices of traffic that have begun to fail, and the simplest verdict for each. It does no I/O.
 
 All counts are pieces of evidence (see `Cells`), and evidence is a log likelihood ratio: 7 means about 1,000 to 1.
 
@@ -27,7 +27,7 @@ MIN_EVIDENCE = 16
 PRIOR_BAD_OF_SITE, PRIOR_BAD_OF_SLICE = 1.5, 2.5
 MAX_DISPERSION = 10  # so that traffic which often has trouble can still have an incident
 MAX_REJECTED = 4  # of the screen's suspects in one step; those that follow are weaker still
-MAX_FINDINGS = 60  # in one step; the next step finds any others
+MAX_DETECTIONS = 60  # in one step; the next step finds any others
 _MEDIAN_OF_CHI_SQUARED = 0.455  # with one degree of freedom
 _SET_ASIDE = 2**62  # a time in no span, which takes rows out without copying every column
 _MAX_BINS = 6  # of a step
@@ -35,7 +35,7 @@ _CODE_BITS = 24  # of each label in a slice's key
 
 
 @dataclass(frozen=True)
-class Finding:
+class Detection:
     suspect: Suspect
     start: int
     end: int
@@ -44,16 +44,16 @@ class Finding:
     alternative: Suspect | None = None
 
 
-class Part:
+class SliceSums:
     """The cells of a stretch of time, with their sums by slice, which later steps use again."""
 
     def __init__(self, cells: Cells, start: int, end: int, groupings: Sequence[Grouping]) -> None:
         self.cells, self.start, self.end, self._groupings = cells, start, end, groupings
 
-    def without(self, taken: Sequence[tuple[Suspect, int, int]]) -> "Part":
-        """Leave out each suspect's rows between two times."""
+    def without(self, taken: Sequence[tuple[Suspect, int, int]]) -> "SliceSums":
+        """Leaves out each suspect's rows between two times."""
         is_taken = mask_any(self.cells, [span for span in taken if span[1] < self.end and span[2] > self.start])
-        return Part(self.cells.where(~is_taken), self.start, self.end, self._groupings) if is_taken.any() else self
+        return SliceSums(self.cells.where(~is_taken), self.start, self.end, self._groupings) if is_taken.any() else self
 
     @cached_property
     def slices(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -88,7 +88,7 @@ class Part:
         return np.append(keys, np.iinfo(np.int64).max), totals
 
     def look_up(self, wanted: np.ndarray) -> np.ndarray:
-        """Return the good and the bad pieces of the slices with these keys."""
+        """Returns the good and the bad pieces of the slices with these keys."""
         keys, totals = self._totals
         places = keys.searchsorted(wanted)
         places[keys[places] != wanted] = -1
@@ -102,24 +102,24 @@ def mask_any(cells: Cells, spans: Sequence[tuple[Suspect, int, int]]) -> np.ndar
     return matches
 
 
-def detect(parts: Sequence[Part], earliest: int, rules: Rules) -> Iterator[Finding]:
-    """Find the faults that reach into the last part and began at `earliest` or later, strongest first.
+def detect(parts: Sequence[SliceSums], earliest: int, rules: Rules) -> Iterator[Detection]:
+    """Finds the faults that reach into the last part and began at `earliest` or later, strongest first.
 
     The parts are in time order, and lack the rows of faults that are already known.
     """
     rejected: set[Suspect] = set()
     cells, count = join([part.cells for part in parts]), 0
-    while count < MAX_FINDINGS:
+    while count < MAX_DETECTIONS:
         taken: list[tuple[Suspect, int, int]] = []
         tried: set[str] = set()
         for seed in _screen(parts, earliest, rules):
-            # After a finding the screen is out of date. Other sites can go on, but the rest wait for the next one.
+            # After a detection the screen is out of date. Other sites can go on, but the rest wait for the next one.
             sites = {value for name, value in seed.terms if name in ENDS}
             if seed in rejected or (taken and (not sites or sites & tried)):
                 continue
-            if finding := judge(cells, seed, earliest, parts[-1].start, rules):
-                yield finding
-                taken.append((finding.suspect, finding.start, parts[-1].end))
+            if detection := judge(cells, seed, earliest, parts[-1].start, rules):
+                yield detection
+                taken.append((detection.suspect, detection.start, parts[-1].end))
                 cells = cells.replace(time=np.where(mask_any(cells, taken[-1:]), _SET_ASIDE, cells["time"]))
             elif not taken:
                 rejected.add(seed)
@@ -131,8 +131,8 @@ def detect(parts: Sequence[Part], earliest: int, rules: Rules) -> Iterator[Findi
         parts, count = [part.without(taken) for part in parts], count + len(taken)
 
 
-def judge(cells: Cells, seed: Suspect, earliest: int, step: int, rules: Rules) -> Finding | None:
-    """Give the verdict that a suspicion leads to, if it is confirmed for a span that reaches into the step."""
+def judge(cells: Cells, seed: Suspect, earliest: int, step: int, rules: Rules) -> Detection | None:
+    """Gives the verdict that a suspicion leads to, if it is confirmed for a span that reaches into the step."""
     if not (first := _confirm(cells, seed, earliest, step, rules)):
         return None
     trial = Trial(cells, first.start, first.end, rules)
@@ -140,21 +140,21 @@ def judge(cells: Cells, seed: Suspect, earliest: int, step: int, rules: Rules) -
     suspect, alternative = trial.widen(narrowest)
     if suspect == seed:
         return replace(first, alternative=alternative)
-    if finding := _confirm(cells, suspect, earliest, step, rules):
-        return replace(finding, alternative=alternative)
+    if detection := _confirm(cells, suspect, earliest, step, rules):
+        return replace(detection, alternative=alternative)
     # A wider verdict can be too mild to count, as a hub is whose busiest link is spared.
     return _confirm(cells, narrowest, earliest, step, rules) if suspect != narrowest else None
 
 
 def _estimate_usual(good: np.ndarray, bad: np.ndarray, prior_bad: np.ndarray | float) -> np.ndarray:
-    """Estimate a failure rate from its past, one standard error on the high side."""
+    """Estimates a failure rate from its past, one standard error on the high side."""
     return np.asarray(np.clip((bad + np.sqrt(bad) + prior_bad) / (good + bad + PRIOR_PIECES), MIN_USUAL, 0.99))
 
 
 def _scan(
     good: np.ndarray, bad: np.ndarray, starts: np.ndarray, ends: np.ndarray, prior_bad: np.ndarray, rules: Rules
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Find the worst span of each row, whose columns are in time order. All that precedes a span is its past.
+    """Finds the worst span of each row, whose columns are in time order. All that precedes a span is its past.
 
     Returns each row's evidence, first column, end column and usual rate.
     """
@@ -170,8 +170,8 @@ def _prior_bad(names: Sequence[str]) -> float:
     return PRIOR_BAD_OF_SITE if len(names) <= 1 and set(names) <= set(ENDS) else PRIOR_BAD_OF_SLICE
 
 
-def _screen(parts: Sequence[Part], earliest: int, rules: Rules) -> list[Suspect]:
-    """List the slices that fail in the last part and are significantly worse than they were, worst first."""
+def _screen(parts: Sequence[SliceSums], earliest: int, rules: Rules) -> list[Suspect]:
+    """Lists the slices that fail in the last part and are significantly worse than they were, worst first."""
     *before, last = parts
     if not last.cells["bad"].any():
         return []
@@ -202,8 +202,8 @@ def _screen(parts: Sequence[Part], earliest: int, rules: Rules) -> list[Suspect]
     return [seed[-1] for seed in sorted(seeds)]
 
 
-def _confirm(cells: Cells, suspect: Suspect, earliest: int, step: int, rules: Rules) -> Finding | None:
-    """Find the suspect's worst span, and test it against the strictest account of what was to be expected."""
+def _confirm(cells: Cells, suspect: Suspect, earliest: int, step: int, rules: Rules) -> Detection | None:
+    """Finds the suspect's worst span, and test it against the strictest account of what was to be expected."""
     own = suspect.select(cells).during(0, _SET_ASIDE)
     times, column = np.unique(own["time"], return_inverse=True)
     good, bad = (np.bincount(column, own[name], len(times)) for name in ("good", "bad"))
@@ -228,11 +228,11 @@ def _confirm(cells: Cells, suspect: Suspect, earliest: int, step: int, rules: Ru
         return None
     pieces = float(good[:first].sum() + bad[:first].sum())
     past_rate = round(float(bad[:first].sum()) / pieces, 4) if pieces >= PRIOR_PIECES else None
-    return Finding(suspect, start, end, round(float(usual), 6), past_rate)
+    return Detection(suspect, start, end, round(float(usual), 6), past_rate)
 
 
 def _expect_rate(before: Cells, during: Cells, name: str, usual: float) -> float:
-    """Return the failure rate if each value of a label failed as it did before."""
+    """Returns the failure rate if each value of a label failed as it did before."""
     good, bad = before.sum_by(name, "good"), before.sum_by(name, "bad")
     rates = (bad + PRIOR_PIECES * usual) / (good + bad + PRIOR_PIECES)
     rates[0] = usual  # A label can be unknown because the attempt failed, as the IP version is.
@@ -240,7 +240,7 @@ def _expect_rate(before: Cells, during: Cells, name: str, usual: float) -> float
 
 
 def _measure_dispersion(good: np.ndarray, bad: np.ndarray) -> float:
-    """Say how many times more the failures of past bins varied than independent trials would.
+    """Says how many times more the failures of past bins varied than independent trials would.
 
     This is Pearson's estimate, taken from medians so that an earlier fault does not raise it.
     """

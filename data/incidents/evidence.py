@@ -33,7 +33,7 @@ LEDGER_SCHEMA = pa.schema(
 _TOP_ERRORS = 3
 _NAMED_SHARE, _ENDPOINT_SHARE, _MEDIA_SHARE = 0.5, 0.1, 0.9  # of its failures
 _ROLES = {"src": SOURCE, "dst": DESTINATION}
-_PEERS = {SOURCE: "destinations", DESTINATION: "sources"}
+_PEERS: dict[str, str] = {SOURCE: "destinations", DESTINATION: "sources"}
 _PAIRS = {"ip_version": ("4", "6"), "auth": ("token", "certificate"), "media": ("disk", "tape")}
 _OTHER_VALUES = {(name, pair[n]): pair[1 - n] for name, pair in _PAIRS.items() for n in (0, 1)}
 _MIN_BESIDE = 10  # attempts, for the traffic beside a fault to have a success rate worth quoting
@@ -43,7 +43,7 @@ _FEED_SILENT = Advice("whoever runs the collector", "Check the Health page, the 
 
 
 def to_row(fault: Fault, scale: Scale, retired: int | None) -> dict[str, Any]:
-    """Return a fault's row, without its ids."""
+    """Returns a fault's row, without its ids."""
     incident = _name(fault, fault.suspect, scale)
     if fault.alternative:
         other = _name(fault, fault.alternative, scale)
@@ -79,7 +79,7 @@ def to_row(fault: Fault, scale: Scale, retired: int | None) -> dict[str, Any]:
 
 
 def describe_evidence(incident: Incident) -> str:
-    """Give the counts, and beside them what shows that the others are not to blame."""
+    """Gives the counts, and beside them what shows that the others are not to blame."""
     if incident.kind == "silence":
         length = units.duration(incident.last_seen - incident.since)
         return f"Nothing for {length}, in which about {incident.expected:,} attempts were due."
@@ -107,7 +107,7 @@ def describe_evidence(incident: Incident) -> str:
 
 
 def _name(fault: Fault, suspect: Suspect, scale: Scale) -> Incident:
-    """Return an incident that has only its kind, place, conditions and times."""
+    """Returns an incident that has only its kind, place, conditions and times."""
     terms, ends = dict(suspect.terms), suspect.ends
     place: dict[str, Any] = {end: terms.pop(end) for end in ends}
     keys = list(place.values())

@@ -8,7 +8,7 @@ import numpy as np
 
 from .cells import Cells, Suspect, rank
 from .scoring import weigh_evidence
-from .traffic import Segment
+from .traffic import Interval
 
 Trouble = Literal["failures", "users' errors", "files", "slow", "silence"]
 Counts = dict[str, dict[str, float]]
@@ -51,7 +51,7 @@ class Fault:
 
 
 def add_up_health(health: float, cells: Cells, rate: float, usual: float) -> tuple[float, int, int | None]:
-    """Run Page's cumulative sum of the evidence of recovery, which evidence of the fault sets back to 0.
+    """Runs Page's cumulative sum of the evidence of recovery, which evidence of the fault sets back to 0.
 
     Returns the sum, the end of the last bin that showed the fault, and when the sum became enough.
     """
@@ -67,19 +67,19 @@ def add_up_health(health: float, cells: Cells, rate: float, usual: float) -> tup
     return health, last_seen, None
 
 
-def list_taken(faults: Sequence[Fault], segment: Segment) -> list[tuple[Suspect, int, int]]:
-    """List the traffic in a segment that belongs to the faults. A day's sums cannot be split, so they go whole."""
+def list_taken(faults: Sequence[Fault], interval: Interval) -> list[tuple[Suspect, int, int]]:
+    """Lists the traffic in an interval that belongs to the faults. A day's sums cannot be split, so they go whole."""
     taken = []
     for fault in faults:
-        start = max(fault.since, segment.start)
-        end = segment.end if fault.recovered is None else min(fault.last_seen, segment.end)
+        start = max(fault.since, interval.start)
+        end = interval.end if fault.recovered is None else min(fault.last_seen, interval.end)
         if start < end:
-            taken.append((fault.suspect, *((segment.start, segment.end) if segment.is_pooled else (start, end))))
+            taken.append((fault.suspect, *((interval.start, interval.end) if interval.is_pooled else (start, end))))
     return sorted(taken)
 
 
 def count_pairs(cells: Cells, first: str, second: str) -> dict[str, float]:
-    """Count failures by two labels, whose values are joined by a tab."""
+    """Counts failures by two labels, whose values are joined by a tab."""
     ones, others = cells.vocabulary.values(first), cells.vocabulary.values(second)
     pairs, place = np.unique(cells[first].astype(np.int64) * len(others) + cells[second], return_inverse=True)
     counts = zip(pairs.tolist(), np.bincount(place, cells["failed"]).tolist(), strict=True)
@@ -87,7 +87,7 @@ def count_pairs(cells: Cells, first: str, second: str) -> dict[str, float]:
 
 
 def follow_cause(fault: Fault, failures: Cells) -> None:
-    """Change a fault's cause once another class has had three times as many failures for a while."""
+    """Changes a fault's cause once another class has had three times as many failures for a while."""
     if not fault.causes and failures.size:
         first = failures.where(failures["time"] <= np.quantile(failures["time"], 0.25))
         fault.causes.append((fault.since, next(iter(first.count_by("cause", "bad")))))

@@ -25,7 +25,7 @@ _Seen = dict[str, Any]
 
 
 def update_ledger(session: Session) -> Snapshot:
-    """Bring the ledger up to date with the members, and return it."""
+    """Brings the ledger up to date with the members, and return it."""
     store = Store(session.state_folder / FOLDER)
     [row] = session.query(Extent()).records()
     span = Window(DAY.floor(row["start"]), DAY.ceil(row["end"])) if row["end"] else None
@@ -70,7 +70,7 @@ def _update(transaction: Transaction, session: Session, span: Window | None, see
 
 
 def _find_changes(before: _Seen | None, now: _Seen) -> list[Window] | None:
-    """List the days and hours whose totals differ. None stands for all time."""
+    """Lists the days and hours whose totals differ. None stands for all time."""
     if before is None or set(before["sites"]) - set(now["sites"]):  # Hosts have been given to other sites.
         return None
     days, hours = (

@@ -126,14 +126,14 @@ class Incident(BaseModel):
         return clock.TEN_MINUTES.widen(Window(self.since, self.until or self.last_seen))
 
     def filters(self) -> dict[str, tuple[str, ...]]:
-        """Return the transfer filters that give `failed` and `succeeded` over `span`."""
+        """Returns the transfer filters that give `failed` and `succeeded` over `span`."""
         place = {"src": self.src, "dst": self.dst, "instance": self.instance, "technology": self.technology}
         if self.site:
             place = {_SITE_FILTERS[self.role or "both"]: self.site}
         return {name: (value,) for name, value in (place | self.conditions).items() if value}
 
     def complement_filters(self) -> dict[str, tuple[str, ...]]:
-        """Return the filters of the traffic beside it: the same, with the last one turned into an exclusion."""
+        """Returns the filters of the traffic beside it: the same, with the last one turned into an exclusion."""
         filters = self.filters()
         if not filters:
             return {}
@@ -176,7 +176,7 @@ class Incident(BaseModel):
         return f"{what}, only {only}" if only else what
 
     def rank(self) -> tuple[bool, bool, int, str]:
-        """Return the key that sorts the worst first."""
+        """Returns the key that sorts the worst first."""
         size = self.expected or (0 if self.kind == "slow" else self.failed_here or self.failed)
         return not self.ongoing, not self.needs_attention, -size, f"{self.subject} {self.id}"
 
@@ -199,5 +199,5 @@ SCHEMA = pa.schema({name: _TYPES.get(name, _TEXT) for name in Incident.model_fie
 
 
 def describe_condition(name: str, value: str) -> str:
-    """Put one filter into words, such as "over IPv6"."""
+    """Puts one filter into words, such as "over IPv6"."""
     return _PHRASES[name.removeprefix("src_").removeprefix("dst_")].format(value)

@@ -47,13 +47,13 @@ _lock = threading.Lock()
 
 
 def update(transaction: Transaction, touched: Sequence[Window] | None) -> None:
-    """Find the incidents again wherever transfers changed. None stands for all time."""
+    """Finds the incidents again wherever transfers changed. None stands for all time."""
     reader = Reader(transaction, Results(0))
     update_from(transaction, lambda query, window: query.read(reader, window), extent(transaction), touched)
 
 
 def read(snapshot: Snapshot) -> pa.Table:
-    """Return every stored incident, as `LEDGER_SCHEMA`."""
+    """Returns every stored incident, as `LEDGER_SCHEMA`."""
     names = sorted(snapshot.tables.get(TABLE, ()))
     retired = snapshot.partition_paths(TABLE, *(name for name in names if not name.endswith(_UNSETTLED)))
     unsettled = snapshot.partition_paths(TABLE, *(name for name in names if name.endswith(_UNSETTLED)))
@@ -61,7 +61,7 @@ def read(snapshot: Snapshot) -> pa.Table:
 
 
 def list_ends(snapshot: Snapshot) -> dict[str, datetime]:
-    """Return the end of the last step with traffic, for each resolution that has any."""
+    """Returns the end of the last step with traffic, for each resolution that has any."""
     ends = snapshot.metadata.get(_METADATA, {}).get("ends", {})
     return {name: SCALES[name].to_time(end) for name, end in ends.items()}
 
@@ -94,7 +94,7 @@ def update_from(
 
 
 def _join_changes(scale: Scale, touched: Iterable[Window]) -> list[tuple[int, int]]:
-    """Turn windows into runs of whole steps. Those within the detector's memory of each other become one."""
+    """Turns windows into runs of whole steps. Those within the detector's memory of each other become one."""
     runs: list[tuple[int, int]] = []
     for window in sorted(touched):
         start, last = (
@@ -155,7 +155,7 @@ class _Replay:
         return pq.read_table(paths[0])["faults"][0].as_py() if paths else ""
 
     def _store_checkpoints(self, saved: dict[int, str], start: int, stop: int | None) -> None:
-        """Replace those from `start` to `stop`, and drop the ones of single steps that are no longer the latest."""
+        """Replaces those from `start` to `stop`, and drop the ones of single steps that are no longer the latest."""
         kept = {number for number in self._checkpoints if number <= start or (stop and number >= stop)}
         single = sorted(number for number in kept | saved.keys() if number % self._scale.checkpoint)
         wanted = (kept | saved.keys()) - set(single[:-_LATEST_CHECKPOINTS])
@@ -167,7 +167,7 @@ class _Replay:
                 self._write(CHECKPOINTS, name, pa.table({"faults": [saved[number]]}))
 
     def _store_rows(self, rows: list[_Row], start: int, stop: int | None) -> None:
-        """Replace the incidents that were retired from `start` to `stop`, and with no `stop` the unsettled too."""
+        """Replaces the incidents that were retired from `start` to `stop`, and with no `stop` the unsettled too."""
         ledger, retired = read(self._transaction), pc.field("retired")
         is_replaced = retired.is_null() | (retired >= start) if stop is None else (retired >= start) & (retired < stop)
         is_replaced = pc.coalesce(is_replaced & (pc.field("resolution") == self._name), pc.scalar(False))
@@ -198,7 +198,7 @@ def _serialize(state: Sequence[Fault]) -> str:
 
 
 def _assign_ids(rows: list[_Row], old: list[_Row], others: pa.ChunkedArray) -> None:
-    """Give each incident the id of its old self, or else one that follows from its subject and hour.
+    """Gives each incident the id of its old self, or else one that follows from its subject and hour.
 
     An old incident that has no heir of its own passes its id to the `former_ids` of the one that took its place.
     """
@@ -243,7 +243,7 @@ def _list_places(row: _Row) -> list[str]:
 
 
 def _is_akin(one: _Row, other: _Row) -> bool:
-    """Say whether two verdicts can be of one fault: one's traffic has the other's, or a topology has renamed it."""
+    """Says whether two verdicts can be of one fault: one's traffic has the other's, or a topology has renamed it."""
     if len({row["trouble"].replace("files", "failures") for row in (one, other)}) > 1:
         return False
     first, second = (Suspect.of(*orjson.loads(row["suspect"])) for row in (one, other))

@@ -69,7 +69,7 @@ class Incidents(TransferFilter, ListQuery):
         return self._read_ledger(reader.snapshot, window)
 
     def _read_ledger(self, snapshot: Snapshot, window: Window) -> Result:
-        """Return the rows that may be wanted, each with its earlier occurrences."""
+        """Returns the rows that may be wanted, each with its earlier occurrences."""
         every, now = ledger.read(snapshot), clock.now()
         every = every.filter(pc.field("due").is_null() | (pc.field("due") <= _to_scalar(now)))
         if self.id:
@@ -100,7 +100,7 @@ class Incidents(TransferFilter, ListQuery):
         return Result(window, rows, {"ends": ledger.list_ends(snapshot)})
 
     def _measure_share(self, row: _Row, sites: "_SiteDetails") -> float:
-        """Estimate the share of an incident's failures that the filters select, taking labels to be independent."""
+        """Estimates the share of an incident's failures that the filters select, taking labels to be independent."""
         filters, share = self.filters(), 1.0
         if not filters:
             return share
@@ -118,7 +118,7 @@ class Incidents(TransferFilter, ListQuery):
         return share
 
     def _count_failures(self, session: Session, chosen: list[tuple[Incident, float]], window: Window) -> list[Incident]:
-        """Fill in `failed_here`, and leave out an incident whose failures under the filters are outside the window."""
+        """Fills in `failed_here`, and leave out an incident whose failures under the filters are outside the window."""
         cut = []
         for incident, failed in chosen:
             span, inside = incident.span, incident.span.clip(window)
@@ -146,7 +146,7 @@ class Incidents(TransferFilter, ListQuery):
         return [incident for incident, _ in chosen if incident.id not in untouched]
 
     def _ask_failures(self, incident: Incident, window: Window) -> Transfers:
-        """Ask for the traffic that is both the incident's and this query's. A filter that both have is grouped by."""
+        """Asks for the traffic that is both the incident's and this query's. A filter that both have is grouped by."""
         own = incident.filters()
         by = tuple(label for name in own if name in self.filters() for label in _EITHER_END.get(name, (name,)))
         return self.convert_to(Transfers, **(own | self.filters()), names="", by=by).within(incident.span.clip(window))
@@ -215,7 +215,7 @@ def _sum_accepted(counts: dict[str, float], condition: Condition) -> float:
 
 
 def _bring_up_to_date(row: _Row, ends: dict[str, datetime], as_of: datetime) -> None:
-    """Set what depends on the time of asking, or on data of another resolution."""
+    """Sets what depends on the time of asking, or on data of another resolution."""
     now, resolution = clock.now(), row["resolution"]
     is_stale = (
         row["until"] is None

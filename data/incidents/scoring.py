@@ -43,13 +43,13 @@ class Rules(NamedTuple):
 def weigh_evidence(
     good: np.ndarray, bad: np.ndarray, rate: np.ndarray | float, usual: np.ndarray | float
 ) -> np.ndarray:
-    """Return the binomial log likelihood ratio of failing at `rate` to failing at the `usual` rate."""
+    """Returns the binomial log likelihood ratio of failing at `rate` to failing at the `usual` rate."""
     rate = np.clip(rate, 1e-9, 1 - 1e-9)
     return np.asarray(bad * np.log(rate / usual) + good * np.log((1 - rate) / (1 - usual)))
 
 
 def score(good: np.ndarray, bad: np.ndarray, usual: np.ndarray, rules: Rules) -> np.ndarray:
-    """Return the evidence that the counts are worse than usual, or 0 where the difference does not matter."""
+    """Returns the evidence that the counts are worse than usual, or 0 where the difference does not matter."""
     rate, scores = bad / np.maximum(good + bad, 1e-9), np.zeros(bad.shape)
     matters = (rate >= usual + rules.min_excess) & (rate * (1 - usual) >= MIN_ODDS_RATIO * usual * (1 - rate))
     scores[matters] = weigh_evidence(good[matters], bad[matters], rate[matters], usual[matters])
@@ -57,6 +57,6 @@ def score(good: np.ndarray, bad: np.ndarray, usual: np.ndarray, rules: Rules) ->
 
 
 def share_causes(one: dict[str, float], other: dict[str, float]) -> bool:
-    """Say whether two counts of failures by error class have at least half in common."""
+    """Says whether two counts of failures by error class have at least half in common."""
     totals = max(sum(one.values()), 1e-9), max(sum(other.values()), 1e-9)
     return sum(min(count / totals[0], other.get(cause, 0) / totals[1]) for cause, count in one.items()) >= 0.5

@@ -26,7 +26,7 @@ class Gap(NamedTuple):
 
 
 def find_gaps(counts: np.ndarray, step: int, day: int) -> Iterator[Gap]:
-    """Find each series' longest run of empty bins that reaches the column `step`, if its own past cannot explain it.
+    """Finds each series' longest run of empty bins that reaches the column `step`, if its own past cannot explain it.
 
     `counts` has a row for each series and a column for each bin. `day` is the number of bins in one.
     """
@@ -55,7 +55,7 @@ def find_gaps(counts: np.ndarray, step: int, day: int) -> Iterator[Gap]:
 
 
 def count_bins_until_silent(past: np.ndarray, day: int) -> float:
-    """Return how many empty bins after this past make a silence. `day` is the number of bins in one."""
+    """Returns how many empty bins after this past make a silence. `day` is the number of bins in one."""
     busy = np.flatnonzero(past)
     if len(busy) < MIN_HISTORY:
         return np.inf
@@ -72,19 +72,19 @@ def count_bins_until_silent(past: np.ndarray, day: int) -> float:
 
 
 def measure_pace(past: np.ndarray) -> float:
-    """Return the attempts of a typical bin, which one flood does not raise."""
+    """Returns the attempts of a typical bin, which one flood does not raise."""
     busy = np.flatnonzero(past)
     return float(np.median(past[busy])) * len(busy) / (len(past) - busy[0])
 
 
 def is_missed(counts: np.ndarray, gap: Gap) -> bool:
-    """Say whether a series would have had traffic in several bins of a gap."""
+    """Says whether a series would have had traffic in several bins of a gap."""
     busy = np.flatnonzero(counts[: gap.start])
     return len(busy) > 0 and len(busy) / (gap.start - busy[0]) * (gap.end - gap.start) >= MIN_BINS
 
 
 def _is_habit(counts: np.ndarray, start: int, end: int, cycles: Sequence[int]) -> bool:
-    """Say whether the same time was mostly empty a day or a week earlier, as a night or a weekend is."""
+    """Says whether the same time was mostly empty a day or a week earlier, as a night or a weekend is."""
     first = np.flatnonzero(counts)[0]
     earlier = [
         counts[start - cycle : end - cycle] for cycle in cycles if start - cycle >= first and end - start < cycle
@@ -93,7 +93,7 @@ def _is_habit(counts: np.ndarray, start: int, end: int, cycles: Sequence[int]) -
 
 
 def order_by_breadth(suspect: Suspect, pace: float) -> tuple[int, int, bool, float, Suspect]:
-    """Return the key that sorts a feed first and one VO at one end of a site last."""
+    """Returns the key that sorts a feed first and one VO at one end of a site last."""
     names = [name for name, _ in suspect.terms]
-    wide = (["technology"], [], ["vo"], ["instance"])
+    wide: tuple[list[str], ...] = (["technology"], [], ["vo"], ["instance"])
     return wide.index(names) if names in wide else len(wide), len(names), not suspect.both, -pace, suspect

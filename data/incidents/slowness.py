@@ -9,39 +9,39 @@ from ..transfers.schema import LOG_STEPS
 from .cells import ENDS, Cells, join
 from .detector import mask_any
 from .fault import Fault, list_taken
-from .traffic import Segment
+from .traffic import Interval
 
 MIN_SLOWDOWN = 2.5
 _FULL_WEIGHT_AGE = 72  # bins
 MIN_TIMED = 5  # successes of a link, before it has a usual speed
 
 
-def _sum_links(segment: Segment) -> Cells:
-    """Return the mean logarithms of rate and size for each link and bin."""
-    if segment.links is None:
-        cells = segment.cells.where(segment.cells["timed"] > 0)
-        keys = [cells["time"] - segment.start, cells["src"], cells["dst"]]
+def _sum_links(interval: Interval) -> Cells:
+    """Returns the mean logarithms of rate and size for each link and bin."""
+    if interval.links is None:
+        cells = interval.cells.where(interval.cells["timed"] > 0)
+        keys = [cells["time"] - interval.start, cells["src"], cells["dst"]]
         link, examples = groups([(codes, int(codes.max(initial=0)) + 1) for codes in keys])
         timed, rate, size = (
             np.bincount(link, cells[name], len(examples)) for name in ("timed", "log_rate", "log_size")
         )
         columns = {name: cells[name][examples] for name in ("time", *ENDS)}
         columns |= {"timed": timed, "rate": rate / timed / LOG_STEPS, "file_size": size / timed / LOG_STEPS}
-        segment.links = Cells(cells.vocabulary, len(timed), lambda _: np.zeros(len(timed), np.int32), **columns)
-    return segment.links
+        interval.links = Cells(cells.vocabulary, len(timed), lambda _: np.zeros(len(timed), np.int32), **columns)
+    return interval.links
 
 
-def vote_on_speeds(segments: Sequence[Segment], known: Sequence[Fault], step: int) -> dict[int, Cells]:
-    """Make each bin of each link one piece of evidence, which is bad if the link was far slower than its usual.
+def vote_on_speeds(intervals: Sequence[Interval], known: Sequence[Fault], step: int) -> dict[int, Cells]:
+    """Makes each bin of each link one piece of evidence, which is bad if the link was far slower than its usual.
 
     Small files have a lower rate, and large ones take longer. So a link is slow only if its rate fell *and* its
     files took longer, which holds however rate depends on size.
     """
-    tables = list(map(_sum_links, segments))
+    tables = list(map(_sum_links, intervals))
     links, code = join(tables), tables[0].vocabulary.code
     sites = len(links.vocabulary.values("src"))
     link, examples = groups([(links["src"], sites), (links["dst"], sites)])
-    is_taken = [mask_any(table, list_taken(known, segment)) for table, segment in zip(tables, segments, strict=True)]
+    is_taken = [mask_any(table, list_taken(known, interval)) for table, interval in zip(tables, intervals, strict=True)]
     timed = links["timed"] * ((links["time"] < step) & ~np.concatenate(is_taken))
     # The last hours count least, since they may hold the start of the very fault that is looked for.
     weights = np.sqrt(timed) * np.minimum(step - links["time"], _FULL_WEIGHT_AGE) ** 2
@@ -58,9 +58,9 @@ def vote_on_speeds(segments: Sequence[Segment], known: Sequence[Fault], step: in
     is_slow = np.minimum(slowdown, slowdown + links["file_size"] - size) >= np.log2(MIN_SLOWDOWN)
     columns = {"slowdown": slowdown, "usual_rate": rate, "usual_size": size}
     votes = links.replace(good=1.0 - is_slow, bad=1.0 * is_slow, failed=links["timed"] * is_slow, **columns)
-    owners = np.repeat([-1 if own.is_pooled else own.start for own in segments], [table.size for table in tables])
+    owners = np.repeat([-1 if own.is_pooled else own.start for own in intervals], [table.size for table in tables])
     owners[np.isnan(rate)] = -1
-    return {segment.start: votes.where(owners == segment.start) for segment in segments}
+    return {interval.start: votes.where(owners == interval.start) for interval in intervals}
 
 
 def list_usual_speeds(votes: Cells) -> dict[str, tuple[float, float]]:

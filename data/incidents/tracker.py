@@ -9,11 +9,11 @@ import numpy as np
 from ..core.clock import DAY, TEN_MINUTES
 from . import detector, silence
 from .cells import CONDITIONS, ENDS, Cells, Scale, Suspect, join, rank
-from .detector import Finding, Part
+from .detector import Detection, SliceSums
 from .fault import Fault, Trouble, add_up_health, count_pairs, follow_cause, list_taken
 from .scoring import MIN_USUAL, OF_ALL, OF_NO_PLACE, OF_PLACES, Rules, share_causes
 from .slowness import list_usual_speeds, vote_on_speeds
-from .traffic import FILE_CAUSES, OF_FILE, OF_GRID, OF_USER, History, Segment
+from .traffic import FILE_CAUSES, OF_FILE, OF_GRID, OF_USER, History, Interval
 
 _OWNERS = {"failures": OF_GRID, "users' errors": OF_USER, "files": OF_FILE}
 _RULES: dict[Trouble, Rules] = {
@@ -27,7 +27,7 @@ MAX_RATE = 0.8  # a fault is taken to be no worse than this, so that one which e
 MILD = 0.35  # below this failure rate, a fault can hide a worse one, and can become the usual
 TOLERATED = 0.15  # the failure rate that ends a fault which has outlived the scale's `lifetime`
 MAX_YOUNG_STEPS, MAX_YOUNG_PIECES = 8, 100  # until either is reached, each step judges a fault afresh
-KEPT_STEPS = 6  # after its end, in which a fault can still turn out to have gone on
+REOPEN_STEPS = 6  # after its end, in which a fault can still turn out to have gone on
 MIN_FILE_FAILURES, MIN_TRIES_A_FILE = 100, 10
 QUIET_FILE_STEPS = 2  # with no file retried, after which that trouble is over
 
@@ -35,8 +35,8 @@ QUIET_FILE_STEPS = 2  # with no file retried, after which that trouble is over
 def advance(
     faults: Sequence[Fault], history: History, step: int, with_silences: bool
 ) -> tuple[list[Fault], list[Fault]]:
-    """Take in one step, which may change the faults. Returns those to carry on with, and those that it retires."""
-    past, recent = history.list_segments(step)
+    """Takes in one step, which may change the faults. Returns those to carry on with, and those that it retires."""
+    past, recent = history.list_intervals(step)
     current = _Step(list(faults), past, recent, history.scale)
     current.examine_files()
     for trouble in _RULES:
@@ -45,7 +45,7 @@ def advance(
         current.examine_silences(history)
     kept, retired = [], []
     for fault in current.faults:
-        if fault.is_retired or fault.recovered is None or step < fault.recovered + KEPT_STEPS * history.scale.step:
+        if fault.is_retired or fault.recovered is None or step < fault.recovered + REOPEN_STEPS * history.scale.step:
             kept += [fault] if not fault.is_retired or fault.last_seen > step - history.scale.memory else []
         else:
             retired.append(fault)
@@ -55,7 +55,7 @@ def advance(
 
 
 def foresee_silences(faults: Sequence[Fault], history: History, step: int) -> list[Fault]:
-    """Say when each feed will count as silent if no more comes, since then no commit will be there to notice."""
+    """Says when each feed will count as silent if no more comes, since then no commit will be there to notice."""
     first, counts = history.count_attempts(step)
     silent = {fault.suspect for fault in faults if fault.trouble == "silence" and fault.recovered is None}
     foreseen, day = [], DAY.width // history.scale.bin.width
@@ -73,16 +73,16 @@ def foresee_silences(faults: Sequence[Fault], history: History, step: int) -> li
 class _Step:
     """The traffic up to the end of one step, and the faults in it."""
 
-    def __init__(self, faults: list[Fault], past: list[Segment], recent: list[Segment], scale: Scale) -> None:
-        self.faults, self._segments, self._recent, self._scale = faults, past + recent, recent, scale
+    def __init__(self, faults: list[Fault], past: list[Interval], recent: list[Interval], scale: Scale) -> None:
+        self.faults, self._intervals, self._recent, self._scale = faults, past + recent, recent, scale
         self._earliest, self._start, self._end = recent[0].start, recent[-1].start, recent[-1].end
-        self._votes: dict[int, Cells] = {}  # on slowness, by the segment's start
+        self._votes: dict[int, Cells] = {}  # on slowness, by the interval's start
 
     def examine(self, trouble: Trouble) -> None:
-        """Follow the open faults of one kind, judge the young ones afresh, and look for new ones."""
+        """Follows the open faults of one kind, judge the young ones afresh, and look for new ones."""
         rules = _RULES_FOR_DAYS if trouble == "failures" and self._scale.bin >= DAY else _RULES[trouble]
         if trouble == "slow":
-            self._votes = vote_on_speeds(self._segments, self._list("slow"), self._start)
+            self._votes = vote_on_speeds(self._intervals, self._list("slow"), self._start)
         cells = self._view(self._recent[-1], trouble)
         followed = sorted(self._list_open(trouble), key=lambda fault: -fault.rate)
         for fault in followed:  # The worst takes its rows first, so that they do not keep a milder one open.
@@ -100,12 +100,12 @@ class _Step:
             if trouble == "slow":  # Its votes change with every step, so there are no sums to use again.
                 parts = _join_parts(parts, rules)
             parts[-1] = self._restore_mild(parts[-1], trouble, rules)
-            for finding in detector.detect(parts, self._earliest, rules):
-                self._admit(trouble, finding)
+            for detection in detector.detect(parts, self._earliest, rules):
+                self._admit(trouble, detection)
 
     def examine_files(self) -> None:
-        """Report the sites at which the same files fail again and again."""
-        retried = join([segment.cells.where(segment.cells["owner"] == OF_FILE) for segment in self._recent[-6:]])
+        """Reports the sites at which the same files fail again and again."""
+        retried = join([interval.cells.where(interval.cells["owner"] == OF_FILE) for interval in self._recent[-6:]])
         for site in retried.during(self._start, self._end).count_by("src", "failed"):
             suspect = Suspect.of([("src", site)])
             known = [fault for fault in self._list("files") if fault.suspect == suspect]
@@ -123,7 +123,7 @@ class _Step:
                 fault.recovered = self._start
 
     def _absorb_into_files(self, files: Fault) -> None:
-        """Drop what was taken for a fault of the site while the same files had not yet been tried often enough."""
+        """Drops what was taken for a fault of the site while the same files had not yet been tried often enough."""
         for fault in self._list("failures"):
             if fault.is_retired or not files.suspect.contains(fault.suspect):
                 continue
@@ -139,7 +139,7 @@ class _Step:
         first, counts = history.count_attempts(self._start)
         for fault in self._list_open("silence"):
             row = history.series.get(fault.suspect)
-            busy = np.flatnonzero(counts[row, self._start - first :]) if row is not None else []
+            busy = np.flatnonzero([] if row is None else counts[row, self._start - first :])
             fault.last_seen = self._start + int(busy[0]) if len(busy) else first + counts.shape[1]
             if len(busy) or fault.last_seen - fault.since >= self._scale.lifetime:
                 fault.recovered = fault.last_seen + 1
@@ -173,14 +173,14 @@ class _Step:
         self.faults.append(new)
 
     def _explains(self, wide: Fault, narrow: Fault) -> bool:
-        """Say whether one silence is only a part or a result of another."""
+        """Says whether one silence is only a part or a result of another."""
         overlap = min(wide.last_seen, narrow.last_seen) - max(wide.since, narrow.since)
         if 2 * overlap < narrow.last_seen - narrow.since:
             return False
         if wide.suspect.contains(narrow.suspect):
             return True
         # A site falls silent with the VO, feed or peer that most of its traffic is with.
-        own = join([narrow.suspect.select(segment.cells) for segment in self._segments])
+        own = join([narrow.suspect.select(interval.cells) for interval in self._intervals])
         own = own.where(own["time"] < min(wide.since, narrow.since))
         if not own.total("good"):  # Its feed reports no outcomes, so only the times can tell.
             return not wide.suspect.ends and -self._scale.step <= narrow.since - wide.since <= 1
@@ -195,33 +195,33 @@ class _Step:
     def _remove(self, fault: Fault) -> None:
         self.faults = [other for other in self.faults if other is not fault]
 
-    def _view(self, segment: Segment, trouble: Trouble) -> Cells:
-        """Return a segment's cells, with `bad` for this kind of trouble alone."""
+    def _view(self, interval: Interval, trouble: Trouble) -> Cells:
+        """Returns an interval's cells, with `bad` for this kind of trouble alone."""
         if trouble == "slow":
-            return self._votes[segment.start]
-        if trouble not in segment.views:
-            cells = segment.cells
+            return self._votes[interval.start]
+        if trouble not in interval.views:
+            cells = interval.cells
             is_own = cells["owner"] == _OWNERS[trouble]
-            segment.views[trouble] = cells.replace(bad=cells["bad"] * is_own, failed=cells["failed"] * is_own)
-        return segment.views[trouble]
+            interval.views[trouble] = cells.replace(bad=cells["bad"] * is_own, failed=cells["failed"] * is_own)
+        return interval.views[trouble]
 
-    def _list_unexplained(self, trouble: Trouble, rules: Rules) -> list[Part]:
-        """Return each segment without the traffic of known faults, which is neither news nor a usual past."""
+    def _list_unexplained(self, trouble: Trouble, rules: Rules) -> list[SliceSums]:
+        """Returns each interval without the traffic of known faults, which is neither news nor a usual past."""
         parts, known = [], self._list(trouble)
         for files in self._list("files") if trouble == "failures" else ():
             # Some of those files are tried too seldom in an hour to be told from others, and a day's sums tell none.
             suspects = (files.suspect.add("cause", cause) for cause in FILE_CAUSES)
             known += [replace(files, suspect=suspect, since=files.since - self._scale.step) for suspect in suspects]
-        for segment in self._segments:
-            taken = list_taken(known, segment)
-            if trouble == "slow" or segment.parts.get(trouble, (None,))[0] != taken:
-                part = Part(self._view(segment, trouble), segment.start, segment.end, rules.groupings)
-                segment.parts[trouble] = taken, part.without(taken)
-            parts.append(segment.parts[trouble][1])
+        for interval in self._intervals:
+            taken = list_taken(known, interval)
+            if trouble == "slow" or interval.parts.get(trouble, (None,))[0] != taken:
+                part = SliceSums(self._view(interval, trouble), interval.start, interval.end, rules.groupings)
+                interval.parts[trouble] = taken, part.without(taken)
+            parts.append(interval.parts[trouble][1])
         return parts
 
-    def _restore_mild(self, part: Part, trouble: Trouble, rules: Rules) -> Part:
-        """Put back the traffic of mild faults, with their own failures thinned out, so that a worse one shows in it."""
+    def _restore_mild(self, part: SliceSums, trouble: Trouble, rules: Rules) -> SliceSums:
+        """Puts back the traffic of mild faults, with their own failures thinned out, so that a worse one shows in it."""
         known = self._list_open(trouble)
         cells, restored = self._view(self._recent[-1], trouble), []
         for fault in sorted(known, key=lambda fault: -fault.rate):
@@ -230,15 +230,15 @@ class _Step:
                 own, thinning = cells.where(is_own), fault.usual / fault.rate * (1 - fault.rate) / (1 - fault.usual)
                 restored.append(own.replace(bad=own["bad"] * thinning))
             cells = cells.where(~is_own)
-        return Part(join([part.cells, *restored]), part.start, part.end, rules.groupings) if restored else part
+        return SliceSums(join([part.cells, *restored]), part.start, part.end, rules.groupings) if restored else part
 
     def _select(self, fault: Fault, start: int, end: int) -> Cells:
-        """Return the cells of a fault's suspect in recent steps, whatever else explains them."""
+        """Returns the cells of a fault's suspect in recent steps, whatever else explains them."""
         views = [self._view(own, fault.trouble) for own in self._recent if own.end > start or own is self._recent[-1]]
         return join([fault.suspect.select(cells) for cells in views]).during(start, end)
 
     def _follow(self, fault: Fault, cells: Cells) -> None:
-        """Weigh each further bin of a fault's traffic for recovery."""
+        """Weighs each further bin of a fault's traffic for recovery."""
         usual, rate = max(fault.usual, MIN_USUAL), min(fault.rate, MAX_RATE)
         if self._start - fault.since > self._scale.lifetime:
             usual = max(usual, TOLERATED)
@@ -260,34 +260,34 @@ class _Step:
         cells = join(
             [*unexplained, self._select(fault, fault.since, fault.last_seen if fault.recovered else self._end)]
         )
-        finding = detector.judge(cells, fault.suspect, self._earliest, fault.since, rules)
-        if not finding or finding.start >= fault.last_seen:
+        detection = detector.judge(cells, fault.suspect, self._earliest, fault.since, rules)
+        if not detection or detection.start >= fault.last_seen:
             return
-        if finding.suspect == fault.suspect and finding.start >= fault.since:
-            fault.alternative = finding.alternative
+        if detection.suspect == fault.suspect and detection.start >= fault.since:
+            fault.alternative = detection.alternative
         else:
             self._remove(fault)
-            self._admit(fault.trouble, replace(finding, start=min(finding.start, fault.since)))
+            self._admit(fault.trouble, replace(detection, start=min(detection.start, fault.since)))
 
-    def _admit(self, trouble: Trouble, finding: Finding) -> None:
-        """Add a finding as a fault, or as more of one that is known."""
-        new = Fault(trouble, finding.suspect, finding.start, finding.start, finding.usual, finding.past_rate)
-        new.alternative = finding.alternative
+    def _admit(self, trouble: Trouble, detection: Detection) -> None:
+        """Adds a detection as a fault, or as more of one that is known."""
+        new = Fault(trouble, detection.suspect, detection.start, detection.start, detection.usual, detection.past_rate)
+        new.alternative = detection.alternative
         if trouble == "slow":  # Its own bins must not be in the usual speeds by which it is measured.
-            self._votes = vote_on_speeds(self._segments, [*self._list("slow"), new], self._start)
-        self._extend(new, finding.end)
+            self._votes = vote_on_speeds(self._intervals, [*self._list("slow"), new], self._start)
+        self._extend(new, detection.end)
         step = self._scale.step
         for old in self._list(trouble):
             if old.is_retired or _are_unrelated(old.suspect, new.suspect):
                 continue
             is_mild = max(old.rate, new.rate) < MILD
-            pause = (KEPT_STEPS * step if is_mild else 1) if self._scale.bin is TEN_MINUTES else 0
+            pause = (REOPEN_STEPS * step if is_mild else 1) if self._scale.bin is TEN_MINUTES else 0
             if old.recovered is not None and new.since > old.last_seen + pause:
                 continue
             if old.suspect == new.suspect:
                 self._remove(old)
                 old.health, old.healths, old.recovered = 0, (0, 0), None
-                self._extend(new := old, finding.end)
+                self._extend(new := old, detection.end)
             elif old.since >= self._earliest and share_causes(old.counts["cause"], new.counts["cause"]):
                 is_as_old = old.since >= new.since - step or is_mild
                 if old.suspect == new.suspect.mirror() and len(new.suspect.ends) == 1 and not new.suspect.both:
@@ -306,21 +306,21 @@ class _Step:
         self._follow(new, self._select(new, new.last_seen, self._end))
 
     def _was_too_wide(self, old: Fault, new: Fault) -> bool:
-        """Say whether a fault seemed to end only because nearly all of it was in the new one's traffic."""
+        """Says whether a fault seemed to end only because nearly all of it was in the new one's traffic."""
         if old.recovered is None or not old.suspect.contains(new.suspect):
             return False
         return self._select(new, old.since, old.last_seen).total("bad") >= 0.85 * old.total("bad")
 
     def _extend(self, fault: Fault, end: int) -> None:
-        """Move a fault's `last_seen` on, and count the traffic that its span gains."""
+        """Moves a fault's `last_seen` on, and count the traffic that its span gains."""
         start, fault.last_seen = fault.last_seen, max(fault.last_seen, end)
         if end <= start:
             return
         judged = self._select(fault, start, end)
         fault.add("total", {name: judged.total(name) for name in ("good", "bad")})
-        segments = [segment for segment in self._recent if segment.end > start and segment.start < end]
+        intervals = [interval for interval in self._recent if interval.end > start and interval.start < end]
         wider = Suspect(fault.suspect.terms[:-1], fault.suspect.both)
-        around = join([wider.select(segment.cells) for segment in segments]).during(start, end)
+        around = join([wider.select(interval.cells) for interval in intervals]).during(start, end)
         own = fault.suspect.select(around)
         for name in ("succeeded", "failed"):
             fault.add("total", {name: own.total(name), f"{name} beside": around.total(name) - own.total(name)})
@@ -331,7 +331,7 @@ class _Step:
             affected = own.replace(failed=own["succeeded"])
         else:
             affected = judged.where(judged["failed"] > 0)
-            notes = join([segment.notes for segment in segments]).during(start, end)
+            notes = join([interval.notes for interval in intervals]).during(start, end)
             fault.add("host", fault.suspect.drop(*fault.suspect.conditions).select(notes).count_by("host", "named"))
             fault.counts["host"] = dict(list(rank(fault.counts["host"]).items())[:20])
             follow_cause(fault, affected)
@@ -348,13 +348,15 @@ class _Step:
 
 
 def _are_unrelated(one: Suspect, other: Suspect) -> bool:
-    """Say quickly whether neither suspect can contain or mirror the other."""
+    """Says quickly whether neither suspect can contain or mirror the other."""
     return bool(one.terms and other.terms) and {term[1] for term in one.terms}.isdisjoint(
         term[1] for term in other.terms
     )
 
 
-def _join_parts(parts: Sequence[Part], rules: Rules) -> list[Part]:
-    """Join the parts into a few, which grow with their age."""
+def _join_parts(parts: Sequence[SliceSums], rules: Rules) -> list[SliceSums]:
+    """Joins the parts into a few, which grow with their age."""
     runs = [parts[start:end] for start, end in pairwise((None, -12, -7, -4, -3, -2, -1, None))]
-    return [Part(join([part.cells for part in run]), run[0].start, run[-1].end, rules.groupings) for run in runs if run]
+    return [
+        SliceSums(join([part.cells for part in run]), run[0].start, run[-1].end, rules.groupings) for run in runs if run
+    ]

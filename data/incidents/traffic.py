@@ -24,7 +24,7 @@ from ..transfers.read import error_sums, sums
 from ..transfers.read.filter import TransferFilter
 from ..transfers.schema import COUNTS, IMPORTED, RAW, RECORD
 from .cells import DIMENSIONS, ENDS, Cells, Scale, Suspect, Vocabulary
-from .detector import Part
+from .detector import SliceSums
 
 # Whose trouble a failure may be.
 OF_GRID, OF_USER, OF_FILE = range(3)
@@ -96,7 +96,7 @@ class Traffic(TransferFilter):
         return [*tables, Columns.of(self._weigh_records(reader, window, paths)).table(coded=True)] if paths else tables
 
     def _weigh_records(self, reader: Reader, window: Window, paths: list[str]) -> pa.Table:
-        """Read what only records can tell: how many jobs and files there were, and which hosts the errors name."""
+        """Reads what only records can tell: how many jobs and files there were, and which hosts the errors name."""
         ended = Sql(
             f"""SELECT *, {TEN_MINUTES.floor_sql('"end"')} AS time, date_trunc('hour', "end") AS hour
                 FROM ($records) WHERE "end" >= $start AND "end" < $end""",
@@ -139,7 +139,7 @@ class Traffic(TransferFilter):
         return db.table(sql, records=self.select(reader.snapshot, ended, with_sites=True))
 
     def _read_rows(self, reader: Reader, window: Window, bin: Bin) -> list[pa.Table]:
-        """Read aggregated rows. One counts in the bin that holds its last instant."""
+        """Reads aggregated rows. One counts in the bin that holds its last instant."""
         time, resolution = bin.floor_sql('("end" - INTERVAL 1 MILLISECOND)'), BINS[self.resolution]
         if self.part == "volume":
             sql = f"""SELECT {time} AS time, count(*) * {RECORDS_A_ROW} AS attempts FROM {db.parquet("paths")}
@@ -175,7 +175,7 @@ Read = Callable[[Traffic, Window], Result]
 
 
 @dataclass
-class Segment:
+class Interval:
     """The traffic of one step, or of one period of the past."""
 
     start: int
@@ -185,7 +185,7 @@ class Segment:
     is_pooled: bool = False  # its rows all have the time of its start
     links: Cells | None = None  # the speeds of its links, once they have been needed
     views: dict[str, Cells] = field(default_factory=dict)  # for each kind of trouble
-    parts: dict[str, tuple[Any, Part]] = field(default_factory=dict)  # the same, less the traffic that is listed
+    parts: dict[str, tuple[Any, SliceSums]] = field(default_factory=dict)  # the same, less the traffic that is listed
 
 
 class History:
@@ -197,14 +197,14 @@ class History:
         self._read: Read
         self._find_series = cache(self._list_series)
         self._volumes: dict[int, float] = {}  # the records of each step that has any
-        self._segments: dict[tuple[int, int], Segment] = {}
+        self._intervals: dict[tuple[int, int], Interval] = {}
         self._pulses: dict[int, np.ndarray] = {}
 
     def open(self, read: Read, changed: tuple[int, int], start: int, end: int) -> list[int]:
-        """Forget what has changed, and return the steps from `start` that have traffic."""
+        """Forgets what has changed, and return the steps from `start` that have traffic."""
         self._read, step = read, self.scale.step
         low, high = changed
-        self._segments = {span: own for span, own in self._segments.items() if span[1] <= low or span[0] >= high}
+        self._intervals = {span: own for span, own in self._intervals.items() if span[1] <= low or span[0] >= high}
         self._pulses = {first: own for first, own in self._pulses.items() if first + step <= low or first >= high}
         bin = BINS["1h"] if self.scale.bin is TEN_MINUTES else self.scale.bin
         rows = self._fetch("volume", max(start - self.scale.memory, 0), end, bin)
@@ -213,8 +213,8 @@ class History:
         self._volumes = {first: attempts for first, attempts in volumes if attempts}
         return [first for first in self._volumes if first >= start]
 
-    def list_segments(self, step: int) -> tuple[list[Segment], list[Segment]]:
-        """Return the past and the recent steps, of which this one is the last. A busy grid has fewer of each."""
+    def list_intervals(self, step: int) -> tuple[list[Interval], list[Interval]]:
+        """Returns the past and the recent steps, of which this one is the last. A busy grid has fewer of each."""
         scale = self.scale
         steps = range(step - scale.step, step - scale.step * (scale.recent_steps + 1), -scale.step)
         recent = [(step, step + scale.step), *self._take(steps, scale.step, scale.recent_steps // 4)]
@@ -223,14 +223,16 @@ class History:
         past = [
             span for span in self._take(periods, scale.period, scale.periods // 7) if span[0] >= step - scale.memory
         ]
-        self._segments = {span: own for span, own in self._segments.items() if span[0] > step or span in past + recent}
+        self._intervals = {
+            span: own for span, own in self._intervals.items() if span[0] > step or span in past + recent
+        }
         self._pulses = {
             first: own for first, own in self._pulses.items() if first >= step - scale.memory - scale.period
         }
         return [self._load(*span) for span in reversed(past)], [self._load(*span) for span in reversed(recent)]
 
     def count_attempts(self, step: int) -> tuple[int, np.ndarray]:
-        """Return a first bin, and from then the attempts of each series in each bin, up to the step's last traffic."""
+        """Returns a first bin, and from then the attempts of each series in each bin, up to the step's last traffic."""
         width = self.scale.step
         steps = [first for first in range(step - self.scale.memory, step + 1, width) if first in self._volumes]
         for first in steps:
@@ -240,11 +242,11 @@ class History:
         for first in steps:
             pulses = self._pulses[first]
             counts[: len(pulses), first - steps[0] :][:, :width] = pulses
-        unused = int(self._pulses[step].any(0)[::-1].argmax())
+        unused = int(np.flip(self._pulses[step].any(0)).argmax())
         return steps[0], counts[:, : counts.shape[1] - unused]
 
     def _take(self, starts: Iterable[int], width: int, least: int) -> list[tuple[int, int]]:
-        """Return the spans with traffic, until `least` are taken and the budget is spent."""
+        """Returns the spans with traffic, until `least` are taken and the budget is spent."""
         budget = float(MAX_RECORDS)
         spans: list[tuple[int, int]] = []
         for start in starts:
@@ -257,7 +259,7 @@ class History:
         return spans
 
     def _plan_read(self, start: int, is_loaded: Callable[[int], bool]) -> list[int]:
-        """Choose the steps to read with this one, since a read costs much the same for one as for hundreds."""
+        """Chooses the steps to read with this one, since a read costs much the same for one as for hundreds."""
         steps: list[int] = []
         budget = float(MAX_RECORDS)
         for first in range(start, start + self.scale.step * _READ_STEPS, self.scale.step):
@@ -268,8 +270,10 @@ class History:
                 budget -= self._volumes[first]
         return steps
 
-    def _fetch(self, part: Any, start: int, end: int, bin: Bin | None = None) -> pa.Table:
-        query = Traffic.model_construct(part=part, resolution=self.scale.bin.name, bin=(bin or self.scale.bin).name)
+    def _fetch(self, part: str, start: int, end: int, bin: Bin | None = None) -> pa.Table:
+        query = Traffic.parse(
+            [("part", part), ("resolution", self.scale.bin.name), ("bin", (bin or self.scale.bin).name)]
+        )
         return self._read(query, self.scale.to_window(start, end)).rows
 
     def _number_bins(self, rows: pa.Table) -> np.ndarray:
@@ -280,21 +284,21 @@ class History:
             return np.zeros(rows.num_rows, np.int32)
         return self.vocabulary.encode(name, DictionaryColumn.of(rows[name]))
 
-    def _load(self, start: int, end: int) -> Segment:
+    def _load(self, start: int, end: int) -> Interval:
         width = self.scale.step
-        if (start, end) not in self._segments and end - start > width:
+        if (start, end) not in self._intervals and end - start > width:
             cells, notes = self._to_cells(self._fetch("cells", start, end, BINS["1d"]), is_pooled=True)
-            self._segments[start, end] = Segment(start, end, cells, notes, is_pooled=True)
-        elif (start, end) not in self._segments:
-            steps = self._plan_read(start, lambda first: (first, first + width) in self._segments)
+            self._intervals[start, end] = Interval(start, end, cells, notes, is_pooled=True)
+        elif (start, end) not in self._intervals:
+            steps = self._plan_read(start, lambda first: (first, first + width) in self._intervals)
             cells, notes = self._to_cells(self._fetch("cells", start, steps[-1] + width))
             for first in steps:
                 span = first, first + width
-                self._segments[span] = Segment(*span, cells.during(*span), notes.during(*span))
-        return self._segments[start, end]
+                self._intervals[span] = Interval(*span, cells.during(*span), notes.during(*span))
+        return self._intervals[start, end]
 
     def _to_cells(self, rows: pa.Table, is_pooled: bool = False) -> tuple[Cells, Cells]:
-        """Code the labels, and give each row its pieces of evidence and the owner of its failures."""
+        """Codes the labels, and give each row its pieces of evidence and the owner of its failures."""
         columns = {name: self._encode(rows, name) for name in (*_LABELS, "pattern", "host")}
         numbers = ("succeeded", "failed", "weight", "distinct_files", *_SPEED, *_OF_RECORDS)
         columns |= {name: _numbers(rows, name) for name in numbers} | {"time": self._number_bins(rows)}
@@ -330,7 +334,7 @@ class History:
         self._pulses |= {first: counts[:, first - steps[0] :][:, :width] for first in steps}
 
     def _list_series(self, **labels: str | None) -> list[Suspect]:
-        """List the series that a row of `pulse` counts towards."""
+        """Lists the series that a row of `pulse` counts towards."""
         spell = self.vocabulary
         known = {name: spell.values(name)[code] for name, value in labels.items() if (code := spell.code(name, value))}
         if labels["technology"]:
@@ -349,7 +353,7 @@ def _numbers(rows: pa.Table, name: str) -> np.ndarray:
 
 
 def _weigh(cells: Cells, step: int, is_pooled: bool) -> dict[str, np.ndarray]:
-    """Share each flow's pieces of evidence among its rows, and say whose trouble each row's failures may be."""
+    """Shares each flow's pieces of evidence among its rows, and say whose trouble each row's failures may be."""
     times = cells["time"] - cells["time"].min(initial=2**62)
     keys = [times, *(cells[name] for name in _FLOW)]
     flow, examples = groups([(codes, int(codes.max(initial=0)) + 1) for codes in keys])

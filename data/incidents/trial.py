@@ -24,7 +24,7 @@ class Trial:
         self._selected: dict[Suspect, tuple[Cells, Cells]] = {}
 
     def exchange(self, suspect: Suspect) -> Suspect:
-        """Swap a condition for another that holds most of the same failures and fits them better."""
+        """Swaps a condition for another that holds most of the same failures and fits them better."""
         for name in suspect.conditions:
             during, wider = self._select(suspect)[1], suspect.drop(name)
             for other, value, _ in self._rank_parts(wider):
@@ -35,7 +35,7 @@ class Trial:
         return suspect
 
     def narrow(self, suspect: Suspect) -> Suspect:
-        """Add terms for as long as one holds the failures and spares the rest."""
+        """Adds terms for as long as one holds the failures and spares the rest."""
         for name, value, share in self._rank_parts(suspect):
             part = suspect.add(name, value)
             vote = self._vote(part, suspect)
@@ -45,7 +45,7 @@ class Trial:
         return suspect
 
     def widen(self, suspect: Suspect) -> tuple[Suspect, Suspect | None]:
-        """Return the simplest verdict that fits, and another one that the evidence leaves open."""
+        """Returns the simplest verdict that fits, and another one that the evidence leaves open."""
         alternative = None
         for name in reversed(suspect.conditions):
             wider = suspect.drop(name)
@@ -70,21 +70,21 @@ class Trial:
         return suspect, alternative or other
 
     def _select(self, suspect: Suspect) -> tuple[Cells, Cells]:
-        """Return the suspect's cells before the span, and in it."""
+        """Returns the suspect's cells before the span, and in it."""
         if suspect not in self._selected:
             own = suspect.select(self._cells)
             self._selected[suspect] = own.where(own["time"] < self._start), own.during(self._start, self._end)
         return self._selected[suspect]
 
     def _select_rest(self, part: Suspect, whole: Suspect) -> tuple[Cells, Cells]:
-        """Return the whole's cells that are not the part's. A site's other direction is no witness for the grid."""
+        """Returns the whole's cells that are not the part's. A site's other direction is no witness for the grid."""
         if part.ends and not whole.ends:
             part = Suspect.of(term for term in part.terms if term[0] in ENDS).in_both_roles()
         before, during = (cells.where(~part.mask(cells)) for cells in self._select(whole))
         return before, during
 
     def _rank_parts(self, suspect: Suspect) -> list[tuple[str, str, float]]:
-        """Return each label's worst value and its share of the excess failures, if it has half the evidence."""
+        """Returns each label's worst value and its share of the excess failures, if it has half the evidence."""
         before, during = self._select(suspect)
         usual, parts = _pool_rate(before), []
         rate = during.total("bad") / (during.total("good") + during.total("bad"))
@@ -111,7 +111,7 @@ class Trial:
         return self._poll_links(part, *self._select_rest(part, whole))
 
     def _poll_links(self, suspect: Suspect, before: Cells, during: Cells) -> float:
-        """Return the evidence that other traffic shares the suspect's fault, at half its strength, or is as usual.
+        """Returns the evidence that other traffic shares the suspect's fault, at half its strength, or is as usual.
 
         Each link is judged against its own past and has a limited vote, so another fault there does not mislead.
         """
@@ -133,7 +133,7 @@ class Trial:
         return float(votes.clip(-MAX_VOTE, MAX_VOTE).sum())
 
     def _is_wider(self, part: Suspect, whole: Suspect) -> bool:
-        """Say whether there is evidence that the fault goes beyond a place."""
+        """Says whether there is evidence that the fault goes beyond a place."""
         if not whole.ends:  # Polling the whole grid is slow, and its totals mostly settle the matter.
             (good, bad), (all_good, all_bad) = (
                 (cells.total("good"), cells.total("bad")) for cells in (self._select(part)[1], self._select(whole)[1])
@@ -145,7 +145,7 @@ class Trial:
         return is_enough and self._poll_links(part, before, during) >= FAILING
 
     def _spares_others(self, suspect: Suspect, name: str) -> bool:
-        """Say whether just one other value of a condition fails while some are healthy, as when two doors die."""
+        """Says whether just one other value of a condition fails while some are healthy, as when two doors die."""
         before, during = self._select_rest(suspect, suspect.drop(name))
         votes = [
             self._poll_links(suspect, *(cells.where(cells[name] == code) for cells in (before, during)))
@@ -155,7 +155,7 @@ class Trial:
         return sum(vote > 0 for vote in votes) <= 1 and sum(vote for vote in votes if vote <= 0) <= 2 * HEALTHY
 
     def _choose_end(self, link: Suspect) -> tuple[Suspect, Suspect | None]:
-        """Blame the link only if both of its ends do well with others. Where one has no others, go by the errors."""
+        """Blames the link only if both of its ends do well with others. Where one has no others, go by the errors."""
         sites = {end: link.drop(other) for end, other in zip(ENDS, reversed(ENDS), strict=True)}
         votes = {end: self._vote(link, site) for end, site in sites.items() if self._rules.allows(site)}
         open_ends = sorted((end for end in votes if votes[end] > HEALTHY), key=lambda end: -votes[end])
@@ -172,15 +172,15 @@ class Trial:
         return (link, site) if named or sides[0] == IN_TRANSIT or len(open_ends) == 2 else (site, link)
 
     def _find_named_end(self, suspect: Suspect) -> str | None:
-        """Return the end that most of the errors point to."""
+        """Returns the end that most of the errors point to."""
         side = next(iter(self._select(suspect)[1].count_by("side", "bad")))
-        return {SOURCE: "src", DESTINATION: "dst"}.get(side)
+        return "src" if side == SOURCE else "dst" if side == DESTINATION else None
 
     def _is_only_value(self, suspect: Suspect, name: str) -> bool:
         return bool(Suspect.of([(name, suspect.get(name) or "")]).mask(self._cells).all())
 
     def _prefer_conditions(self, suspect: Suspect) -> tuple[Suspect, Suspect | None]:
-        """Swap a condition for a more telling one that selects the same traffic, and return the other as well."""
+        """Swaps a condition for a more telling one that selects the same traffic, and return the other as well."""
         during = self._select(suspect)[1]
         order = list(CONDITIONS)
         if not suspect.ends and self._rules.groupings == OF_ALL and "permission" not in _find_top_cause(during):
@@ -204,7 +204,7 @@ class Trial:
 
 
 def _pool_rate(cells: Cells) -> float:
-    """Return the cells' failure rate, which with few of them tends to a healthy grid's 3 %."""
+    """Returns the cells' failure rate, which with few of them tends to a healthy grid's 3 %."""
     bad = cells.total("bad")
     return min(max((bad + 0.03 * PRIOR_PIECES) / (bad + cells.total("good") + PRIOR_PIECES), MIN_USUAL), 0.99)
 
