@@ -4,18 +4,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
-from ..core.clock import HOUR
+from ..core.clock import DAY, HOUR
 from ..core.sql import Sql
 from ..feeds import format1, format1_catalogues
 from ..feeds.privacy import scrub
 from ..ingest import history, rejects
 from ..ingest.derived import update_derived
 from ..rollup.fields import scan
+from ..rollup.spec import partition_name
 from ..store import File, Snapshot, Transaction, db
 from ..store.migrations import Step
 from ..store.staged import GROUP_ROWS
 from ..transfers.schema import ERROR_COUNTS, IMPORTED, OUTRANKED, RAW, RECORD, RECORD_SUMS, REPLACED
-from ..transfers.write import records, rollups
+from ..transfers.write import frozen, records, rollups
 
 _FORMAT_1_ERRORS = "transfers/error_rollups/10m"
 _CAUSE = {"why": f"CASE WHEN why IS NOT NULL THEN struct_pack(weight := why.weight, text := {scrub('why.text')}) END"}
@@ -33,7 +34,8 @@ _CLEANING: dict[str, Mapping[str, str]] = {
 
 def plan_steps(snapshot: Snapshot) -> dict[str, Step]:
     """Returns the steps from format 1. The first only frees space, so that it succeeds on a nearly full disk."""
-    days = sorted({day for table in (RAW, RECORD_SUMS.base) for day in snapshot.tables.get(table, ())})
+    pruned = (partition_name(DAY, day.start) for run in frozen.runs(snapshot) for day in DAY.cut(run))
+    days = sorted({*snapshot.tables.get(RAW, ()), *pruned})
     return {
         "Dropping the old rollups": _drop_rollups,
         "Cleaning rejected records": rejects.migrate_rejects,
