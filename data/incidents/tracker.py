@@ -85,15 +85,13 @@ class _Step:
             self._votes = vote_on_speeds(self._intervals, self._list("slow"), self._start)
         cells = self._view(self._recent[-1], trouble)
         followed = sorted(self._list_open(trouble), key=lambda fault: -fault.rate)
+        unsure = list(filter(self._is_unsure, followed))
         for fault in followed:  # The worst takes its rows first, so that they do not keep a milder one open.
             is_own = fault.suspect.mask(cells)
             self._follow(fault, cells.where(is_own))
             cells = cells.where(~is_own)
-        for fault in followed:
-            is_young = max(self._earliest, self._start - MAX_YOUNG_STEPS * self._scale.step) <= fault.since
-            # The first day of a fault is evidence enough, unless it left a doubt.
-            is_unsure = fault.total("bad") < MAX_YOUNG_PIECES and (self._scale.bin < DAY or fault.alternative)
-            if is_young and is_unsure and any(fault is own for own in self.faults):
+        for fault in unsure:
+            if any(fault is own for own in self.faults):  # It may have been joined to one that was revised before it.
                 self._revise(fault, rules)
         if self._view(self._recent[-1], trouble)["bad"].any():
             parts = self._list_unexplained(trouble, rules)
@@ -221,7 +219,7 @@ class _Step:
         return parts
 
     def _restore_mild(self, part: SliceSums, trouble: Trouble, rules: Rules) -> SliceSums:
-        """Puts back the traffic of mild faults, with their own failures thinned out, so that a worse one shows in it."""
+        """Puts back the traffic of mild faults, with their failures thinned out, so that a worse one shows in it."""
         known = self._list_open(trouble)
         cells, restored = self._view(self._recent[-1], trouble), []
         for fault in sorted(known, key=lambda fault: -fault.rate):
@@ -254,6 +252,14 @@ class _Step:
         self._extend(fault, last_seen)
         if fault.recovered is None and self._start - fault.last_seen >= self._scale.lifetime:
             fault.recovered = self._start
+
+    def _is_unsure(self, fault: Fault) -> bool:
+        """Says whether a fault is young, and its verdict so far left a doubt or rested on little."""
+        if fault.since < max(self._earliest, self._start - MAX_YOUNG_STEPS * self._scale.step):
+            return False
+        if fault.alternative and fault.suspect.contains(fault.alternative):
+            return True
+        return fault.total("bad") < MAX_YOUNG_PIECES and (self._scale.bin < DAY or bool(fault.alternative))
 
     def _revise(self, fault: Fault, rules: Rules) -> None:
         unexplained = [part.cells for part in self._list_unexplained(fault.trouble, rules)]
