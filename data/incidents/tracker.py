@@ -28,6 +28,7 @@ MILD = 0.35  # below this failure rate, a fault can hide a worse one, and can be
 TOLERATED = 0.15  # the failure rate that ends a fault which has outlived the scale's `lifetime`
 MAX_YOUNG_STEPS, MAX_YOUNG_PIECES = 8, 100  # until either is reached, each step judges a fault afresh
 REOPEN_STEPS = 6  # after its end, in which a fault can still turn out to have gone on
+MILD_PAUSE = 2  # steps of health within which a mild fault that returns is the same one
 MIN_FILE_FAILURES, MIN_TRIES_A_FILE = 100, 10
 QUIET_FILE_STEPS = 2  # with no file retried, after which that trouble is over
 
@@ -109,7 +110,8 @@ class _Step:
             known = [fault for fault in self._list("files") if fault.suspect == suspect]
             own = suspect.select(retried).during(max((fault.last_seen for fault in known), default=0), self._end)
             fault = next((fault for fault in known if fault.recovered is None), None)
-            least = max(MIN_FILE_FAILURES, MIN_TRIES_A_FILE * own["files"].max(initial=0))
+            least = max(MILD_PAUSE = 2  # steps of health within which a mild fault that returns is the same one
+MIN_FILE_FAILURES, MIN_TRIES_A_FILE * own["files"].max(initial=0))
             if not fault and own.total("failed") >= least and retried.vocabulary.code("src", site):
                 self.faults.append(fault := Fault("files", suspect, int(own["time"].min()), int(own["time"].min())))
             if fault:
@@ -287,7 +289,7 @@ class _Step:
             if old.is_retired or _are_unrelated(old.suspect, new.suspect):
                 continue
             is_mild = max(old.rate, new.rate) < MILD
-            pause = (REOPEN_STEPS * step if is_mild else 1) if self._scale.bin is TEN_MINUTES else 0
+            pause = (MILD_PAUSE * step if is_mild else 1) if self._scale.bin is TEN_MINUTES else 0
             if old.recovered is not None and new.since > old.last_seen + pause:
                 continue
             if old.suspect == new.suspect:
