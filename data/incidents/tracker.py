@@ -110,8 +110,7 @@ class _Step:
             known = [fault for fault in self._list("files") if fault.suspect == suspect]
             own = suspect.select(retried).during(max((fault.last_seen for fault in known), default=0), self._end)
             fault = next((fault for fault in known if fault.recovered is None), None)
-            least = max(MILD_PAUSE = 2  # steps of health within which a mild fault that returns is the same one
-MIN_FILE_FAILURES, MIN_TRIES_A_FILE * own["files"].max(initial=0))
+            least = max(MIN_FILE_FAILURES, MIN_TRIES_A_FILE * own["files"].max(initial=0))
             if not fault and own.total("failed") >= least and retried.vocabulary.code("src", site):
                 self.faults.append(fault := Fault("files", suspect, int(own["time"].min()), int(own["time"].min())))
             if fault:
