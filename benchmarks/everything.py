@@ -91,8 +91,8 @@ def fill(store: Store, size: Size) -> None:
             if "fts" not in known:
                 load.messages("simulation", simulation.messages(network, week.start, end))
             if "xrootd" not in known:
-                load.messages("simulation", storage.xrootd(network, storage.Traffic(size.per_day, 10, 1600), hours))
-                load.messages("simulation", storage.eos(network, storage.Traffic(size.per_day // 3, 1000), hours))
+                load.messages("simulation", storage.xrootd(network, storage.StorageLoad(size.per_day, 10, 1600), hours))
+                load.messages("simulation", storage.eos(network, storage.StorageLoad(size.per_day // 3, 1000), hours))
             if "runs" not in store.snapshot().tables:
                 pipelines.write_registry(scratch / "registry")
                 load.file(scratch / "registry")

@@ -22,7 +22,7 @@ from data.query.source import LocalSource
 from data.registry import FEEDS
 from data.simulation import storage
 from data.simulation.demo import load_storage
-from data.simulation.storage import Traffic
+from data.simulation.storage import StorageLoad
 from data.store import Store, db
 from data.transfers.read.filter import TransferFilter
 from data.transfers.read.transfers import Transfers
@@ -31,11 +31,11 @@ from data.transfers.schema import FULL, RAW, RECORD_SUMS
 GRID = simulation.Grid()
 START = datetime(2026, 6, 15, tzinfo=UTC)
 HOURS = Window(START, START + timedelta(hours=4))
-TRAFFIC = Traffic(per_day=3_000_000, servers=10, clients=1600)
+TRAFFIC = StorageLoad(per_day=3_000_000, servers=10, clients=1600)
 INPUTS = {
     "fts": lambda: simulation.messages(GRID, HOURS.start, HOURS.end),
     "xrootd": lambda: storage.xrootd(GRID, TRAFFIC, HOURS),
-    "eos": lambda: storage.eos(GRID, Traffic(per_day=3_000_000, servers=1000, clients=10_000), HOURS),
+    "eos": lambda: storage.eos(GRID, StorageLoad(per_day=3_000_000, servers=1000, clients=10_000), HOURS),
     "alice": lambda: storage.alice_rates(GRID, 50_000, Window(START, START + timedelta(days=7))),
 }
 
@@ -72,9 +72,11 @@ def clients(store: Store) -> None:
     )
     report("XRootD client machines", machines, "", at_least=100_000, note=f"in {closes:,} reads")
     report("Their endpoints in the rollups", endpoints, "", at_most=GRID.sites)
-    for tier in (TEN_MINUTES, HOUR):
+    for resolution in (TEN_MINUTES, HOUR):
         report(
-            f"Rollup rows by {tier.noun}", sum(file.rows for file in snapshot.files(RECORD_SUMS.table(FULL, tier))), ""
+            f"Rollup rows by {resolution.noun}",
+            sum(file.rows for file in snapshot.files(RECORD_SUMS.table(FULL, resolution))),
+            "",
         )
     matrix = Transfers(by=("src", "dst")).within(HOURS)
     report_timing("XRootD matrix, uncached", time_calls(lambda: source.query(matrix)), p95=150)

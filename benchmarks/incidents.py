@@ -31,7 +31,7 @@ from data.ingest.derived import update_derived
 from data.ingest.load import Options, load_files, loading
 from data.query.source import LocalSource
 from data.registry import FEEDS, RESOURCES
-from data.simulation import Fault, Grid
+from data.simulation import Grid, PlantedFault
 from data.simulation.network import site_names
 from data.simulation.scenarios import SCENARIOS, touched, typical_flows
 from data.store import Store
@@ -98,11 +98,11 @@ def find_incidents(folder: Path, grid: Grid, window: Window) -> list[Incident]:
     return list_incidents(Store(folder), whole)
 
 
-def overlaps(fault: Fault, incident: Incident) -> bool:
+def overlaps(fault: PlantedFault, incident: Incident) -> bool:
     return incident.since < fault.end and fault.start < (incident.until or fault.end)
 
 
-def is_right(grid: Grid, fault: Fault, incident: Incident) -> bool:
+def is_right(grid: Grid, fault: PlantedFault, incident: Incident) -> bool:
     """Compare the kind, place, role, named host and conditions.
 
     Other conditions than the planted ones are right only if they are no more, and select the very same traffic,
@@ -123,7 +123,7 @@ def is_right(grid: Grid, fault: Fault, incident: Incident) -> bool:
     return len(said.only) == len(fault.only) and (touched(grid, said, flows) == touched(grid, fault, flows)).all()
 
 
-def _blame(faults: Sequence[Fault], incident: Incident) -> str:
+def _blame(faults: Sequence[PlantedFault], incident: Incident) -> str:
     """Name the scenario that a wrong incident most likely comes from."""
     places = {incident.site, incident.src, incident.dst} - {None}
     during = [fault for fault in faults if overlaps(fault, incident)]
@@ -132,9 +132,9 @@ def _blame(faults: Sequence[Fault], incident: Incident) -> str:
     return next((fault.scenario for fault in near + wide), NO_FAULT)
 
 
-def _describe(one: Fault | Incident) -> str:
+def _describe(one: PlantedFault | Incident) -> str:
     place = one.site or one.instance or (one.src and f"{one.src} > {one.dst}")
-    if isinstance(one, Fault):
+    if isinstance(one, PlantedFault):
         only, span, more = dict(one.only), (one.start, one.end), f"rate {one.rate:.2f} {' '.join(one.errors)}"
     else:
         only, span = one.conditions, (one.since, one.until or one.last_seen)
@@ -208,7 +208,7 @@ def time_live(given: argparse.Namespace, folder: Path) -> None:
         start, sites = start_of(calm), site_names(calm)
         onsets = [start + n * 23 * MINUTE for n in range(3)]  # at different minutes of a bin
         outages = [
-            Fault("outage", onset, start + DAY.width, "site", sites[rank], "destination", errors=("full",))
+            PlantedFault("outage", onset, start + DAY.width, "site", sites[rank], "destination", errors=("full",))
             for onset, rank in zip(onsets, (3, 7, 11), strict=True)
         ]
         grid, day = replace(calm, planted=tuple(outages)), Window(start - DAY.width, start)
@@ -220,7 +220,7 @@ def time_live(given: argparse.Namespace, folder: Path) -> None:
             loaded, detected = time.perf_counter() - began, detect_again(store)
             note = f"{detected:.1f} s of {loaded:.1f}, which includes simulating"
             harness.report(f"{name}: added to a bulk load", 100 * detected / (loaded - detected), "%", 20, note=note)
-            delays: dict[Fault, float] = {}
+            delays: dict[PlantedFault, float] = {}
             costs, now = [], start
             while len(delays) < len(outages) and now < onsets[-1] + HOUR.width:
                 minute, now = Window(now, now + MINUTE), now + MINUTE

@@ -27,7 +27,7 @@ from data.transfers.schema import RAW
 GRID = simulation.Grid(per_day=200_000, sites=30)
 START = datetime(2026, 6, 20, tzinfo=UTC)
 ALWAYS = Window(START - 30 * DAY.width, START + 30 * DAY.width)
-# Between them they read every shape and tier of the rollups.
+# Between them they read every rollup at every resolution.
 QUESTIONS = [
     Transfers(by=by, bin=bin).within(ALWAYS)
     for by, bins in {

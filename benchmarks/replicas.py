@@ -1,6 +1,6 @@
 """The replica catalogue with 1 M simulated collections and 3 M replicas at 100 sites.
 
-python -m benchmarks.replicas FOLDER [load] [ask] [page] [change] [mirror]
+python -m benchmarks.replicas FOLDER [load] [time_queries] [page] [change] [mirror]
 
 `load` makes FOLDER/store, which the other parts use. With no part named, all of them run.
 """
@@ -53,7 +53,7 @@ def scattered(folder, count):
     return [name for (name,) in db.rows(sql, path=folder / "replicas.parquet", count=count)]
 
 
-def ask(folder):
+def time_queries(folder):
     store, names = ("--store", folder / "store"), scattered(folder, 10_000)
     with serving(folder / "store") as url, httpx.Client(base_url=f"{url}/api/v1/", trust_env=False) as client:
         each = itertools.cycle(names)
@@ -126,7 +126,7 @@ def mirror(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (load, ask, page, change, mirror)}
+    parts = {part.__name__: part for part in (load, time_queries, page, change, mirror)}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(parts):
         sys.exit(__doc__)
     Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)

@@ -25,13 +25,13 @@ HEAVY = {
 def during(heavy: str, light: Callable[[], object]) -> tuple[Timing, str]:
     outcome = []
 
-    def ask() -> None:
+    def send() -> None:
         began = time.perf_counter()
         with httpx.stream("GET", heavy, timeout=120, trust_env=False) as reply:
             size = sum(map(len, reply.iter_raw()))
         outcome.append(f"HTTP {reply.status_code}, {size / 1e6:,.0f} MB in {time.perf_counter() - began:.1f} s")
 
-    (thread := threading.Thread(target=ask)).start()
+    (thread := threading.Thread(target=send)).start()
     samples: list[float] = []
     while thread.is_alive():
         samples += time_calls(light, repeats=1, warm_up=0).samples

@@ -22,7 +22,7 @@ END = datetime(2026, 12, 30, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
-class Shape:
+class Workload:
     grid: Grid
     length: timedelta
 
@@ -32,12 +32,12 @@ class Shape:
 
 
 SHAPES = {
-    "scattered": Shape(Grid(bursts=False), DAY.width),
-    "failing": Shape(Grid(background=0.27), DAY.width),
-    "hub": Shape(Grid(hub=3.2), 8 * HOUR.width),
-    "tenfold": Shape(Grid(per_day=30_000_000), 2 * HOUR.width),
+    "scattered": Workload(Grid(bursts=False), DAY.width),
+    "failing": Workload(Grid(background=0.27), DAY.width),
+    "hub": Workload(Grid(hub=3.2), 8 * HOUR.width),
+    "tenfold": Workload(Grid(per_day=30_000_000), 2 * HOUR.width),
     # Thin, but so scattered and failing that its days have about as many rollup rows as the grid's.
-    "month": Shape(Grid(per_day=90_000, bursts=False, background=0.4), 29 * DAY.width),
+    "month": Workload(Grid(per_day=90_000, bursts=False, background=0.4), 29 * DAY.width),
 }
 
 
@@ -63,7 +63,7 @@ def load(messages: Path, store: Path) -> None:
     report("  disk for a message", sum(path.stat().st_size for path in store.rglob("*.parquet")) / count, "bytes", 117)
 
 
-def ask(shape: Shape, store: Path) -> None:
+def time_queries(shape: Workload, store: Path) -> None:
     """The window begins just after the data, or it would be read from one coarse bin."""
     window = f"from={iso(shape.window.start + timedelta(minutes=20))}&to={iso(END)}"
     bin = "10m" if shape.length <= DAY.width else "1d"
@@ -79,7 +79,7 @@ def ask(shape: Shape, store: Path) -> None:
             report_timing(f"  {name}", time_get(f"{url}/api/v1/{question}&{window}", repeats=8), p95=150)
 
 
-def commit(shape: Shape, store: Path) -> None:
+def commit(shape: Workload, store: Path) -> None:
     """Half a minute at a time. The first is also the first of a new day."""
     step = timedelta(seconds=30)
     texts = [list(simulation.messages(shape.grid, END + n * step, END + (n + 1) * step)) for n in range(4)]
@@ -97,7 +97,7 @@ def main(folder: Path, names: list[str]) -> None:
         print(name, flush=True)
         with tempfile.TemporaryDirectory(dir=simulated(folder, name).parent) as store:
             load(folder / name, Path(store))
-            ask(SHAPES[name], Path(store))
+            time_queries(SHAPES[name], Path(store))
             commit(SHAPES[name], Path(store))
 
 

@@ -21,7 +21,7 @@ from callbacks import (
 )
 from callbacks.page import register_panel
 from data.query.session import SessionFactory
-from data.store.reader import Results
+from data.store.reader import ResultCache
 from pages.shell import layout, navigation_link
 
 # Listing a page here gives it its address, and its place in the header.
@@ -45,7 +45,7 @@ PAGES = (
 
 def register(app: Dash, new_session: SessionFactory) -> None:
     settings = new_session().settings
-    cache = Results(settings.cache_mb)
+    cache = ResultCache(settings.cache_mb)
     links = [navigation_link(page.path, page.title, page.feeds) for page in PAGES if page.in_navigation]
     app.layout = layout(links, settings.views)
     shell.register(app, new_session, cache, PAGES)

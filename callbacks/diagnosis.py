@@ -40,15 +40,15 @@ def outputs(name: str) -> list[str]:
     return [f"{name}-{output}" for output in _OUTPUTS]
 
 
-def read_latest(session: Session, selection: TransferFilter, outcome: str, count: int = 1) -> list[Row]:
-    return session.query(selection.convert_to(Attempts, outcome=(outcome,), limit=count)).records()
+def read_latest(session: Session, transfer_filter: TransferFilter, outcome: str, count: int = 1) -> list[Row]:
+    return session.query(transfer_filter.convert_to(Attempts, outcome=(outcome,), limit=count)).records()
 
 
 def render_verdict(
-    session: Session, view: View, selection: TransferFilter, assessment: Assessment, verdict: Verdict
+    session: Session, view: View, transfer_filter: TransferFilter, assessment: Assessment, verdict: Verdict
 ) -> html.Section:
     """Render the banner of a site or a link."""
-    present, shares = _render_present(session, view, selection), incidents.shares(assessment, view)
+    present, shares = _render_present(session, view, transfer_filter), incidents.shares(assessment, view)
     if not (incident := verdict.incident):
         return incidents.finding_banner(verdict.sentence, assessment.finding, present, beside=shares)
     title = html.A(verdict.sentence, href=incidents.address(incident, view))
@@ -58,26 +58,31 @@ def render_verdict(
     )
 
 
-def _render_present(session: Session, view: View, selection: TransferFilter) -> html.P | None:
+def _render_present(session: Session, view: View, transfer_filter: TransferFilter) -> html.P | None:
     """Where the window is in the past, say what goes on now and lead there."""
     now = clock.now()
-    if selection.window(session).end >= now:
+    if transfer_filter.window(session).end >= now:
         return None
-    found = to_incidents(session.query(selection.convert_to(Incidents).within(Window(now - INSTANT, now))))
+    found = to_incidents(session.query(transfer_filter.convert_to(Incidents).within(Window(now - INSTANT, now))))
     ongoing = "; ".join(one.title for one in found if incidents.is_current(one))
     text = f"This window is in the past. Now: {ongoing}. " if ongoing else "This window is in the past. "
     return html.P([text, html.A("See the last 4 hours", href=view.link(last="4h"))], className="aside")
 
 
 def write_ticket(
-    session: Session, view: View, subject: str, selection: TransferFilter, assessment: Assessment, verdict: Verdict
+    session: Session,
+    view: View,
+    subject: str,
+    transfer_filter: TransferFilter,
+    assessment: Assessment,
+    verdict: Verdict,
 ) -> str:
     """Write the ticket of a site or a link: that of the verdict's incident, if there is one."""
     if verdict.incident:
         return write_incident_ticket(session, view, verdict.incident)
-    evidence = read_evidence(session, selection.within(_without_filling_bin(selection.window(session))))
-    opening = f"{verdict.sentence} {assessment.finding.advice}"
-    return ticket.write_for_traffic(subject, opening, evidence, view.permalink(evidence.window))
+    evidence = read_evidence(session, transfer_filter.within(_without_filling_bin(transfer_filter.window(session))))
+    introduction = f"{verdict.sentence} {assessment.finding.advice}"
+    return ticket.write_for_traffic(subject, introduction, evidence, view.permalink(evidence.window))
 
 
 def write_incident_ticket(session: Session, view: View, incident: Incident) -> str:
@@ -102,26 +107,30 @@ def _without_filling_bin(window: Window) -> Window:
     return Window(window.start, end) if end > window.start else window
 
 
-def read_evidence(session: Session, selection: TransferFilter, cause: str | None = None) -> ticket.Evidence:
-    """Read a selection's counts and errors, with an example of its commonest error of this cause."""
-    totals = session.query(selection.convert_to(Transfers))
-    errors = session.query(selection.convert_to(Errors, samples=False)).records()
+def read_evidence(session: Session, transfer_filter: TransferFilter, cause: str | None = None) -> ticket.Evidence:
+    """Read a filter's counts and errors, with an example of its commonest error of this cause."""
+    totals = session.query(transfer_filter.convert_to(Transfers))
+    errors = session.query(transfer_filter.convert_to(Errors, samples=False)).records()
     error = min(errors, key=lambda row: row["cause"] != cause, default=None)
     examples = []
     if error and error["last"]:  # Aggregated rows have no single attempts.
         moment = TEN_MINUTES.widen(Window(error["last"], error["last"] + INSTANT))
-        query = selection.convert_to(Attempts, pattern=(error["id"],), limit=1).within(moment)
+        query = transfer_filter.convert_to(Attempts, pattern=(error["id"],), limit=1).within(moment)
         examples = session.query(query).records()
-    return ticket.Evidence(selection.caption(), totals.window, totals.records()[0], errors, next(iter(examples), None))
+    return ticket.Evidence(
+        transfer_filter.caption(), totals.window, totals.records()[0], errors, next(iter(examples), None)
+    )
 
 
-def render_failures(session: Session, view: View, name: str, selection: TransferFilter) -> Rendered:
-    """Render the errors and the latest failed attempts. `view` must have the selection's filters and window."""
-    errors = session.query(selection.convert_to(Errors, samples=False)).records()[:_MAX_ERRORS]
+def render_failures(session: Session, view: View, name: str, transfer_filter: TransferFilter) -> Rendered:
+    """Render the errors and the latest failed attempts. `view` must have the filter's filters and window."""
+    errors = session.query(transfer_filter.convert_to(Errors, samples=False)).records()[:_MAX_ERRORS]
     return {
         f"{name}-errors.children": failures.brief_errors(errors, view),
-        f"{name}-errors-csv.href": api_url(selection.convert_to(Errors)),
-        f"{name}-attempts.children": failures.failed_attempts(read_latest(session, selection, "failed", _MAX_ATTEMPTS)),
+        f"{name}-errors-csv.href": api_url(transfer_filter.convert_to(Errors)),
+        f"{name}-attempts.children": failures.failed_attempts(
+            read_latest(session, transfer_filter, "failed", _MAX_ATTEMPTS)
+        ),
         f"{name}-all.href": view.link("/attempts", outcome="failed"),
-        f"{name}-csv.href": attempts_url(selection.convert_to(Attempts, outcome=("failed",))),
+        f"{name}-csv.href": attempts_url(transfer_filter.convert_to(Attempts, outcome=("failed",))),
     }

@@ -21,10 +21,12 @@ def render(session: Session, view: View) -> Rendered:
     if page.is_empty:
         return page.rendered
     query = page.query(view, Errors, limit=_PAGE_ROWS)
-    result, axis = session.query(query), timeline.time_axis(session, page.selection, page.totals)
+    result, axis = session.query(query), timeline.time_axis(session, page.transfer_filter, page.totals)
     errors = result.records()
     counts: dict[str, dict[datetime, int]] = defaultdict(dict)
-    shown = page.selection.convert_to(ErrorTrends, bin=axis.bin.name, pattern=tuple(error["id"] for error in errors))
+    shown = page.transfer_filter.convert_to(
+        ErrorTrends, bin=axis.bin.name, pattern=tuple(error["id"] for error in errors)
+    )
     for row in session.query(shown).records() if errors else ():
         counts[row["id"]][row["time"]] = row["count"]
     if query.pattern:

@@ -8,7 +8,7 @@ from dash import html
 
 from callbacks import diagnosis
 from callbacks.page import Page, Panel, Rendered
-from callbacks.transfers import page_context, selected
+from callbacks.transfers import page_context, read_filter
 from components import incidents as parts
 from components import timelines
 from components.controls import api_url
@@ -32,9 +32,9 @@ _MAX_ROWS = 300
 
 
 def render_overview_panel(session: Session, view: View) -> Rendered:
-    selection = selected(session, view)
-    assessment = assess(session, selection)
-    handover = [*selection.convert_to(Incidents, start=None, end=None).pairs(), ("dashboard", view.base)]
+    transfer_filter = read_filter(session, view)
+    assessment = assess(session, transfer_filter)
+    handover = [*transfer_filter.convert_to(Incidents, start=None, end=None).pairs(), ("dashboard", view.base)]
     return {
         "incidents.children": parts.cards(assessment, read_notes(session, assessment.incidents), view),
         "incidents-tally.children": parts.tally(assessment.incidents),
@@ -53,7 +53,7 @@ def default_to_days(session: Session, view: View, days: int) -> View:
 def render_ledger(session: Session, view: View) -> Rendered:
     view = default_to_days(session, view, 7)
     page = page_context(session, view)
-    query = page.selection.convert_to(Incidents)
+    query = page.transfer_filter.convert_to(Incidents)
     found = incidents(session.query(query.convert_to(Incidents, limit=10_000)))
     rendered = page.rendered | {
         "ledger-csv.href": api_url(query),
@@ -65,7 +65,7 @@ def render_ledger(session: Session, view: View) -> Rendered:
     states = {"any": STATES, "open": ("ongoing", "known")}.get(state, (state,))
     shown = [one for one in found if parts.state(one) in states and kind in ("any", one.kind)]
     if not shown:
-        finding = assess(session, page.selection).finding
+        finding = assess(session, page.transfer_filter).finding
         text = "No incident is of this kind and state." if found else f"No incidents. {finding.detail}"
         empty = html.Div(text, className="nothing")
         return rendered | {"ledger-tally.children": "", "ledger-timeline.children": empty, "ledger-list.children": None}
@@ -108,10 +108,10 @@ def render_incident(session: Session, view: View) -> Rendered:
     }
 
 
-def _view_of(view: View, selection: TransferFilter) -> View:
-    """Return a view whose links lead to the rows of this selection."""
+def _view_of(view: View, transfer_filter: TransferFilter) -> View:
+    """Return a view whose links lead to the rows of this filter."""
     kept = [pair for pair in view.pairs if pair[0] in ("units", "refresh")]
-    return View(view.path, (*selection.pairs(), *kept), view.theme, view.base)
+    return View(view.path, (*transfer_filter.pairs(), *kept), view.theme, view.base)
 
 
 def _render_ticket_counts(session: Session, incident: Incident, counted: TransferFilter) -> html.P:
@@ -147,21 +147,23 @@ def _render_charts(session: Session, view: View, incident: Incident) -> Rendered
     window = TEN_MINUTES.widen(Window(span.start - margin, max(min(span.end + margin, clock.now()), span.end)))
     rendered: Rendered = {}
     for name, filters in (("own", incident.filters()), ("rest", incident.complement_filters())):
-        selection = diagnosis.select_traffic(view, filters, window)
-        rendered[f"incident-{name}.figure"] = _draw(session, _view_of(view, selection), selection, incident)
+        transfer_filter = diagnosis.select_traffic(view, filters, window)
+        rendered[f"incident-{name}.figure"] = _render_chart(
+            session, _view_of(view, transfer_filter), transfer_filter, incident
+        )
         rendered[f"incident-{name}-filters.children"] = (
-            selection.caption().replace(" !", " other than ") or "All traffic"
+            transfer_filter.caption().replace(" !", " other than ") or "All traffic"
         )
     return rendered
 
 
-def _draw(session: Session, view: View, selection: TransferFilter, incident: Incident) -> Figure:
-    axis = timeline.time_axis(session, selection, session.query(selection.convert_to(Transfers)))
+def _render_chart(session: Session, view: View, transfer_filter: TransferFilter, incident: Incident) -> Figure:
+    axis = timeline.time_axis(session, transfer_filter, session.query(transfer_filter.convert_to(Transfers)))
     if incident.kind == "slow":
-        rows = session.query(selection.convert_to(Speeds, bin=axis.bin.name)).records()
+        rows = session.query(transfer_filter.convert_to(Speeds, bin=axis.bin.name)).records()
         figure = parts.speed_chart(rows, axis, view)
     else:
-        rows = session.query(selection.convert_to(Transfers, bin=axis.bin.name)).records()
+        rows = session.query(transfer_filter.convert_to(Transfers, bin=axis.bin.name)).records()
         figure = timelines.outcomes(rows, axis, view, view.link("/attempts"))
     return timelines.mark_onset(figure, incident.since, axis)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from callbacks import diagnosis
 from callbacks.page import Page, Panel, Rendered
-from callbacks.transfers import PageContext, page_context, selected
+from callbacks.transfers import PageContext, page_context, read_filter
 from components import measures, timelines
 from components.page import View, notice
 from components.tiles import tile
@@ -22,24 +22,24 @@ from pages.places import link_layout
 _WEEK, _SAMPLED_HOURS = timedelta(days=7), 8
 
 
-def _find_ends(session: Session, selection: TransferFilter) -> tuple[str, str] | None:
-    """Return the two sites as the data spells them, if the selection is of one link."""
-    links = session.query(selection.convert_to(Transfers, by=("src", "dst"))).rows
+def _find_ends(session: Session, transfer_filter: TransferFilter) -> tuple[str, str] | None:
+    """Return the two sites as the data spells them, if the filter is of one link."""
+    links = session.query(transfer_filter.convert_to(Transfers, by=("src", "dst"))).rows
     return (links["src"][0].as_py(), links["dst"][0].as_py()) if links.num_rows == 1 else None
 
 
 def render(session: Session, view: View) -> Rendered:
     page = page_context(session, view)
-    selection = page.selection
-    if not all(selection.filters().keys() & {end, f"{end}_endpoint"} for end in ("src", "dst")):
-        return page.rendered | {"notice": _ask_for_ends(), "link-title.children": "Link"}
-    ends = _find_ends(session, selection)
+    transfer_filter = page.transfer_filter
+    if not all(transfer_filter.filters().keys() & {end, f"{end}_endpoint"} for end in ("src", "dst")):
+        return page.rendered | {"notice": _prompt_for_ends(), "link-title.children": "Link"}
+    ends = _find_ends(session, transfer_filter)
     if page.is_empty or not ends:
-        return {"notice": _ask_for_ends(), "link-title.children": "Link"} | page.rendered
-    assessment = verdicts.assess(session, selection)
+        return {"notice": _prompt_for_ends(), "link-title.children": "Link"} | page.rendered
+    assessment = verdicts.assess(session, transfer_filter)
     verdict, title = verdicts.judge_link(assessment, *ends), " → ".join(ends)
-    axis = timeline.time_axis(session, selection, page.totals, view.get("step"))
-    by_vo = session.query(selection.convert_to(Transfers, by=("vo",), bin=axis.bin.name))
+    axis = timeline.time_axis(session, transfer_filter, page.totals, view.get("step"))
+    by_vo = session.query(transfer_filter.convert_to(Transfers, by=("vo",), bin=axis.bin.name))
     figures = {
         "link-outcomes.figure": timelines.outcomes(top_n.overall(by_vo), axis, view, view.link("/attempts")),
         "link-throughput.figure": timelines.throughput(top_n.series(by_vo, "vo"), axis, view, view.link("/attempts")),
@@ -50,15 +50,15 @@ def render(session: Session, view: View) -> Rendered:
     return {
         **page.rendered,
         **figures,
-        **diagnosis.render_failures(session, view, "link", selection),
-        "link-verdict.children": diagnosis.render_verdict(session, view, selection, assessment, verdict),
-        "link-ticket.children": diagnosis.write_ticket(session, view, title, selection, assessment, verdict),
+        **diagnosis.render_failures(session, view, "link", transfer_filter),
+        "link-verdict.children": diagnosis.render_verdict(session, view, transfer_filter, assessment, verdict),
+        "link-ticket.children": diagnosis.write_ticket(session, view, title, transfer_filter, assessment, verdict),
         "link-title.children": title,
         "link-comparison.children": _compare(session, view, page, *ends),
     }
 
 
-def _ask_for_ends() -> Any:
+def _prompt_for_ends() -> Any:
     return notice("Choose one source and one destination", "Use the filters above, or click a cell of the matrix.")
 
 
@@ -70,7 +70,7 @@ def _compare(session: Session, view: View, page: PageContext, src: str, dst: str
         (src, "dst", dst, "to other destinations"),
         (dst, "src", src, "from other sources"),
     ):
-        free = page.selection.convert_to(Transfers, by=(other,), **{other: (), f"{other}_endpoint": ()})
+        free = page.transfer_filter.convert_to(Transfers, by=(other,), **{other: (), f"{other}_endpoint": ()})
         rest = top_n.without(session.query(free), other, peer)
         address = view.link("/links", **{other: f"!{peer}", f"{other}_endpoint": None})
         rows.append(rest | {"what": f"{site} {words}", "address": address})
@@ -79,20 +79,20 @@ def _compare(session: Session, view: View, page: PageContext, src: str, dst: str
 
 def render_tiles(session: Session, view: View) -> Rendered:
     """Render the speed and the last outcomes. They read a week of records, so the rest does not wait for them."""
-    selection = selected(session, view)
-    if not _find_ends(session, selection):
+    transfer_filter = read_filter(session, view)
+    if not _find_ends(session, transfer_filter):
         return {}
-    window = selection.window(session)
+    window = transfer_filter.window(session)
     week = Window(DAY.floor(window.start) - _WEEK, DAY.floor(window.start))
-    speeds = selection.convert_to(Speeds, hours=_SAMPLED_HOURS)
+    speeds = transfer_filter.convert_to(Speeds, hours=_SAMPLED_HOURS)
     [now], [before] = (session.query(speeds.within(part)).records() for part in (window, week))
     earlier = units.rate(before["median"], view.bits) if before["median"] else "none"
     note = f"median of {units.counted(now['count'], 'file')}; {earlier} the week before"
     address = view.link("/attempts", outcome="succeeded")
     tiles = [tile("speed", "Speed of one file", units.rate(now["median"], view.bits), note, address)]
-    [totals] = session.query(selection.convert_to(Transfers)).records()
+    [totals] = session.query(transfer_filter.convert_to(Transfers)).records()
     for outcome, title in (("succeeded", "Last success"), ("failed", "Last failure")):
-        rows = diagnosis.read_latest(session, selection.within(week.join(window)), outcome)
+        rows = diagnosis.read_latest(session, transfer_filter.within(week.join(window)), outcome)
         value = f"{units.duration(clock.now() - rows[0]['end'])} ago" if rows else "None"
         note = f"{units.moment(rows[0]['end'])} UTC" if rows else f"since {units.date(week.start)}"
         if totals[outcome] and not (rows and rows[0]["end"] >= window.start):

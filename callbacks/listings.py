@@ -27,7 +27,7 @@ def render_links(session: Session, view: View) -> Rendered:
     page, by = page_context(session, view), matrix.dimensions(view)
     if page.is_empty:
         return page.rendered
-    query = page.selection.convert_to(Transfers, by=by)
+    query = page.transfer_filter.convert_to(Transfers, by=by)
     rows = session.query(query).rows.sort_by([("failed", "descending"), ("throughput", "descending")])
     count = f"{units.counted(rows.num_rows, 'link')}, most failures first"
     if rows.num_rows > _MAX_LINKS:

@@ -4,7 +4,7 @@ from dash import html
 
 from callbacks import incidents, pipelines
 from callbacks.page import Page, Panel, Rendered, property_of
-from callbacks.transfers import PageContext, page_context, selected
+from callbacks.transfers import PageContext, page_context, read_filter
 from components import matrix, tiles, timelines
 from components.controls import api_url, not_applied, option_id, options
 from components.page import View
@@ -20,11 +20,20 @@ def render(session: Session, view: View) -> Rendered:
     page = page_context(session, view)
     if page.is_empty:
         return page.rendered
-    selection, window, bin = page.selection, page.totals.window, timeline.choose_bin(page.totals, view.get("step"))
-    cells = selection.convert_to(Transfers, by=matrix.dimensions(view))
-    series = selection.convert_to(Transfers, by=(view.choice("stack", timelines.STACKS),), bin=bin.name)
+    transfer_filter, window, bin = (
+        page.transfer_filter,
+        page.totals.window,
+        timeline.choose_bin(page.totals, view.get("step")),
+    )
+    cells = transfer_filter.convert_to(Transfers, by=matrix.dimensions(view))
+    series = transfer_filter.convert_to(Transfers, by=(view.choice("stack", timelines.STACKS),), bin=bin.name)
     session.prefetch(
-        [cells, series, timeline.feeds_query(selection, window, bin), timeline.previous_query(selection, window)]
+        [
+            cells,
+            series,
+            timeline.feeds_query(transfer_filter, window, bin),
+            timeline.previous_query(transfer_filter, window),
+        ]
     )
     return page.rendered | _render_matrix(session, view, page, cells) | _render_timelines(session, view, page, series)
 
@@ -60,13 +69,13 @@ def _describe_rates(histogram: Result) -> list[str]:
 
 
 def _render_timelines(session: Session, view: View, page: PageContext, query: Transfers) -> Rendered:
-    axis = timeline.time_axis(session, page.selection, page.totals, view.get("step"))
+    axis = timeline.time_axis(session, page.transfer_filter, page.totals, view.get("step"))
     offered = ["auto", *(bin.name for bin in timeline.offered_bins(page.totals))]
     result = session.query(query)
     rows, [totals], [stack] = top_n.overall(result), page.totals.records(), query.by
     links = dict.fromkeys(("efficiency", "throughput", "bytes"), view.link("/links"))
     links |= {name: view.link("/attempts", outcome=name) for name in ("succeeded", "failed")}
-    changes = timeline.changes(session, page.selection, page.totals)
+    changes = timeline.changes(session, page.transfer_filter, page.totals)
     measure, notes = view.choice("measure", timelines.MEASURES), []
     if measure in matrix.RATES:
         histogram = session.read(query.convert_to(Speeds), page.totals.window)
@@ -88,7 +97,7 @@ def _render_timelines(session: Session, view: View, page: PageContext, query: Tr
 
 
 def render_pipelines(session: Session, view: View) -> Rendered:
-    runs = pipelines.summary(session, view, selected(session, view).window(session))
+    runs = pipelines.summary(session, view, read_filter(session, view).window(session))
     if runs is None:
         return {"overview-pipelines.hidden": True}
     return {

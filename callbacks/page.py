@@ -16,7 +16,7 @@ from data.core.clock import Window
 from data.core.errors import GridboardError, QueryError
 from data.query.query import Query
 from data.query.session import Session, SessionFactory
-from data.store.reader import Results
+from data.store.reader import ResultCache
 
 # Values by "component.property", and the frame's "caption" and "notice". A notice is shown in place of the body.
 Rendered = dict[str, Any]
@@ -56,7 +56,7 @@ class Encoded(dict[str, bytes]):
         return sum(map(len, self.values()))
 
 
-def register_panel(app: Dash, new_session: SessionFactory, cache: Results, path: str, panel: Panel) -> None:
+def register_panel(app: Dash, new_session: SessionFactory, cache: ResultCache, path: str, panel: Panel) -> None:
     parts = ("caption.children", "notice.children", "body.hidden") if panel.frame else ()
     outputs = [*(f"{panel.frame}-{part}" for part in parts), *panel.outputs]
 
@@ -75,7 +75,7 @@ def register_panel(app: Dash, new_session: SessionFactory, cache: Results, path:
         return [orjson.Fragment(values[name]) if name in values else no_update for name in outputs]
 
 
-def _render(panel: Panel, session: Session, view: View, cache: Results) -> Encoded:
+def _render(panel: Panel, session: Session, view: View, cache: ResultCache) -> Encoded:
     """Renders a panel, or takes it from the cache. An error is shown as a notice, and is never cached."""
 
     def render() -> Encoded:

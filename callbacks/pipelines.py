@@ -41,9 +41,9 @@ def summary(session: Session, view: View, window: Window) -> Summary | None:
     if _covered(session) is None:
         return None
     usable = applicable(session, view, RunFilter, pipelines=True)
-    selection = usable.view.query(RunFilter).within(window)
-    counts = session.query(selection.convert_to(RunCounts, by=("status",)))
-    failing = session.query(selection.convert_to(Pipelines, state="failing", limit=_TROUBLE_ROWS))
+    run_filter = usable.view.query(RunFilter).within(window)
+    counts = session.query(run_filter.convert_to(RunCounts, by=("status",)))
+    failing = session.query(run_filter.convert_to(Pipelines, state="failing", limit=_TROUBLE_ROWS))
     # The pipelines page has a longer default window, so a slice names the one that it counted.
     if not any(map(view.get, WINDOW)):
         view = replace(view, pairs=(*view.pairs, ("from", iso(window.start)), ("to", iso(window.end))))
@@ -53,19 +53,19 @@ def summary(session: Session, view: View, window: Window) -> Summary | None:
 
 def render(session: Session, view: View) -> Rendered:
     usable = applicable(session, view, RunFilter, pipelines=True)
-    selection = usable.view.query(RunFilter)
-    window, covered = selection.window(session), _covered(session)
-    is_default = selection.given_window() is None and window == recent(DEFAULT_LENGTH)
+    run_filter = usable.view.query(RunFilter)
+    window, covered = run_filter.window(session), _covered(session)
+    is_default = run_filter.given_window() is None and window == recent(DEFAULT_LENGTH)
     rendered = heading(
-        view, selection.convert_to(RunFilter, last="30d") if is_default else selection, window, usable.ignored
+        view, run_filter.convert_to(RunFilter, last="30d") if is_default else run_filter, window, usable.ignored
     )
     if covered is None:
         return rendered | {"notice": panels.no_runs_yet()}
-    selection, bin = selection.within(window), _bin(window)
-    query = selection.convert_to(RunCounts, by=("status", "cluster", "instance"), bin=bin.name)
+    run_filter, bin = run_filter.within(window), _bin(window)
+    query = run_filter.convert_to(RunCounts, by=("status", "cluster", "instance"), bin=bin.name)
     counts = session.query(query)
     if not counts.rows.num_rows:
-        return rendered | {"notice": panels.no_matching_runs(view, selection.filters(), window, covered)}
+        return rendered | {"notice": panels.no_matching_runs(view, run_filter.filters(), window, covered)}
     rendered["caption"] += [html.Span(note, className="aside") for note in counts.metadata.get("notes", ())]
     if covered.start - window.start > window.length / 10:
         rendered["caption"].append(
@@ -75,9 +75,9 @@ def render(session: Session, view: View) -> Rendered:
     return {
         **rendered,
         **_counts(counts, axis, view),
-        **_pipelines(session, view, selection, statuses),
-        **_runs(session, view, selection, sum(statuses.values())),
-        **_trend(session, view, selection, axis),
+        **_pipelines(session, view, run_filter, statuses),
+        **_runs(session, view, run_filter, sum(statuses.values())),
+        **_trend(session, view, run_filter, axis),
         "run-counts-csv.href": api_url(query),
         "run.children": _one_run(session, view, window, covered),
     }
@@ -108,19 +108,19 @@ def _counts(counts: Result, axis: TimeAxis, view: View) -> Rendered:
     }
 
 
-def _pipelines(session: Session, view: View, selection: RunFilter, statuses: dict[str, int]) -> Rendered:
+def _pipelines(session: Session, view: View, run_filter: RunFilter, statuses: dict[str, int]) -> Rendered:
     own = {"state": view.get("state"), "order": view.get("order"), "offset": view.get("skip")}
-    query = selection.convert_to(
+    query = run_filter.convert_to(
         Pipelines, limit=_PIPELINE_ROWS, **{n: own[n] for n in own if own[n] not in (None, "all")}
     )
     # One reading serves the table and the three lists.
     everything = session.read(query, query.window(session))
     page = query.finish(everything)
     lists = {
-        name: selection.convert_to(Pipelines, state=name, limit=_TROUBLE_ROWS).finish(everything).records()
+        name: run_filter.convert_to(Pipelines, state=name, limit=_TROUBLE_ROWS).finish(everything).records()
         for name in TROUBLES
     }
-    [totals] = session.query(selection.convert_to(RunCounts)).records()
+    [totals] = session.query(run_filter.convert_to(RunCounts)).records()
     return {
         "run-tiles.children": panels.tiles(statuses, totals["success_rate"], page.metadata, view),
         **{
@@ -133,9 +133,9 @@ def _pipelines(session: Session, view: View, selection: RunFilter, statuses: dic
     }
 
 
-def _runs(session: Session, view: View, selection: RunFilter, total: int) -> Rendered:
+def _runs(session: Session, view: View, run_filter: RunFilter, total: int) -> Rendered:
     own = {name: view.get(name) for name in ("sort", "offset") if view.get(name)}
-    query = selection.convert_to(Runs, limit=_RUN_ROWS, **own)
+    query = run_filter.convert_to(Runs, limit=_RUN_ROWS, **own)
     result = session.query(query)
     pager = tables.pager(view, query, result)
     if total > result.rows.num_rows:
@@ -148,11 +148,11 @@ def _runs(session: Session, view: View, selection: RunFilter, total: int) -> Ren
     }
 
 
-def _trend(session: Session, view: View, selection: RunFilter, axis: TimeAxis) -> Rendered:
+def _trend(session: Session, view: View, run_filter: RunFilter, axis: TimeAxis) -> Rendered:
     """Renders the durations of chosen pipelines only, since a mean over unrelated ones says nothing."""
-    if not selection.pipeline:
+    if not run_filter.pipeline:
         return {"run-trend.hidden": True}
-    rows = session.query(selection.convert_to(RunCounts, bin=axis.bin.name, status=())).records()
+    rows = session.query(run_filter.convert_to(RunCounts, bin=axis.bin.name, status=())).records()
     return {"run-trend.hidden": False, "run-durations.figure": figures.durations(rows, axis, view)}
 
 

@@ -75,7 +75,7 @@ def _parts(session: Session, view: View, data: _ReportData, warnings: list[str])
     if not found.is_empty:
         metric = view.choice("show", METRICS)
         metric = "bytes" if metric == "efficiency" and found.total["efficiency"] is None else metric
-        return report.opening(found, links, warnings), report.details(found, pipelines, metric, links)
+        return report.summary_panels(found, links, warnings), report.details(found, pipelines, metric, links)
     has_transfers = session.query(Extent()).records()[0]["end"] is not None
     if not (has_transfers or pipelines):
         return [empty.no_data(freshness(session))], []

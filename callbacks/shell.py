@@ -15,10 +15,10 @@ from components.controls import filter_choices
 from components.page import notice
 from data.core.errors import GridboardError
 from data.query.session import Session, SessionFactory
-from data.store.reader import Results
+from data.store.reader import ResultCache
 
 
-def register(app: Dash, new_session: SessionFactory, cache: Results, pages: Sequence[Page]) -> None:
+def register(app: Dash, new_session: SessionFactory, cache: ResultCache, pages: Sequence[Page]) -> None:
     _tie_controls_to_url(app)
     by_path = {page.path: page for page in pages}
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from callbacks import diagnosis, storage_detail
 from callbacks.page import Page, Panel, Rendered
-from callbacks.transfers import PageContext, page_context, selected
+from callbacks.transfers import PageContext, page_context, read_filter
 from components import measures, tables, timelines
 from components.controls import api_url
 from components.figures import Figure
@@ -35,44 +35,48 @@ _DOWNTIME_COLUMNS = (
 
 def render(session: Session, view: View) -> Rendered:
     page = page_context(session, view)
-    if not _names_one_site(page.selection):
+    if not _names_one_site(page.transfer_filter):
         choose = notice("Choose one site", "Use the filter above, or click a name on the matrix.")
         return page.rendered | {"notice": choose, "site-title.children": "Site"}
-    selection = page.selection
-    site, assessment = _find_spelling(session, selection), verdicts.assess(session, selection)
+    transfer_filter = page.transfer_filter
+    site, assessment = _find_spelling(session, transfer_filter), verdicts.assess(session, transfer_filter)
     verdict = verdicts.judge_site(assessment, site)
-    banner = diagnosis.render_verdict(session, view, selection, assessment, verdict)
+    banner = diagnosis.render_verdict(session, view, transfer_filter, assessment, verdict)
     if page.is_empty:  # It may be empty because the site is silent.
         parts = [banner if verdict.incident else None, page.rendered["notice"]]
         return page.rendered | {"notice": parts, "site-title.children": site}
-    rendered = page.rendered | diagnosis.render_failures(session, view, "site", selection)
+    rendered = page.rendered | diagnosis.render_failures(session, view, "site", transfer_filter)
     endpoints: list[dict[str, Any]] = []
     for way, (own, peer, _) in _WAYS.items():
-        one_way, end = _select_direction(session, selection, own, site), f"{own}_endpoint"
+        one_way, end = _select_direction(session, transfer_filter, own, site), f"{own}_endpoint"
         sums = session.query(one_way.convert_to(Transfers, by=(end, peer)))
         narrowed = view.replaced({own: getattr(one_way, own), "site": one_way.site})
         rendered |= _render_peers(narrowed, way, sums)
-        rendered[f"site-{way}.figure"] = _draw_direction(session, narrowed, page, way, one_way, verdict.incident, site)
+        rendered[f"site-{way}.figure"] = _render_direction(
+            session, narrowed, page, way, one_way, verdict.incident, site
+        )
         rendered[f"site-{way}-csv.href"] = api_url(one_way.convert_to(Transfers, by=(peer,)))
         endpoints += [
             row | {"name": f"{row[end]}, {way}bound", "address": narrowed.link("/links", **{end: row[end]})}
             for row in top_n.regrouped(sums, end)
         ]
-    vos = session.query(page.selection.convert_to(Transfers, by=("vo",))).records()
+    vos = session.query(page.transfer_filter.convert_to(Transfers, by=("vo",))).records()
     window = page.totals.window
     around = Window(window.start - 7 * DAY.width, window.end + 30 * DAY.width)
-    downtimes = session.query(page.selection.convert_to(Downtimes, caches=True).within(around)).records()
+    downtimes = session.query(page.transfer_filter.convert_to(Downtimes, caches=True).within(around)).records()
     links = {"name": lambda row: row["address"]}
     return rendered | {
         "site-title.children": site,
         "site-verdict.children": banner,
-        "site-ticket.children": diagnosis.write_ticket(session, view, site, selection, assessment, verdict),
+        "site-ticket.children": diagnosis.write_ticket(session, view, site, transfer_filter, assessment, verdict),
         "site-files.href": view.focus("/bad-files", src=site),
-        "site-endpoints-csv.href": api_url(page.selection.convert_to(Transfers, by=("src_endpoint", "dst_endpoint"))),
-        "site-vos-csv.href": api_url(page.selection.convert_to(Transfers, by=("vo",))),
-        "site-endpoints.children": measures.table(_pick_worst(endpoints), "name", "Endpoint", links, view.bits),
+        "site-endpoints-csv.href": api_url(
+            page.transfer_filter.convert_to(Transfers, by=("src_endpoint", "dst_endpoint"))
+        ),
+        "site-vos-csv.href": api_url(page.transfer_filter.convert_to(Transfers, by=("vo",))),
+        "site-endpoints.children": measures.table(_find_worst(endpoints), "name", "Endpoint", links, view.bits),
         "site-vos.children": measures.table(
-            _pick_worst(vos), "vo", "VO", {"vo": lambda row: view.link(vo=row["vo"])}, view.bits
+            _find_worst(vos), "vo", "VO", {"vo": lambda row: view.link(vo=row["vo"])}, view.bits
         ),
         "site-downtimes.children": tables.plain(
             downtimes,
@@ -83,29 +87,33 @@ def render(session: Session, view: View) -> Rendered:
     }
 
 
-def _names_one_site(selection: TransferFilter) -> bool:
-    return len(selection.site) == 1 and not selection.site[0].startswith("!") and "*" not in selection.site[0]
+def _names_one_site(transfer_filter: TransferFilter) -> bool:
+    return (
+        len(transfer_filter.site) == 1
+        and not transfer_filter.site[0].startswith("!")
+        and "*" not in transfer_filter.site[0]
+    )
 
 
-def _find_spelling(session: Session, selection: TransferFilter) -> str:
+def _find_spelling(session: Session, transfer_filter: TransferFilter) -> str:
     """Return the site's name as the data spells it. A filter takes any letter case, and any of a site's names."""
-    [site] = selection.site
+    [site] = transfer_filter.site
     for end in ("src", "dst"):
-        rows = session.query(selection.convert_to(Transfers, by=(end,), site=(), **{end: (site,)})).rows
+        rows = session.query(transfer_filter.convert_to(Transfers, by=(end,), site=(), **{end: (site,)})).rows
         if rows.num_rows == 1:
             return str(rows[end][0].as_py())
     return site
 
 
-def _select_direction(session: Session, selection: TransferFilter, own: str, site: str) -> TransferFilter:
-    """Narrow the selection to the site as `own` end, keeping any filter that the page has on that end."""
-    admitted = session.query(selection.convert_to(Transfers, by=(own,))).rows[own].to_pylist()
-    if getattr(selection, own) and site not in admitted:  # The two filters exclude each other.
-        return selection.convert_to(TransferFilter, site=(), **{own: (site, f"!{site}")})
-    return selection.convert_to(TransferFilter, site=(), **{own: (site,)})
+def _select_direction(session: Session, transfer_filter: TransferFilter, own: str, site: str) -> TransferFilter:
+    """Narrow the filter to the site as `own` end, keeping any filter that the page has on that end."""
+    admitted = session.query(transfer_filter.convert_to(Transfers, by=(own,))).rows[own].to_pylist()
+    if getattr(transfer_filter, own) and site not in admitted:  # The two filters exclude each other.
+        return transfer_filter.convert_to(TransferFilter, site=(), **{own: (site, f"!{site}")})
+    return transfer_filter.convert_to(TransferFilter, site=(), **{own: (site,)})
 
 
-def _draw_direction(
+def _render_direction(
     session: Session,
     view: View,
     page: PageContext,
@@ -124,7 +132,7 @@ def _draw_direction(
 
 def _render_peers(view: View, way: str, sums: Result) -> Rendered:
     peer = _WAYS[way][1]
-    [totals], peers = top_n.regrouped(sums), _pick_worst(top_n.regrouped(sums, peer))
+    [totals], peers = top_n.regrouped(sums), _find_worst(top_n.regrouped(sums, peer))
     links: dict[str, tables.Link] = {
         peer: lambda row: view.link("/link", **{peer: row[peer]}),
         "failed": lambda row: view.link("/attempts", **{peer: row[peer]}, outcome="failed"),
@@ -140,14 +148,16 @@ def _render_peers(view: View, way: str, sums: Result) -> Rendered:
     }
 
 
-def _pick_worst(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _find_worst(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return sorted(rows, key=lambda row: (-row["failed"], -row["bytes"]))[:_MAX_ROWS]
 
 
 def render_storage(session: Session, view: View) -> Rendered:
-    selection = selected(session, view)
+    transfer_filter = read_filter(session, view)
     return {
-        "site-storage.children": storage_detail.panels(session, view, selection) if _names_one_site(selection) else []
+        "site-storage.children": storage_detail.panels(session, view, transfer_filter)
+        if _names_one_site(transfer_filter)
+        else []
     }
 
 

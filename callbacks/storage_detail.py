@@ -42,18 +42,18 @@ _CELLS = {
 }
 
 
-def panels(session: Session, view: View, selection: TransferFilter) -> list[Component]:
-    """Renders the tables for the selection's site. There are none if it has no such server with traffic."""
-    technologies = tuple(name for name in selection.technology or TECHNOLOGIES if name in TECHNOLOGIES)
+def panels(session: Session, view: View, transfer_filter: TransferFilter) -> list[Component]:
+    """Renders the tables for the filter's site. There are none if it has no such server with traffic."""
+    technologies = tuple(name for name in transfer_filter.technology or TECHNOLOGIES if name in TECHNOLOGIES)
     if not technologies:
         return []
-    whole = selection.window(session)
-    window = _newest(session, selection.convert_to(Transfers, technology=technologies, by=()), whole)
+    whole = transfer_filter.window(session)
+    window = _newest(session, transfer_filter.convert_to(Transfers, technology=technologies, by=()), whole)
     if window is None:
         return []
-    queries = [selection.convert_to(kind, limit=ROWS, offset=0).within(window) for kind, *_ in _TABLES]
+    queries = [transfer_filter.convert_to(kind, limit=ROWS, offset=0).within(window) for kind, *_ in _TABLES]
     note = "XRootD and EOS" + ("" if window == whole else f", only {units.period(window)}")
-    links = _links(view, selection, technologies, window)
+    links = _links(view, transfer_filter, technologies, window)
     rendered: list[Component] = []
     for query, (_, title, size, columns) in zip(queries, _TABLES, strict=True):
         with suppress(PrivateError):
@@ -84,12 +84,12 @@ def _newest(session: Session, transfers: Transfers, window: Window) -> Window | 
 
 
 def _links(
-    view: View, selection: TransferFilter, technologies: tuple[str, ...], window: Window
+    view: View, transfer_filter: TransferFilter, technologies: tuple[str, ...], window: Window
 ) -> dict[str, tables.Link]:
     times = {"from": clock.iso(window.start), "to": clock.iso(window.end)}
 
     def attempts(**changes: str) -> str:
-        return view.link("/attempts", **times, site=selection.site, technology=technologies, **changes)
+        return view.link("/attempts", **times, site=transfer_filter.site, technology=technologies, **changes)
 
     def site(row: Row) -> str | None:
         return None if row["client_site"] == UNKNOWN else view.link("/site", site=row["client_site"])

@@ -22,7 +22,7 @@ from data.transfers.schema import COUNTS
 
 @dataclass(frozen=True)
 class PageContext:
-    selection: TransferFilter  # with its window fixed, so that all of a page's queries agree
+    transfer_filter: TransferFilter  # with its window fixed, so that all of a page's queries agree
     totals: Result
     rendered: Rendered
 
@@ -31,29 +31,31 @@ class PageContext:
         return "notice" in self.rendered
 
     def query(self, view: View, kind: type[Q], **changes: Any) -> Q:
-        """Returns the selection as another query, with that query's own parameters from the URL."""
+        """Returns the filter as another query, with that query's own parameters from the URL."""
         own = {name: value for name, value in view.query(kind) if name not in TransferFilter.model_fields}
-        return self.selection.convert_to(kind, **(own | changes))
+        return self.transfer_filter.convert_to(kind, **(own | changes))
 
 
-def selected(session: Session, view: View) -> TransferFilter:
+def read_filter(session: Session, view: View) -> TransferFilter:
     """Returns the URL's filters with a fixed window, for a panel that needs no heading or totals."""
-    selection = applicable(session, view, TransferFilter).view.query(TransferFilter)
-    return selection.within(selection.window(session))
+    transfer_filter = applicable(session, view, TransferFilter).view.query(TransferFilter)
+    return transfer_filter.within(transfer_filter.window(session))
 
 
 def page_context(session: Session, view: View) -> PageContext:
     """Reads the totals for the URL, and renders the page's heading."""
     filters = applicable(session, view, TransferFilter)
-    selection = filters.view.query(TransferFilter)
-    totals, extent = session.query_many([selection.convert_to(Transfers), Extent()])
-    if selection.given_window() is None and totals.window == recent(LIVE_WINDOW):
-        selection = selection.convert_to(TransferFilter, last="4h")
-    rendered = heading(view, selection, totals.window, filters.ignored)
+    transfer_filter = filters.view.query(TransferFilter)
+    totals, extent = session.query_many([transfer_filter.convert_to(Transfers), Extent()])
+    if transfer_filter.given_window() is None and totals.window == recent(LIVE_WINDOW):
+        transfer_filter = transfer_filter.convert_to(TransferFilter, last="4h")
+    rendered = heading(view, transfer_filter, totals.window, filters.ignored)
     rendered["caption"] += [html.Span(note, className="aside") for note in totals.metadata.get("notes", ())]
     [sums] = totals.records()
     if extent.records()[0]["end"] is None:
         rendered["notice"] = empty.no_data(freshness(session))
     elif not any(sums[name] for name in (*COUNTS, "bytes", "active")):
-        rendered["notice"] = empty.no_transfers(view, selection, totals.window, timeline.newest_day(session, selection))
-    return PageContext(selection.within(totals.window), totals, rendered)
+        rendered["notice"] = empty.no_transfers(
+            view, transfer_filter, totals.window, timeline.newest_day(session, transfer_filter)
+        )
+    return PageContext(transfer_filter.within(totals.window), totals, rendered)

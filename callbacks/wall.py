@@ -30,7 +30,7 @@ def render(session: Session, view: View) -> Rendered:
         view = view.replaced({"last": ["4h"]})
     view = _take_turn(views, session, view)
     page, feeds = page_context(session, view), freshness(session)
-    assessment, runs = assess(session, page.selection), pipelines.summary(session, view, page.totals.window)
+    assessment, runs = assess(session, page.transfer_filter), pipelines.summary(session, view, page.totals.window)
     finding = _doubt(assessment.finding, feeds, is_live=page.totals.window.end >= clock.now())
     title = views[name].title if (name := view.get("view") or "") in views else None
     labels = [html.B(label) for label in (title, feeds.simulated and "Simulated data") if label]
@@ -44,9 +44,9 @@ def render(session: Session, view: View) -> Rendered:
     if page.is_empty:
         return rendered
     by = matrix.dimensions(view)
-    folded = top_n.matrix(session.query(page.selection.convert_to(Transfers, by=by)), *by, size=_NAMES)
-    axis, stack = timeline.time_axis(session, page.selection, page.totals), view.choice("stack", timelines.STACKS)
-    stacked = session.query(page.selection.convert_to(Transfers, by=(stack,), bin=axis.bin.name))
+    folded = top_n.matrix(session.query(page.transfer_filter.convert_to(Transfers, by=by)), *by, size=_NAMES)
+    axis, stack = timeline.time_axis(session, page.transfer_filter, page.totals), view.choice("stack", timelines.STACKS)
+    stacked = session.query(page.transfer_filter.convert_to(Transfers, by=(stack,), bin=axis.bin.name))
     [totals] = page.totals.records()
     wanted = view.choice("metric", matrix.METRICS)
     metric = wanted if totals["efficiency"] is not None or wanted == "bytes" else "throughput"

@@ -45,12 +45,12 @@ def doctor(
     Exits with 1 if there is a problem; warnings do not count.
     """
     from data.admin import damage
-    from data.admin.doctor import Finding, examine
+    from data.admin.doctor import Check, examine
     from data.core import units
     from data.core.settings import load_settings
     from data.store import Store
 
-    settings, findings = load_settings(store=store), []
+    settings, checks = load_settings(store=store), []
     opened = Store(settings.store_path())
     given_up = damage.forget_lost(opened, deep) if forget else []
     for lost in given_up:
@@ -62,15 +62,15 @@ def doctor(
     try:
         upgrade(opened)
     except StoreError as error:
-        findings.append(Finding("problem", "store", str(error)))
+        checks.append(Check("problem", "store", str(error)))
     with progress(doing="Checking"):
-        findings += [finding for finding in examine(settings, opened, deep) if finding not in findings]
-    for finding in findings:
-        colour = {"ok": "green", "warning": "yellow", "problem": "red"}[finding.level]
-        typer.echo(typer.style(f"{finding.level:<9}", colour) + plain(f"{finding.subject}: {finding.text}"))
-        if finding.cure:
-            typer.echo(" " * 9 + plain(f"Cure: {finding.cure}"))
-    if any(finding.level == "problem" for finding in findings):
+        checks += [check for check in examine(settings, opened, deep) if check not in checks]
+    for check in checks:
+        colour = {"ok": "green", "warning": "yellow", "problem": "red"}[check.level]
+        typer.echo(typer.style(f"{check.level:<9}", colour) + plain(f"{check.subject}: {check.text}"))
+        if check.cure:
+            typer.echo(" " * 9 + plain(f"Cure: {check.cure}"))
+    if any(check.level == "problem" for check in checks):
         raise typer.Exit(1)
 
 
@@ -104,7 +104,7 @@ def aside(
     """
     from data.admin import retry as rejects
     from data.core.settings import load_settings
-    from data.core.settings.collect import Rules
+    from data.core.settings.collect import LoadRules
     from data.ingest.rejects import RejectReasons
     from data.query.source import LocalSource
     from data.registry import FEEDS
@@ -113,7 +113,7 @@ def aside(
     if retry:
         sources = load_settings(store=store).collect.sources()
         with progress(doing="Reading them again"):
-            loaded, left = rejects.retry(opened, FEEDS, sources, Rules(vo=vo, instance=instance), reason, file)
+            loaded, left = rejects.retry(opened, FEEDS, sources, LoadRules(vo=vo, instance=instance), reason, file)
         print(f"{loaded:,} could be read now, and {left:,} still cannot.")
     if discard:
         print(f"Discarded {rejects.discard(opened, reason, file):,}.")

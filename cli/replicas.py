@@ -15,7 +15,7 @@ from data.core.errors import GridboardError
 
 if TYPE_CHECKING:
     from data.query.session import Session
-    from data.replicas.queries import Selection
+    from data.replicas.queries import SelectedCollections
 
 
 class Language(StrEnum):
@@ -43,11 +43,13 @@ def select(
     """
     from data.query.source import LocalSource
     from data.replicas import input_list
-    from data.replicas.queries import Selection
+    from data.replicas.queries import SelectedCollections
 
     sites = [own_site(name) for name in site or ()] + ([own_site(None)] if local else [])
     others = {"site": sites, "prefer": prefer or settings().prefer, "events": [str(events)] if events else []}
-    query = Selection.parse([*filters, *((name, value) for name, values in others.items() for value in values)])
+    query = SelectedCollections.parse(
+        [*filters, *((name, value) for name, values in others.items() for value in values)]
+    )
     session = LocalSource(open_store(store)).session()
     rows = session.query(query).rows.to_pylist()
     if not rows:
@@ -66,7 +68,7 @@ def select(
         raise typer.Exit(1)
 
 
-def _suggest_spellings(session: "Session", query: "Selection") -> list[str]:
+def _suggest_spellings(session: "Session", query: "SelectedCollections") -> list[str]:
     from difflib import get_close_matches
 
     from data.replicas.queries import ReplicaChoices

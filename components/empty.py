@@ -24,11 +24,11 @@ def no_data(state: Freshness) -> html.Div:
     )
 
 
-def no_transfers(view: View, selection: TransferFilter, window: Window, newest: Window | None) -> html.Div:
+def no_transfers(view: View, transfer_filter: TransferFilter, window: Window, newest: Window | None) -> html.Div:
     """Explains an empty window. `newest` is the last day on which there are transfers that match the filters."""
-    when = window_label(selection, window)
+    when = window_label(transfer_filter, window)
     when = f"in the {when.lower()}" if when.startswith("Last") else f"for {when}"
-    filters = selection.filters()
+    filters = transfer_filter.filters()
     ways = without_filters(view, filters)
     if newest is None:
         return notice(f"No transfers {when}", "No transfer in the store matches these filters.", *ways)

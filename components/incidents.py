@@ -102,12 +102,12 @@ def note_line(note: Note) -> html.P:
     return html.P([*parts, html.Span(note.author, className="aside")], className="shift-note")
 
 
-def _facts(incident: Incident) -> html.Div:
+def _details(incident: Incident) -> html.Div:
     parts: list[Any] = [*badges(incident), when(incident)]
     if current_viewer().may_write:  # `assets/shift.js` opens the form.
         values = data(incident=incident.id, title=incident.title, known="yes" if incident.known else "")
         parts.append(html.Button("Add note" if incident.known else "Add ticket", className="add-note", **values))
-    return html.Div(parts, className="facts")
+    return html.Div(parts, className="details")
 
 
 def _error(pattern: str | None) -> html.Code | None:
@@ -125,7 +125,7 @@ def _sentence(text: str | None, kind: str = "") -> html.P | None:
 def _card(incident: Incident, notes: Notes, view: View) -> html.Li:
     parts = [
         html.A(headline(incident), href=address(incident, view), className="title"),
-        _facts(incident),
+        _details(incident),
         *map(note_line, notes[incident.id]),
         _sentence(incident.evidence),
         _top_error(incident),
@@ -164,7 +164,7 @@ def incident_banner(
     """Show an incident with its evidence and advice, under a sentence of the page's own."""
     parts = [
         html.H2(title),
-        _facts(incident),
+        _details(incident),
         *map(note_line, notes),
         _top_error(incident),
         _sentence(incident.evidence),
@@ -226,7 +226,7 @@ def ledger_timeline(found: Sequence[Incident], window: Window, view: View) -> ht
     def position(time: datetime) -> float:
         return round(min(max((time - window.start) / window.length, 0), 1) * 100, 2)
 
-    def draw_bar(incident: Incident, level: int) -> html.A:
+    def render_bar(incident: Incident, level: int) -> html.A:
         left, label = position(incident.since), f"{incident.title}, {when(incident)}"
         width = position(incident.until or clock.now()) - left
         return html.A(
@@ -243,7 +243,7 @@ def ledger_timeline(found: Sequence[Incident], window: Window, view: View) -> ht
     ticks = _choose_ticks(window)
     lanes = []
     for name in list(by_place)[:_MAX_LANES]:
-        bars = [draw_bar(incident, level) for incident, level in _stack(by_place[name])]
+        bars = [render_bar(incident, level) for incident, level in _stack(by_place[name])]
         lanes += [html.Div(name, className="place", title=name), html.Div(bars, className="lane")]
     labels = [html.Span(label, style={"left": f"{position(time)}%"}) for time, label in ticks]
     rest = len(by_place) - _MAX_LANES

@@ -14,7 +14,7 @@ from data.transfers.read.filter import DIMENSIONS
 
 _OF_ONE_SITE = {"src", "dst", "src_endpoint", "dst_endpoint"}
 _LINK_MEASURES = (
-    Column("efficiency", "Efficiency", 100, is_number=True, loud_below=matrix.EFFICIENCY[-2].least),
+    Column("efficiency", "Efficiency", 100, is_number=True, loud_below=matrix.EFFICIENCY[-2].minimum),
     Column("succeeded", "Succeeded", 120, is_number=True),
     Column("failed", "Failed", is_number=True),
     Column("aborted", "Aborted", is_number=True),

@@ -42,9 +42,9 @@ _MAX_LABELLED = 28  # columns; beyond that a number does not fit its cell
 
 @dataclass(frozen=True)
 class Band:
-    """The values from `least` up to the next band. One list of these colours both cells and legend."""
+    """The values from `minimum` up to the next band. One list of these colours both cells and legend."""
 
-    least: float
+    minimum: float
     label: str
     colour: str
     strength: float
@@ -215,11 +215,11 @@ def _formatter(metric: str, bits: bool, in_cell: bool = False) -> Callable[[floa
 
 
 def band_of(value: float, scale: tuple[Band, ...]) -> Band:
-    return next(band for band in scale if value >= band.least)
+    return next(band for band in scale if value >= band.minimum)
 
 
 def confidence(cell: dict[str, Any]) -> float:
-    return next(strength for least, strength in _CONFIDENCE if cell["succeeded"] + cell["failed"] >= least)
+    return next(strength for minimum, strength in _CONFIDENCE if cell["succeeded"] + cell["failed"] >= minimum)
 
 
 def _colour(cell: dict[str, Any], metric: str, scale: tuple[Band, ...], theme: str) -> str:

@@ -145,7 +145,7 @@ def _shades(theme: str) -> list[str]:
 
 
 def _band(share: float) -> int:
-    return next(place for place, (least, _, _) in enumerate(_BANDS) if share >= least)
+    return next(place for place, (minimum, _, _) in enumerate(_BANDS) if share >= minimum)
 
 
 def _top(sites: list[str]) -> int:
@@ -184,7 +184,7 @@ def _plain(value: Any) -> str:
 
 def detail(collection: Row, replicas: list[Row], view: View) -> list[Any]:
     """Returns the panel of one collection: its metadata and its replicas."""
-    facts = {
+    details = {
         name.replace("_", " "): _plain(value) if name == "run" else units.show(name, value)
         for name, value in collection.items()
         if value is not None and name not in ("collection", "sites")
@@ -194,6 +194,6 @@ def detail(collection: Row, replicas: list[Row], view: View) -> list[Any]:
     )
     return [
         html.Header([html.H2(collection["collection"]), html.Div(close, className="actions")]),
-        html.Div([html.Span([html.Span(name), value]) for name, value in facts.items()], className="facts"),
+        html.Div([html.Span([html.Span(name), value]) for name, value in details.items()], className="details"),
         tables.plain(replicas, _REPLICA_COLUMNS),
     ]

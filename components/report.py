@@ -1,4 +1,4 @@
-"""The panels of a report, in order. Those on failures arrive later, and go between `opening` and `details`."""
+"""The panels of a report, in order. Those on failures arrive later, and go between `summary_panels` and `details`."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ SPLITS = {
 }
 
 
-def opening(figures: ReportFigures, links: ReportLinks, warnings: list[str]) -> list[Any]:
+def summary_panels(figures: ReportFigures, links: ReportLinks, warnings: list[str]) -> list[Any]:
     sentences = [html.P(sentence) for sentence in words.summary(figures, links.view.bits)]
     summary = [
         flags(warnings),

@@ -47,9 +47,9 @@ def rate_chart(figures: ReportFigures, links: ReportLinks) -> html.Div:
 
 
 def volume_chart(figures: ReportFigures, links: ReportLinks) -> html.Div:
-    most = float(max(line["bytes"] or 0 for line in figures.stepped("total"))) or 1
-    step = max(_round_step(most), 1)
-    top = step * math.ceil(most / step)
+    maximum = float(max(line["bytes"] or 0 for line in figures.stepped("total"))) or 1
+    step = max(_round_step(maximum), 1)
+    top = step * math.ceil(maximum / step)
 
     def bar(line: Line) -> Any:
         return html.I(className="bar", style=_height(float(line["bytes"] or 0) / top))

@@ -19,7 +19,7 @@ _EXAMPLE = {"src_url": "Source", "dst_url": "Destination", "error": "Error", "jo
 
 @dataclass(frozen=True)
 class Evidence:
-    """The figures that a ticket quotes, all of one selection and window."""
+    """The figures that a ticket quotes, all of one filter and window."""
 
     filters: str
     window: Window
@@ -38,7 +38,7 @@ def write_for_incident(incident: Incident, notes: Sequence[Note], evidence: Evid
         peers += f" and {len(incident.peers) - _MAX_PEERS} more"
     # An ongoing fault's own evidence counts the bin that is still filling, and would contradict the ticket's counts.
     is_steady = incident.until or incident.kind in ("slow", "silence")
-    facts = {
+    details = {
         "Since": describe_span(incident).removeprefix("from "),
         "Role": incident.role,
         "Evidence": incident.evidence if is_steady else None,
@@ -52,7 +52,7 @@ def write_for_incident(incident: Incident, notes: Sequence[Note], evidence: Evid
         "Peers affected": peers,
         "Declared downtime": "yes" if incident.in_downtime or incident.downtime_ended else "none that covers it",
     }
-    lines = [f"{title}: {value}" for title, value in facts.items() if value]
+    lines = [f"{title}: {value}" for title, value in details.items() if value]
     return _write(incident.title, describe_advice(incident), evidence, [*lines, *describe_notes(notes)], link)
 
 
@@ -60,18 +60,18 @@ def write_for_traffic(subject: str, verdict: str, evidence: Evidence, link: str)
     return _write(f"Transfers of {subject}", verdict, evidence, [], link)
 
 
-def _write(subject: str, opening: str, evidence: Evidence, facts: list[str], link: str) -> str:
+def _write(subject: str, introduction: str, evidence: Evidence, details: list[str], link: str) -> str:
     counts = [
         f"Selection: {evidence.filters or 'all traffic'}",
         f"Window: {units.period(evidence.window)}",
         f"Attempts: {evidence.describe_counts()}",
     ]
-    paragraphs = [[f"Subject: {subject}"], [opening.strip()], counts + facts]
+    paragraphs = [[f"Subject: {subject}"], [introduction.strip()], counts + details]
     if errors := evidence.errors[:_MAX_ERRORS]:
         paragraphs.append(["Top errors:", *(f"  {error['count']:,} x {error['pattern']}" for error in errors)])
     if example := evidence.example:
-        details = [f"  {title}: {example[field]}" for field, title in _EXAMPLE.items() if example[field]]
-        paragraphs.append([f"Example, ended {units.show('end', example['end'])} UTC:", *details])
+        example_lines = [f"  {title}: {example[field]}" for field, title in _EXAMPLE.items() if example[field]]
+        paragraphs.append([f"Example, ended {units.show('end', example['end'])} UTC:", *example_lines])
     return "\n\n".join(filter(None, map("\n".join, [*paragraphs, [f"Dashboard: {link}"]])))
 
 

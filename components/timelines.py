@@ -124,8 +124,8 @@ PERCENT_AXIS = {
 def efficiencies(rows: Rows, axis: TimeAxis) -> list[float | None]:
     """Returns each bin's efficiency. A bin that has just begun has none: one failure would look like an outage."""
     attempts = [row["succeeded"] + row["failed"] for row in rows]
-    least = min(_MIN_ATTEMPTS, max(attempts, default=0) / 10)
-    reliable = (row for row, count in zip(rows, attempts, strict=True) if count >= least or not row["partial"])
+    minimum = min(_MIN_ATTEMPTS, max(attempts, default=0) / 10)
+    reliable = (row for row, count in zip(rows, attempts, strict=True) if count >= minimum or not row["partial"])
     ratios = {row["time"]: row["efficiency"] for row in reliable}
     return list(map(ratios.get, _slots(axis.window, axis.bin)))
 

@@ -40,13 +40,13 @@ def open_source(settings: Settings, seconds: float | None = None) -> Source:
     """Returns the configured store or federation. `seconds` is how long one query may read a store."""
     if not settings.upstream:
         return LocalSource(open_store(settings.store_path()), settings.cache_mb, seconds)
-    from .federation.client import Client
+    from .federation.client import ApiClient
     from .federation.federation import Federation
 
     tokens = {name.lower(): token.get_secret_value() for name, token in settings.upstream_token.items()}
     return Federation(
         {
-            name: Client(url, tokens.get(name.lower()), settings.upstream_seconds)
+            name: ApiClient(url, tokens.get(name.lower()), settings.upstream_seconds)
             for name, url in settings.upstream.items()
         }
     )

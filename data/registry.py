@@ -66,7 +66,7 @@ def _resources() -> dict[str, type["Query"]]:
     from .pipelines.runs import RunCounts, RunExtent, Runs
     from .pipelines.summary import Pipelines, RunChoices
     from .replicas.mirror import Changes
-    from .replicas.queries import Collections, Completeness, IndexedSites, ReplicaChoices, Replicas, Selection
+    from .replicas.queries import Collections, Completeness, IndexedSites, ReplicaChoices, Replicas, SelectedCollections
     from .reports.downtime_sums import DowntimeSums
     from .reports.failures import FailureCauses
     from .reports.files import FileOutcomes
@@ -116,7 +116,7 @@ def _resources() -> dict[str, type["Query"]]:
         RunPieces,
         Replicas,
         Collections,
-        Selection,
+        SelectedCollections,
         Completeness,
         Changes,
         IndexedSites,

@@ -20,7 +20,7 @@ def layout() -> html.Div:
         ),
         html.Section(graph("wall-throughput", "100%", still=True), className="throughput"),
     ]
-    top.append(html.Span(id="window-label", hidden=True))  # every page's drawing sets it
+    top.append(html.Span(id="window-label", hidden=True))  # every page's panel sets it
     parts = [html.Header(top), html.Div(id="wall-notice", role="status"), html.Div(body, id="wall-body", hidden=True)]
     parts.append(html.Div(id="wall-failing"))
     return html.Div(parts, id="wall")

@@ -143,7 +143,7 @@ class Comparison:
 
     def _ratio(self, what: str, ratio: float, target: float | None, note: str, expected: Sums, found: Sums) -> None:
         """A ratio to a different answer would mean nothing, and is not printed."""
-        if wrong := differences(expected, found) or ["both are empty"] * (not expected):
+        if wrong := differences(expected, found) or ([] if expected else ["both are empty"]):
             self.agree = False
             print(f"{what}: THE ANSWERS DIFFER in {len(wrong):,} rows", *wrong[:3], sep="\n  ")
         else:

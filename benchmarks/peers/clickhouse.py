@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 import pyarrow.parquet as pq
 
-from benchmarks.peers.system import Loaded, Sums, runs
+from benchmarks.peers.system import Loaded, Sums, split_by_resolution
 from benchmarks.peers.workload import MEASURES
 from data.core.clock import Window
 
@@ -37,14 +37,17 @@ class ClickHouse:
 
     def fill(self, rollup: str, rows: Path) -> None:
         names = pq.read_schema(rows).names
-        self._create(rollup, ", ".join(f"{name} {_TYPES.get(name, _LABEL)}" for name in names), "tier, time, src, dst")
+        self._create(
+            rollup, ", ".join(f"{name} {_TYPES.get(name, _LABEL)}" for name in names), "resolution, time, src, dst"
+        )
         self._run(f"INSERT INTO {rollup} SELECT * FROM file({{path:String}}, Parquet)", path=str(rows))
         self._run(f"OPTIMIZE TABLE {rollup} FINAL")
 
     def matrix(self, rollup: str, window: Window) -> bytes:
         within = " OR ".join(
-            f"tier = '{tier.name}' AND time >= {run.start.timestamp():.0f} AND time < {run.end.timestamp():.0f}"
-            for tier, run in runs(rollup, window)
+            f"resolution = '{resolution.name}' "
+            f"AND time >= {span.start.timestamp():.0f} AND time < {span.end.timestamp():.0f}"
+            for resolution, span in split_by_resolution(rollup, window)
         )
         sums = ", ".join(f"sum({name})" for name in MEASURES)
         return self._run(f"SELECT src, dst, {sums} FROM {rollup} WHERE {within} GROUP BY src, dst")

@@ -10,7 +10,7 @@ import httpx
 import orjson
 import pyarrow.parquet as pq
 
-from benchmarks.peers.system import Sums, checked, runs, server
+from benchmarks.peers.system import Sums, checked, server, split_by_resolution
 from benchmarks.peers.workload import LABELS, MEASURES
 from data.core.clock import Window, iso
 from tests.support.programs import free_port
@@ -54,11 +54,11 @@ class InfluxDB:
             checked(self._http.post("/write", params={"db": rollup, "precision": "s"}, content=lines))
 
     def matrix(self, rollup: str, window: Window) -> bytes:
-        [(tier, run)] = runs(rollup, window)  # InfluxQL has no OR of times
+        [(resolution, span)] = split_by_resolution(rollup, window)  # InfluxQL has no OR of times
         return self._query(
             rollup,
-            f"""SELECT {", ".join(f"sum({name})" for name in MEASURES)} FROM "{tier.name}"
-                WHERE time >= '{iso(run.start)}' AND time < '{iso(run.end)}' GROUP BY src, dst""",
+            f"""SELECT {", ".join(f"sum({name})" for name in MEASURES)} FROM "{resolution.name}"
+                WHERE time >= '{iso(span.start)}' AND time < '{iso(span.end)}' GROUP BY src, dst""",
         )
 
     def sums(self, reply: bytes) -> Sums:
@@ -72,7 +72,7 @@ class InfluxDB:
 def _line(row: dict[str, Any]) -> str:
     tags = ",".join(f"{name}={row[name].translate(_ESCAPES)}" for name in sorted(LABELS))
     fields = ",".join(f"{name}={row[name]}i" for name in MEASURES)
-    return f"{row['tier']},{tags} {fields} {row['time'].replace(tzinfo=UTC).timestamp():.0f}"
+    return f"{row['resolution']},{tags} {fields} {row['time'].replace(tzinfo=UTC).timestamp():.0f}"
 
 
 @contextmanager

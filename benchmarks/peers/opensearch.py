@@ -14,7 +14,7 @@ import httpx
 import orjson
 import pyarrow.parquet as pq
 
-from benchmarks.peers.system import Loaded, Sums, checked, runs, server
+from benchmarks.peers.system import Loaded, Sums, checked, server, split_by_resolution
 from benchmarks.peers.workload import LABELS, MEASURES
 from data.core.clock import Window, iso
 from tests.support.programs import free_port
@@ -31,7 +31,7 @@ _ACTION = b'{"index":{}}\n'  # ids of its own choosing are its fastest, though a
 _KEYWORD, _SUMMED = {"type": "keyword"}, {"type": "long", "index": False}
 _ROLLUP = {
     "time": {"type": "date"},
-    **dict.fromkeys(("tier", *LABELS), _KEYWORD),
+    **dict.fromkeys(("resolution", *LABELS), _KEYWORD),
     # One aggregation on this is faster than one on `dst` inside one on `src`.
     "link": {"type": "keyword", "eager_global_ordinals": True},
     **dict.fromkeys(MEASURES, _SUMMED),
@@ -59,8 +59,11 @@ class OpenSearch:
 
     def matrix(self, rollup: str, window: Window) -> bytes:
         parts = [
-            [{"term": {"tier": tier.name}}, {"range": {"time": {"gte": iso(run.start), "lt": iso(run.end)}}}]
-            for tier, run in runs(rollup, window)
+            [
+                {"term": {"resolution": resolution.name}},
+                {"range": {"time": {"gte": iso(span.start), "lt": iso(span.end)}}},
+            ]
+            for resolution, span in split_by_resolution(rollup, window)
         ]
         sums = {name: {"sum": {"field": name}} for name in MEASURES}
         question = {

@@ -14,7 +14,7 @@ from data.core.clock import DAY, HOUR, MONTH, Bin, Window
 from data.rollup.planner import split_window
 
 Sums = dict[tuple[str, ...], tuple[float, ...]]  # succeeded, failed and bytes, by link or by VO
-_TIERS = {"hourly": [HOUR], "daily": [DAY], "links": [HOUR, DAY, MONTH]}
+_RESOLUTIONS = {"hourly": [HOUR], "daily": [DAY], "links": [HOUR, DAY, MONTH]}
 _START_SECONDS = 300
 
 
@@ -25,9 +25,9 @@ class Loaded:
     sums: Sums  # by VO
 
 
-def runs(rollup: str, window: Window) -> list[tuple[Bin, Window]]:
+def split_by_resolution(rollup: str, window: Window) -> list[tuple[Bin, Window]]:
     """The fewest rows of a rollup that add up to the window."""
-    return sorted(split_window(window, _TIERS[rollup]), key=lambda piece: piece[1])
+    return sorted(split_window(window, _RESOLUTIONS[rollup]), key=lambda piece: piece[1])
 
 
 def differences(ours: Sums, theirs: Sums) -> list[str]:

@@ -125,10 +125,15 @@ class Workload:
         with duckdb.connect() as db:
             for name in ("hourly", "daily"):
                 db.read_parquet(str(self.rollup(name))).create_view(name)
-            tiers = [("1h", "time", "hourly"), ("1d", "time", "daily"), ("1mo", "date_trunc('month', time)", "daily")]
-            selects = (_summed(tier, time, ("src", "dst"), table) for tier, time, table in tiers)
+            resolutions = [
+                ("1h", "time", "hourly"),
+                ("1d", "time", "daily"),
+                ("1mo", "date_trunc('month', time)", "daily"),
+            ]
+            selects = (_summed(resolution, time, ("src", "dst"), table) for resolution, time, table in resolutions)
             db.sql(" UNION ALL ".join(selects) + " ORDER BY ALL").write_parquet(str(path))
 
 
-def _summed(tier: str, time: str, keys: tuple[str, ...], table: str) -> str:
-    return f"SELECT '{tier}' AS tier, {time}::TIMESTAMP AS time, {', '.join(keys)}, {_SUMS} FROM {table} GROUP BY ALL"
+def _summed(resolution: str, time: str, keys: tuple[str, ...], table: str) -> str:
+    return f"""SELECT '{resolution}' AS resolution, {time}::TIMESTAMP AS time, {", ".join(keys)}, {_SUMS}
+        FROM {table} GROUP BY ALL"""

@@ -31,7 +31,7 @@ _STEPS = 10  # in which memory is shown
 
 
 @dataclass
-class Usage:
+class ProcessUsage:
     processes: dict[str, psutil.Process]
     megabytes: dict[str, list[float]] = field(default_factory=dict)  # each second
     cores: dict[str, float] = field(default_factory=dict)
@@ -58,7 +58,7 @@ def web_workers() -> dict[str, psutil.Process]:
     return {f"Web worker {number}": worker for number, worker in enumerate(server.children(), 1)}
 
 
-async def run(url: str, viewers: list[str], seconds: float, usage: Usage) -> Log:
+async def run(url: str, viewers: list[str], seconds: float, usage: ProcessUsage) -> Log:
     log, _ = await asyncio.gather(audience.watch(url, viewers, failing_links(url), seconds), usage.follow(seconds))
     return log
 
@@ -84,7 +84,7 @@ def _report_time(what: str, samples: list[float], target: float | None = None) -
     report(f"{what}, p95", timing.p95, "ms", target, note=f"median {timing.median:,.1f} of {len(samples):,}")
 
 
-def report_usage(usage: Usage) -> None:
+def report_usage(usage: ProcessUsage) -> None:
     for name, sizes in usage.megabytes.items():
         target = _WORKER_MB if name.startswith("Web") else None
         note = f"median {statistics.median(sizes):.0f}; {usage.cores[name]:.2f} of a core"
@@ -96,7 +96,7 @@ def report_usage(usage: Usage) -> None:
         )
 
 
-def report_faults(log: Log, verdict: checking.Verdict) -> None:
+def report_faults(log: Log, verdict: checking.Mismatches) -> None:
     print(f"Errors: {log.errors.total():,}", *(f"{n:,} of {what}" for what, n in log.errors.most_common()), sep="\n  ")
     print(f"Wrong answers: {len(verdict.wrong):,} of {verdict.checked:,} checked", *verdict.wrong[:5], sep="\n  ")
     if verdict.behind:
@@ -132,7 +132,7 @@ def main() -> None:
     cache = str(Settings.model_fields["cache_mb"].default)
     with tempfile.TemporaryDirectory(dir=folder) as scratch, serving(store, GRIDBOARD_CACHE_MB=cache) as url:
         with feeding.collecting(store, work.grid, coming, Path(scratch)) as (collector, drops):
-            usage = Usage(web_workers() | {"Collector": collector, "Viewers": psutil.Process()})
+            usage = ProcessUsage(web_workers() | {"Collector": collector, "Viewers": psutil.Process()})
             log = asyncio.run(run(url, audience.roles(options.viewers, options.only), seconds, usage))
         verdict = checking.check(url, log.shown, drops, work.grid)
     print(f"\n{options.viewers} simulated viewers for {options.minutes:g} minutes, {work.per_day:,} attempts a day")

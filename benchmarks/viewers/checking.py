@@ -25,17 +25,17 @@ Figures = tuple[dict[str, str], dict[str, int]]  # filters, and the counts shown
 
 
 @dataclass
-class Verdict:
+class Mismatches:
     checked: int = 0
     wrong: list[str] = field(default_factory=list)
     behind: list[float] = field(default_factory=list)  # milliseconds for which a file that it lacks had been waiting
 
 
-def check(url: str, pages: list[Shown], drops: list[Drop], grid: simulation.Grid) -> Verdict:
+def check(url: str, pages: list[Shown], drops: list[Drop], grid: simulation.Grid) -> Mismatches:
     files = [
         (drop, simulation.attempts(grid, drop.window.start, drop.window.end).to_pylist()) for drop in reversed(drops)
     ]
-    verdict = Verdict()
+    verdict = Mismatches()
     with httpx.Client(base_url=url, timeout=60, trust_env=False) as http:
         for page in pages:
             for window, (filters, shown) in _figures(page):

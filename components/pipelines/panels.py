@@ -74,7 +74,7 @@ def run_details(run: Row | None, view: View) -> list[Any]:
     if run is None:
         return [html.Header([html.H2("No such run"), close]), html.P("The store has no run with this key.")]
     times = {"Requested": "requested", "Started": "start", "Running": "running", "Ended": "end"}
-    facts = {
+    details = {
         "Status": status_text(run),
         **{title: f"{units.show(name, run[name])} UTC" for title, name in times.items() if run[name]},
         "Duration": duration_text(run),
@@ -85,7 +85,7 @@ def run_details(run: Row | None, view: View) -> list[Any]:
     return [
         html.Header([html.H2(run["pipeline"]), close]),
         *_verdict(run),
-        html.Dl([part for title, value in facts.items() for part in (html.Dt(title), html.Dd(value))]),
+        html.Dl([part for title, value in details.items() for part in (html.Dt(title), html.Dd(value))]),
         html.A("All runs of this pipeline", href=pipeline_link(view, run), className="button"),
     ]
 

@@ -37,7 +37,7 @@ _PROXY_EXTENSION = x509.ObjectIdentifier("1.3.6.1.5.5.7.1.14")  # proxyCertInfo,
 
 
 @dataclass(frozen=True)
-class Finding:
+class Check:
     """One line of the report."""
 
     level: Literal["ok", "warning", "problem"]
@@ -46,27 +46,27 @@ class Finding:
     cure: str = ""
 
 
-def examine(settings: Settings, store: Store, deep: bool = False) -> Iterator[Finding]:
+def examine(settings: Settings, store: Store, deep: bool = False) -> Iterator[Check]:
     """Run every check. With `deep`, every stored file is read in full."""
     try:
         yield from _check_store(settings, store, deep)
     except GridboardError as error:
-        yield Finding("problem", "store", str(error))
+        yield Check("problem", "store", str(error))
     yield from _check_disk(settings, store)
     yield from check_sources(settings.collect)
 
 
-def _check_store(settings: Settings, store: Store, deep: bool) -> Iterator[Finding]:
+def _check_store(settings: Settings, store: Store, deep: bool) -> Iterator[Check]:
     snapshot = store.snapshot()
     if not snapshot.id:
-        yield Finding("warning", "store", f"There is none at {store.root}.", "`ingest` or `collect` creates it.")
+        yield Check("warning", "store", f"There is none at {store.root}.", "`ingest` or `collect` creates it.")
         return
     damaged = damage.find_damaged(store, deep)
     yield from _report_damage(damaged)
     if not damaged:
         count = sum(len(snapshot.paths(table)) for table in snapshot.tables)
         checked = "are as they were written" if deep else "are there. --deep also compares their checksums"
-        yield Finding("ok", "store", f"{store.root}: all {count:,} files {checked}.")
+        yield Check("ok", "store", f"{store.root}: all {count:,} files {checked}.")
     if snapshot.needs_migration:  # The other checks read its tables.
         return
     yield _check_clock(store)
@@ -74,14 +74,14 @@ def _check_store(settings: Settings, store: Store, deep: bool) -> Iterator[Findi
     yield from _check_collectors(settings, store)
     if count := sum(file.rows for file in snapshot.files(rejects.TABLE)):
         text = f"{units.counted(count, 'record')} could not be read."
-        yield Finding("warning", "set aside", text, "`gridboard aside` says why, and can retry or discard them.")
+        yield Check("warning", "set aside", text, "`gridboard aside` says why, and can retry or discard them.")
     state = freshness(LocalSource(store).session())
     is_late = state.stale or state.silent
     cure = "If it should be live, check the collector and its producers; `gridboard query health` has each feed."
-    yield Finding("warning" if is_late else "ok", "data", f"{state.label()}.", cure if is_late else "")
+    yield Check("warning" if is_late else "ok", "data", f"{state.label()}.", cure if is_late else "")
 
 
-def _report_damage(damaged: list[damage.DamagedFile]) -> Iterator[Finding]:
+def _report_damage(damaged: list[damage.DamagedFile]) -> Iterator[Check]:
     by_cure = defaultdict(list)
     for one in damaged:
         by_cure[_prescribe(one)].append(f"{one.file.path} {one.defect.text}")
@@ -89,7 +89,7 @@ def _report_damage(damaged: list[damage.DamagedFile]) -> Iterator[Finding]:
         text = "; ".join(texts[:_MAX_FILES_NAMED])
         if len(texts) > _MAX_FILES_NAMED:
             text += f"; and {len(texts) - _MAX_FILES_NAMED:,} more"
-        yield Finding("problem", "store", f"{text}.", cure)
+        yield Check("problem", "store", f"{text}.", cure)
 
 
 def _prescribe(one: damage.DamagedFile) -> str:
@@ -108,12 +108,12 @@ def _prescribe(one: damage.DamagedFile) -> str:
     )
 
 
-def _check_clock(store: Store) -> Finding:
+def _check_clock(store: Store) -> Check:
     loads = [datetime.fromisoformat(feed["last_load"]) for feed in store.snapshot().metadata.get("feeds", {}).values()]
     written = max([datetime.fromtimestamp((store.root / MANIFEST).stat().st_mtime, UTC), *loads])
     if (ahead := written - clock.now()) <= _CLOCK_SLACK:
-        return Finding("ok", "clock", f"{units.moment(clock.now())} UTC, no earlier than the last write.")
-    return Finding(
+        return Check("ok", "clock", f"{units.moment(clock.now())} UTC, no earlier than the last write.")
+    return Check(
         "problem",
         "clock",
         f"The store was written {units.duration(ahead)} in the future: this clock was set back, or a writer's is "
@@ -122,10 +122,10 @@ def _check_clock(store: Store) -> Finding:
     )
 
 
-def _check_queue(store: Store) -> Iterator[Finding]:
+def _check_queue(store: Store) -> Iterator[Check]:
     spool = Spool(store.root)
     if broken := spool.waiting("damaged"):
-        yield Finding(
+        yield Check(
             "problem",
             "queue",
             f"The disk has damaged {len(broken):,} of the batches in {spool.folder}; their messages are not loaded.",
@@ -135,39 +135,39 @@ def _check_queue(store: Store) -> Iterator[Finding]:
     if waiting and (age := timedelta(seconds=clock.now().timestamp() - waiting[0].since)) > _MAX_QUEUE_AGE:
         size = units.volume(sum(batch.size for batch in waiting))
         text = f"{size} of messages have waited on disk for up to {units.duration(age)}."
-        yield Finding("warning", "queue", text, "Start `gridboard collect`; if it runs, its log says what holds it up.")
+        yield Check("warning", "queue", text, "Start `gridboard collect`; if it runs, its log says what holds it up.")
 
 
-def _check_collectors(settings: Settings, store: Store) -> Iterator[Finding]:
+def _check_collectors(settings: Settings, store: Store) -> Iterator[Check]:
     jobs = LocalSource(store).query(Collectors()).records()
     running = {job["collector"] for job in jobs if job["state"] not in ("stopped", "silent")}
     for job in jobs:
         if job["state"] == "failing":
             text = f"{job['job']}, since {units.moment(job['since'])} UTC: {job['detail']}"
-            yield Finding("problem", "collector", text, "It tries again by itself once the cause is removed.")
+            yield Check("problem", "collector", text, "It tries again by itself once the cause is removed.")
     if running:
-        yield Finding("ok", "collector", f"Running: {', '.join(sorted(running))}.")
+        yield Check("ok", "collector", f"Running: {', '.join(sorted(running))}.")
     elif jobs or settings.collect.sources():
-        yield Finding("warning", "collector", "None is running.", "Start `gridboard collect`, or its systemd unit.")
+        yield Check("warning", "collector", "None is running.", "Start `gridboard collect`, or its systemd unit.")
 
 
-def _check_disk(settings: Settings, store: Store) -> Iterator[Finding]:
+def _check_disk(settings: Settings, store: Store) -> Iterator[Check]:
     folder = next(path for path in (store.root, *store.root.parents) if os.path.exists(path))  # noqa: PTH110
     if not os.access(folder, os.W_OK):
         cure = "Run as the store's owner. A server alone needs only to read."
-        yield Finding("warning", "disk", f"This user cannot write to {folder}.", cure)
+        yield Check("warning", "disk", f"This user cannot write to {folder}.", cure)
     total, _, free = shutil.disk_usage(folder)
-    text, least = f"{units.volume(free)} of {units.volume(total)} is free.", settings.collect.min_free_gb * 1e9
+    text, minimum = f"{units.volume(free)} of {units.volume(total)} is free.", settings.collect.min_free_gb * 1e9
     cure = "Free some, or drop old raw records with `gridboard prune`."
-    if free < least:
-        yield Finding("problem", "disk", f"{text} Below {units.volume(least)} nothing is collected.", cure)
-    elif free < 5 * least:
-        yield Finding("warning", "disk", text, cure)
+    if free < minimum:
+        yield Check("problem", "disk", f"{text} Below {units.volume(minimum)} nothing is collected.", cure)
+    elif free < 5 * minimum:
+        yield Check("warning", "disk", text, cure)
     else:
-        yield Finding("ok", "disk", text)
+        yield Check("ok", "disk", text)
 
 
-def check_sources(collect: CollectSettings) -> Iterator[Finding]:
+def check_sources(collect: CollectSettings) -> Iterator[Check]:
     """Check each source that the settings name, and its certificates. No message is taken."""
     for server in collect.brokers + collect.downloads:
         yield from _check_secrets(server)
@@ -176,23 +176,23 @@ def check_sources(collect: CollectSettings) -> Iterator[Finding]:
                 yield from _check_certificate(server, server.certificate)
             yield from _check_broker(server) if isinstance(server, Broker) else _check_download(server)
         except GridboardError as error:
-            yield Finding("problem", server.title, str(error))
+            yield Check("problem", server.title, str(error))
     for source in collect.dirqs + collect.folders:
         if os.path.isdir(source.path) and os.access(source.path, os.R_OK | os.W_OK | os.X_OK):  # noqa: PTH112
-            yield Finding("ok", source.title, f"{source.path} can be read and emptied.")
+            yield Check("ok", source.title, f"{source.path} can be read and emptied.")
         else:
             text = f"{source.path} is not a folder that this user can read and write."
-            yield Finding("problem", source.title, text, "Create it, or give the collector's user those rights.")
+            yield Check("problem", source.title, text, "Create it, or give the collector's user those rights.")
 
 
-def _check_secrets(server: Broker | Download) -> Iterator[Finding]:
+def _check_secrets(server: Broker | Download) -> Iterator[Check]:
     key = server.key or server.certificate
     for path in (key, server.key_password_file, server.password_file if isinstance(server, Broker) else None):
         if path and os.access(path, os.R_OK) and path.stat().st_mode & 0o004:
-            yield Finding("warning", server.title, f"Every user can read {path}.", f"chmod o-r {path}")
+            yield Check("warning", server.title, f"Every user can read {path}.", f"chmod o-r {path}")
 
 
-def _check_certificate(server: TlsSettings, path: Path) -> Iterator[Finding]:
+def _check_certificate(server: TlsSettings, path: Path) -> Iterator[Check]:
     credentials.tls_context(server)
     try:
         certificate = x509.load_pem_x509_certificates(path.read_bytes())[0]
@@ -201,30 +201,30 @@ def _check_certificate(server: TlsSettings, path: Path) -> Iterator[Finding]:
         raise GridboardError(f"{path} is not a well-formed certificate: {error}. Ask for a new one.") from error
     if is_proxy:
         cure = "Use the host or robot certificate itself."
-        yield Finding("warning", "certificate", f"{path} is a proxy, which WLCG's brokers refuse.", cure)
+        yield Check("warning", "certificate", f"{path} is a proxy, which WLCG's brokers refuse.", cure)
     if certificate.not_valid_before_utc > clock.now():
         text = f"{path} is not valid until {units.moment(certificate.not_valid_before_utc)} UTC."
-        yield Finding("problem", "certificate", text, "Check this machine's clock.")
+        yield Check("problem", "certificate", text, "Check this machine's clock.")
     else:
         yield _check_expiry(str(path), certificate.not_valid_after_utc, "Renew it. The collector needs no restart.")
 
 
-def _check_expiry(what: str, end: datetime, cure: str) -> Finding:
+def _check_expiry(what: str, end: datetime, cure: str) -> Check:
     left = end - clock.now()
     if left < timedelta(0):
-        return Finding("problem", "certificate", f"{what} expired on {units.date(end)}.", cure)
+        return Check("problem", "certificate", f"{what} expired on {units.date(end)}.", cure)
     if left < _EXPIRY_NOTICE:
-        return Finding("warning", "certificate", f"{what} expires in {units.duration(left)}.", cure)
-    return Finding("ok", "certificate", f"{what} is valid until {units.date(end)}.")
+        return Check("warning", "certificate", f"{what} expires in {units.duration(left)}.", cure)
+    return Check("ok", "certificate", f"{what} is valid until {units.date(end)}.")
 
 
-def _check_broker(broker: Broker) -> Iterator[Finding]:
+def _check_broker(broker: Broker) -> Iterator[Check]:
     if broker.is_lossy:
         text = "A topic without a durable subscription loses what is sent while the collector is down."
-        yield Finding("warning", broker.title, text, "Set `subscription`, or ask for a queue.")
+        yield Check("warning", broker.title, text, "Set `subscription`, or ask for a queue.")
     if broker.user and not broker.uses_tls:
         cure = "Use stomp+ssl:// if the broker offers it."
-        yield Finding("warning", broker.title, "The password crosses the network in plain text.", cure)
+        yield Check("warning", broker.title, "The password crosses the network in plain text.", cure)
     working, failed = [], {}
     for address in addresses(broker):
         try:
@@ -239,20 +239,20 @@ def _check_broker(broker: Broker) -> Iterator[Finding]:
             continue
         working.append(address)
         login = "our login over TLS" if broker.uses_tls else "our login"
-        yield Finding("ok", broker.title, f"{address} accepts {login}, and lets us read {broker.queue}.")
+        yield Check("ok", broker.title, f"{address} accepts {login}, and lets us read {broker.queue}.")
         if peer:
             end = x509.load_der_x509_certificate(peer).not_valid_after_utc
             yield _check_expiry(f"That of the broker at {address}", end, "Tell the broker's operators.")
     for address, failure in failed.items():
         if is_spare(address, failure, working):
             cure = "The name's other family of addresses works. This matters only if a broker has no address there."
-            yield Finding("warning", broker.title, f"{address}: {failure}", cure)
+            yield Check("warning", broker.title, f"{address}: {failure}", cure)
         else:
             cure = "Check the URL, the login, its right to the queue, and any firewall. The collector keeps trying."
-            yield Finding("problem", broker.title, f"{address}: {failure}", cure)
+            yield Check("problem", broker.title, f"{address}: {failure}", cure)
 
 
-def _check_download(source: Download) -> Iterator[Finding]:
+def _check_download(source: Download) -> Iterator[Check]:
     with TemporaryDirectory() as folder:
         downloads.fetch(source, path := Path(folder) / "download")
-        yield Finding("ok", source.title, f"It answers with {units.volume(path.stat().st_size)}.")
+        yield Check("ok", source.title, f"It answers with {units.volume(path.stat().st_size)}.")

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ..collector.inserter import options
 from ..core import clock
-from ..core.settings.collect import Folder, Rules
+from ..core.settings.collect import Folder, LoadRules
 from ..core.sql import Sql
 from ..feeds.feed import Feed, MessageFeed
 from ..ingest import framing, rejects
@@ -23,7 +23,12 @@ _Record = dict[str, Any]
 
 
 def retry(
-    store: Store, feeds: Sequence[Feed], sources: Sequence[Rules], otherwise: Rules, reason: str = "", file: str = ""
+    store: Store,
+    feeds: Sequence[Feed],
+    sources: Sequence[LoadRules],
+    otherwise: LoadRules,
+    reason: str = "",
+    file: str = "",
 ) -> tuple[int, int]:
     """Load the rejects that can now be read, each by the rules of its source. Returns how many could, and could not.
 
@@ -55,11 +60,11 @@ def discard(store: Store, reason: str = "", file: str = "") -> int:
     return _delete(store, Sql(rejects.MATCHING, reason=reason, file=file))
 
 
-def _came_from(source: Rules, file: str) -> bool:
+def _came_from(source: LoadRules, file: str) -> bool:
     return Path(file).is_relative_to(source.path) if isinstance(source, Folder) else file == source.title
 
 
-def _select_readable(records: list[_Record], feeds: Sequence[Feed], rules: Rules) -> list[_Record]:
+def _select_readable(records: list[_Record], feeds: Sequence[Feed], rules: LoadRules) -> list[_Record]:
     """Return the records that a feed now accepts. Rows of tables and whole files must be loaded again instead."""
     # A reject comes back with its file's name, so each record is given its index as that name.
     filled = {str(place): record for place, record in enumerate(records) if record["text"].strip("[]}, \t\r\n")}
@@ -74,7 +79,7 @@ def _select_readable(records: list[_Record], feeds: Sequence[Feed], rules: Rules
     return [record for place, record in filled.items() if place not in rejected]
 
 
-def _load(store: Store, feeds: Sequence[Feed], records: list[_Record], rules: Rules) -> int:
+def _load(store: Store, feeds: Sequence[Feed], records: list[_Record], rules: LoadRules) -> int:
     """Load the records, and return how many the store rejects again.
 
     Their file gets a new name, so that those are not deleted along with their earlier copies.

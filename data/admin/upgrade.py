@@ -15,7 +15,7 @@ from ..rollup.spec import partition_name
 from ..store import File, Snapshot, Transaction, db
 from ..store.migrations import Step
 from ..store.staged import GROUP_ROWS
-from ..transfers.schema import ERROR_COUNTS, IMPORTED, OUTRANKED, RAW, RECORD, RECORD_SUMS, REPLACED
+from ..transfers.schema import ERROR_COUNTS, IMPORTED, RAW, RECORD, RECORD_SUMS, REPLACED, SUPERSEDED_VERSIONS
 from ..transfers.write import frozen, records, rollups
 
 _FORMAT_1_ERRORS = "transfers/error_rollups/10m"
@@ -81,14 +81,16 @@ def _rewrite_day(day: str, transaction: Transaction) -> None:
     of_records, of_sums = format1.RECORDS | format1.ADDED_TO_RECORDS, format1.LABELS | format1.ENDPOINTS
     for table, fields, changes in (
         (RAW, RECORD, of_records),
-        (OUTRANKED, RECORD, of_records),
+        (SUPERSEDED_VERSIONS, RECORD, of_records),
         (RECORD_SUMS.base, RECORD_SUMS.fields, of_sums),
         (ERROR_COUNTS.base, ERROR_COUNTS.fields, of_sums | format1.ERRORS),
     ):
         files = []
         for file in transaction.partition(table, day):
             rows = _replace(scan(fields, [transaction.path(file)]), changes)
-            files += _write(transaction, table, day, file, _mark_repeats(rows) if table == RECORD_SUMS.base else rows)
+            files += _write(
+                transaction, table, day, file, _mark_superseded(rows) if table == RECORD_SUMS.base else rows
+            )
         transaction.put(table, day, files)
     # Records that format 1 told apart may now have one identity, so they are added again like new ones.
     if files := list(transaction.partition(RAW, day)):
@@ -106,7 +108,7 @@ def _write(transaction: Transaction, table: str, partition: str, old: File, rows
     return [replace(file, span=old.span) for file in transaction.write(table, partition, rows, None, options)]
 
 
-def _mark_repeats(sums: Sql) -> Sql:
+def _mark_superseded(sums: Sql) -> Sql:
     """Marks the sums of a pruned day that another feed reported too. Without records, no single copy can be matched.
 
     This is the rule by which format 1 was read, so those days keep their figures. EOS's third-party copies are
@@ -122,14 +124,14 @@ def _mark_repeats(sums: Sql) -> Sql:
             SELECT list(DISTINCT vo) AS vos FROM sums WHERE technology = 'fts'
         ), logged AS (
             SELECT instance, server FROM sums WHERE technology = 'eos' AND bytes > 0
-        ), echoes AS (
+        ), overlapping AS (
             SELECT instance, hour FROM sums SEMI JOIN logged USING (instance, server) GROUP BY ALL
             HAVING 2 * sum(bytes) FILTER (technology = 'eos') >= sum(bytes) FILTER (technology = 'xrootd')
         )
         SELECT * EXCLUDE (hour, server, vos) REPLACE (CASE
             WHEN technology = 'eos' AND activity = 'tpc'
                  AND (vo IN vos OR 'unknown' IN vos OR vo = 'unknown' AND vos IS NOT NULL) THEN 'fts'
-            WHEN technology = 'xrootd' AND (instance, hour) IN (SELECT (instance, hour) FROM echoes)
+            WHEN technology = 'xrootd' AND (instance, hour) IN (SELECT (instance, hour) FROM overlapping)
                  AND (instance, server) IN (SELECT (instance, server) FROM logged) THEN 'eos'
             ELSE '' END AS superseded_by)
         FROM sums, fts ORDER BY time""",

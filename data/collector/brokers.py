@@ -284,7 +284,7 @@ class _Consumers:
             connection.subscribe()
             ending.callback(self._connected.discard, address)
             while not stop.is_set():
-                batch = _gather(connection)
+                batch = _receive_batch(connection)
                 self._connected.add(address)
                 if batch:
                     self._spool.put(rules, [frame.body for frame in batch])
@@ -294,7 +294,7 @@ class _Consumers:
             connection.disconnect()
 
 
-def _gather(connection: Connection) -> list[Received]:
+def _receive_batch(connection: Connection) -> list[Received]:
     batch: list[Received] = []
     size, deadline = 0, time.monotonic() + _BATCH_SECONDS
     while time.monotonic() < deadline and len(batch) < _BATCH_MESSAGES and size < _BATCH_BYTES:

@@ -41,15 +41,15 @@ class Watcher:
         self._links: set[Path] = set()
 
     def poll(self) -> int:
-        """Loads the files that have settled, and returns how many."""
+        """Loads the files that have stopped changing, and returns how many."""
         with suppress(Timeout), FileLock(self._source.path / ".gridboard.lock", timeout=0):
-            files = self._settled()[:_MAX_FILES]
+            files = self._list_stable_files()[:_MAX_FILES]
             if files:
                 self._load(files)
             return len(files)
         return 0  # another collector is at it
 
-    def _settled(self) -> list[Path]:
+    def _list_stable_files(self) -> list[Path]:
         """Lists the files that have stopped changing, by our own clock: a copy often keeps its original's time."""
         now, before, self._seen = time.monotonic(), self._seen, {}
         with suppress(InputError):  # something was renamed meanwhile, and the next poll will find it

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from filelock import Timeout
 
 from ..core.errors import StoreError
-from ..core.settings.collect import Rules
+from ..core.settings.collect import LoadRules
 from ..feeds.feed import Feed
 from ..ingest import framing
 from ..ingest.load import Options, loading
@@ -23,7 +23,7 @@ from ..store import Store
 from .jobs import Job, log
 from .spool import Spool, read_batch
 
-_ROUND_BYTES = 128 << 20
+_MAX_LOAD_BYTES = 128 << 20
 _PARSE_ROWS = 8000
 _quiet_until: dict[str, float] = {}
 
@@ -56,7 +56,7 @@ def _insert(store: Store, spool: Spool, feeds: Sequence[Feed]) -> tuple[int, boo
     batches: dict[bytes, dict[Path, pa.Table]] = defaultdict(dict)
     size = count = 0
     for waiting in spool.waiting():
-        if size > _ROUND_BYTES:
+        if size > _MAX_LOAD_BYTES:
             break
         if batch := read_batch(waiting.path):
             batches[batch[0]][waiting.path] = batch[1]
@@ -64,7 +64,7 @@ def _insert(store: Store, spool: Spool, feeds: Sequence[Feed]) -> tuple[int, boo
         else:
             log.error("%s is damaged and cannot be loaded. Run `gridboard doctor`.", waiting.path)
     for text, tables in batches.items():
-        rules, messages = Rules.model_validate_json(text), pa.concat_tables(tables.values())
+        rules, messages = LoadRules.model_validate_json(text), pa.concat_tables(tables.values())
         try:
             report = _load(store, feeds, rules, messages)
         except (StoreError, OSError, MemoryError):
@@ -76,10 +76,10 @@ def _insert(store: Store, spool: Spool, feeds: Sequence[Feed]) -> tuple[int, boo
         count += messages.num_rows
         for path in tables:
             path.unlink()
-    return count, size > _ROUND_BYTES
+    return count, size > _MAX_LOAD_BYTES
 
 
-def _load(store: Store, feeds: Sequence[Feed], rules: Rules, messages: pa.Table) -> LoadReport:
+def _load(store: Store, feeds: Sequence[Feed], rules: LoadRules, messages: pa.Table) -> LoadReport:
     """Loads messages. Each is line 1 of its source, so a bad one that is delivered again is rejected once."""
     place = {"file": rules.name, "line": 1}
     problems = messages.filter(messages["problem"].is_valid()).to_pylist()
@@ -103,7 +103,7 @@ def _is_bundle(texts: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.or_(has_lines, pc.greater(pc.binary_length(texts), framing.MAX_RECORD))
 
 
-def _with_poison_marked(feeds: Sequence[Feed], rules: Rules, messages: pa.Table) -> pa.Table:
+def _with_poison_marked(feeds: Sequence[Feed], rules: LoadRules, messages: pa.Table) -> pa.Table:
     """Finds, by halving, the messages that break even an empty store. If none does, the store is at fault."""
     try:
         with tempfile.TemporaryDirectory() as folder:
@@ -130,13 +130,13 @@ _SOURCE, _DESTINATION = ("src_host", "src_endpoint"), ("dst_host", "dst_endpoint
 _COLUMNS = {"src_host": _SOURCE, "dst_host": _DESTINATION, "host": _SOURCE + _DESTINATION}
 
 
-def options(rules: Rules, feeds: Sequence[Feed]) -> Options:
+def options(rules: LoadRules, feeds: Sequence[Feed]) -> Options:
     """Turns a source's filters and labels into the options of a load."""
-    keep = partial(_kept, rules) if rules.only or rules.never else None
+    keep = partial(_apply_filters, rules) if rules.only or rules.never else None
     return Options(feeds, vo=rules.vo, instance=rules.instance, keep=keep)
 
 
-def _kept(rules: Rules, rows: pa.Table) -> pa.Table:
+def _apply_filters(rules: LoadRules, rows: pa.Table) -> pa.Table:
     """Applies a source's filters. One passes the records that lack its field: `vo` does not empty a feed of runs."""
     for patterns, wanted in ((rules.only, True), (rules.never, False)):
         for field, choices in patterns.items():

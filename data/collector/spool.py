@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from ..core import units
 from ..core.errors import StoreError
-from ..core.settings.collect import Rules
+from ..core.settings.collect import LoadRules
 from ..feeds.privacy import scrub_record
 from ..store import db
 from ..store.transaction import sync
@@ -61,7 +61,7 @@ class Spool:
                 "FTS's expire there after 24 hours. Free some, or lower collect.min_free_gb."
             )
 
-    def put(self, rules: Rules, messages: Iterable[bytes | Unreadable]) -> None:
+    def put(self, rules: LoadRules, messages: Iterable[bytes | Unreadable]) -> None:
         """Writes a batch so that it survives a power cut, with its rules, so that any collector can load it."""
         self.check_room()
         texts, problems = zip(*map(_entry, messages), strict=True)
@@ -103,7 +103,7 @@ def read_batch(path: Path) -> tuple[bytes, pa.Table] | None:
     try:
         table = pa.ipc.open_file(content).read_all()
         table.validate(full=True)
-        Rules.model_validate_json(rules := table.schema.metadata[b"rules"])
+        LoadRules.model_validate_json(rules := table.schema.metadata[b"rules"])
     except (pa.ArrowException, OSError, ValueError, KeyError, TypeError):
         _salvage(content, path.with_suffix(".damaged"))
         path.unlink()

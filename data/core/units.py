@@ -44,7 +44,7 @@ def count(number: float | None) -> str:
 
 def counted(number: int, noun: str) -> str:
     """Formats a count with its noun, such as "1 job" or "1,200 jobs"."""
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def short_count(number: float | None) -> str:

@@ -27,7 +27,7 @@ class RemoteTimeoutError(RemoteError):
     """The other server did not answer in time."""
 
 
-class Client:
+class ApiClient:
     """Safe to share between threads. `timeout` is in seconds, for a whole reply."""
 
     def __init__(self, url: str, token: str | None = None, timeout: float = 30, max_bytes: int = MAX_BYTES) -> None:

@@ -19,13 +19,13 @@ from ..query.result import MemberReply, Partial, Result
 from ..query.session import Pinned
 from ..query.source import Source
 from ..store import Snapshot
-from ..store.reader import Reader, Results
+from ..store.reader import Reader, ResultCache
 from . import wire
-from .client import Client, RemoteError
+from .client import ApiClient, RemoteError
 from .member import Member
 
 # Reading it gives the columns that a member's partial must have.
-_EMPTY_STORE = Reader(Snapshot(Path("/nonexistent"), id=""), Results(5))
+_EMPTY_STORE = Reader(Snapshot(Path("/nonexistent"), id=""), ResultCache(5))
 _QUERY_ERRORS: dict[int | None, type[QueryError]] = {
     HTTPStatus.BAD_REQUEST: QueryError,
     HTTPStatus.FORBIDDEN: PrivateError,
@@ -33,7 +33,7 @@ _QUERY_ERRORS: dict[int | None, type[QueryError]] = {
 
 
 class Federation(Source):
-    def __init__(self, clients: Mapping[str, Client]) -> None:
+    def __init__(self, clients: Mapping[str, ApiClient]) -> None:
         names: dict[str, str] = {}
         for name, client in clients.items():
             if names.setdefault(client.url, name) != name:

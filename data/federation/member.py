@@ -9,7 +9,7 @@ from http import HTTPStatus
 from ..core.clock import Window
 from ..query.result import MemberReply
 from . import wire
-from .client import Client, RemoteError, RemoteTimeoutError
+from .client import ApiClient, RemoteError, RemoteTimeoutError
 
 _MAX_REQUESTS = 24  # at once: the queries of a few pages
 _RETRY_SECONDS = 0.5  # how long a page waits for a member that timed out before
@@ -23,7 +23,7 @@ class Member:
     only briefly. Otherwise each of a page's queries would wait for the whole time-out.
     """
 
-    def __init__(self, name: str, client: Client) -> None:
+    def __init__(self, name: str, client: ApiClient) -> None:
         self.name, self.client = name, client
         self._pool = ThreadPoolExecutor(_MAX_REQUESTS, thread_name_prefix=f"member-{name}")
         self._lock = threading.Lock()

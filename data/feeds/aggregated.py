@@ -5,7 +5,7 @@ from ..transfers.write import aggregated, records
 from . import labels
 from .feed import LOAD, TableFeed
 from .privacy import scrub_label
-from .table_spec import Column, TableSpec
+from .table_spec import ColumnSpec, TableSpec
 
 # Sums are 64-bit integers, which end at 9.2e18. More than this in one row is a wrong unit or a mark for "no value".
 MAX_BYTES, MAX_COUNT = 10**18, 10**12
@@ -13,13 +13,13 @@ _LABELS = [dimension for dimension in DIMENSIONS if dimension.title and dimensio
 _SPEC = TableSpec(
     "aggregated transfers",
     (
-        Column("start", "time", required=True),
-        Column("end", "time", required=True),
-        Column("src", required=True, blank_ok=True),
-        Column("dst", required=True, blank_ok=True),
-        Column("bytes", "count", required=True),
-        *(Column(name, "count") for name in COUNTS),
-        *(Column(dimension.name) for dimension in _LABELS),
+        ColumnSpec("start", "time", required=True),
+        ColumnSpec("end", "time", required=True),
+        ColumnSpec("src", required=True, blank_ok=True),
+        ColumnSpec("dst", required=True, blank_ok=True),
+        ColumnSpec("bytes", "count", required=True),
+        *(ColumnSpec(name, "count") for name in COUNTS),
+        *(ColumnSpec(dimension.name) for dimension in _LABELS),
     ),
     together=("succeeded", "failed"),
 )

@@ -6,7 +6,7 @@ from .feed import LOAD, MessageFeed
 from .run_record import TOO_LONG, is_plausible, run_reports
 
 _TIMES = ("starting", "start", "end", "suspend", "resume", "stopping")
-KEPT = ("runid", "status", *_TIMES)
+FIELDS_TO_KEEP = ("runid", "status", *_TIMES)
 _FIELDS = {
     **dict.fromkeys(("runid", "status", "project", "instance", "namespace", "pipeline", "region"), "VARCHAR"),
     **dict.fromkeys(_TIMES, "BIGINT"),

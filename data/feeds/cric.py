@@ -20,7 +20,7 @@ _SIGNS = re.compile(rb'"(?:rc_tier_level|netroutes|rcsite|rc_site)"\s*:')
 _URL = re.compile(r"[a-z0-9]+://")
 
 
-class _Entry(BaseModel):
+class _CricEntry(BaseModel):
     model_config = ConfigDict(str_strip_whitespace=True)
 
     @model_validator(mode="before")
@@ -32,34 +32,34 @@ class _Entry(BaseModel):
         return {name: value for name, value in fields.items() if value or value == 0}
 
 
-class _Route(_Entry):
+class _Route(_CricEntry):
     networks: dict[str, list[str] | None] = {}
 
 
-class _VoSite(_Entry):
+class _VoSite(_CricEntry):
     name: str = ""
     vo_name: str = ""
     tier_level: int = 9  # A site without one sorts last.
 
 
-class _RcSite(_Entry):
+class _RcSite(_CricEntry):
     rc_tier_level: int | None = None
     country: str | None = None
     netroutes: dict[str, _Route] = {}
     sites: list[_VoSite | str] = []
 
 
-class _Protocol(_Entry):
+class _Protocol(_CricEntry):
     endpoint: str = ""
 
 
-class _Service(_Entry):
+class _CricService(_CricEntry):
     rcsite: str = Field(min_length=1)
     endpoint: str = ""
     protocols: dict[str, _Protocol] = {}
 
 
-class _Rse(_Entry):
+class _Rse(_CricEntry):
     rcsite: str = Field(min_length=1, validation_alias=AliasChoices("rcsite", "rc_site"))
     site: str = ""
     vo_name: str = "atlas"  # Only ATLAS's CRIC has this list.
@@ -83,7 +83,7 @@ def _add_site(sites: SiteList, name: str, entry: Any) -> None:
 
 
 def _add_service(sites: SiteList, _name: str, entry: Any) -> None:
-    service = _Service.model_validate(entry)
+    service = _CricService.model_validate(entry)
     sites.add(service.rcsite, [service.endpoint, *(protocol.endpoint for protocol in service.protocols.values())])
 
 

@@ -15,7 +15,7 @@ from ..topology.downtimes import STORED, TARGET
 from .documents import OPENING, read_xml
 from .feed import LOAD, FileFeed, TableFeed
 from .privacy import scrub
-from .table_spec import Column, TableSpec
+from .table_spec import ColumnSpec, TableSpec
 
 _BACKWARDS = "end is not after start"
 # An outage of a site's computing excuses no transfer.
@@ -33,12 +33,12 @@ _MAX_PAGES = 1000  # GOCDB's have 100 entries or more
 _SPEC = TableSpec(
     "downtimes",
     (
-        Column("site", required=True),
-        Column("start", "time", required=True),
-        Column("end", "time", required=True),
-        Column("description"),
-        Column("host"),
-        Column("service"),
+        ColumnSpec("site", required=True),
+        ColumnSpec("start", "time", required=True),
+        ColumnSpec("end", "time", required=True),
+        ColumnSpec("description"),
+        ColumnSpec("host"),
+        ColumnSpec("service"),
     ),
     companions=("id", "ticket", "url", "severity", "type", "classification", "scheduled", "contact", "duration", "vo"),
     signs=("description",),

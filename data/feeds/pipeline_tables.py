@@ -7,16 +7,16 @@ from . import labels
 from .feed import LOAD, TableFeed
 from .privacy import scrub
 from .run_record import TOO_LONG, is_plausible, run_reports
-from .table_spec import Column, TableSpec
+from .table_spec import ColumnSpec, TableSpec
 
 _REGISTRY = TableSpec(
     "pipeline registry",
     (
-        Column("instance", required=True),
-        Column("pipeline", required=True),
-        Column("namespace"),
-        Column("project"),
-        Column("since", "time"),
+        ColumnSpec("instance", required=True),
+        ColumnSpec("pipeline", required=True),
+        ColumnSpec("namespace"),
+        ColumnSpec("project"),
+        ColumnSpec("since", "time"),
     ),
     companions=("description", "owner", "team", "contact", "schedule", "status", "region", "url"),
     signs=("namespace", "project", "since"),
@@ -30,10 +30,10 @@ _REGISTRY_SQL = f"""
 _RUNS = TableSpec(
     "runs",
     (
-        *(Column(name, required=True) for name in ("pipeline", "run_id", "status")),
-        Column("start", "time", required=True),
-        Column("end", "time"),
-        *(Column(name) for name in ("instance", "namespace", "project", "cluster", "region", "cause")),
+        *(ColumnSpec(name, required=True) for name in ("pipeline", "run_id", "status")),
+        ColumnSpec("start", "time", required=True),
+        ColumnSpec("end", "time"),
+        *(ColumnSpec(name) for name in ("instance", "namespace", "project", "cluster", "region", "cause")),
     ),
 )
 _RUNS_SQL = f"""

@@ -21,7 +21,7 @@ from ..store import Transaction, db, loads
 from ..store.staged import Outcome, Staged, Target
 from .feed import LOAD, TableFeed
 from .privacy import clean_url
-from .table_spec import Column, TableSpec
+from .table_spec import ColumnSpec, TableSpec
 
 _MAX_NAME = 2000
 _ORDER = "(source::HUGEINT << 64) + place"
@@ -92,8 +92,10 @@ def _target(table: KeyedTable) -> Target:
 
 
 def _spec(table: KeyedTable, columns: dict[str, str], *required: str) -> TableSpec:
-    others = (Column(name, "count" if kind == "BIGINT" else "text", name in required) for name, kind in columns.items())
-    return TableSpec(table.name, (*(Column(name, required=True) for name in table.key), *others))
+    others = (
+        ColumnSpec(name, "count" if kind == "BIGINT" else "text", name in required) for name, kind in columns.items()
+    )
+    return TableSpec(table.name, (*(ColumnSpec(name, required=True) for name in table.key), *others))
 
 
 _PATHS = ("pfn", "filesystem", "backup_tcl")

@@ -65,17 +65,17 @@ _SQL = rf"""
     FROM named"""
 
 
-def _opening(head: bytes) -> str:
+def _decode_head(head: bytes) -> str:
     return head[:4096].decode("utf-8-sig", errors="replace")
 
 
 def _claims(head: bytes) -> bool:
-    return bool(_REPLICA.search(_opening(head)) or _DATASET.search(_opening(head)))
+    return bool(_REPLICA.search(_decode_head(head)) or _DATASET.search(_decode_head(head)))
 
 
 def _read(path: Path, _values: Mapping[str, Any]) -> Iterator[pa.Table]:
     with path.open("rb") as start:
-        if not _REPLICA.search(_opening(start.read(4096))):
+        if not _REPLICA.search(_decode_head(start.read(4096))):
             raise InputError("is a Rucio dump of datasets, which names no files: load the dump of replicas")
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         first = 1

@@ -5,7 +5,7 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
-class Column:
+class ColumnSpec:
     """The header must have a required column, and a blank in it rejects the row unless `blank_ok`."""
 
     name: str
@@ -17,7 +17,7 @@ class Column:
 @dataclass(frozen=True)
 class TableSpec:
     name: str
-    columns: tuple[Column, ...]
+    columns: tuple[ColumnSpec, ...]
     # Set for a table whose required columns are so common that unrelated tables have them too. These are the
     # further columns that it may have and ignore. With any other, it is read only if `--as` names it, or if
     # it has one of the optional columns in `signs`, and the others hold no numbers.

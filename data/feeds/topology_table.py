@@ -4,14 +4,14 @@ from ..topology import stored
 from ..topology.sites import DETAILS, TYPED
 from . import labels
 from .feed import LOAD, TableFeed
-from .table_spec import Column, TableSpec
+from .table_spec import ColumnSpec, TableSpec
 
 _SPEC = TableSpec(
     "topology",
     (
-        Column("site", required=True),
-        Column("hosts", required=True, blank_ok=True),
-        *(Column(name) for name in ("networks", *DETAILS, "other_names")),
+        ColumnSpec("site", required=True),
+        ColumnSpec("hosts", required=True, blank_ok=True),
+        *(ColumnSpec(name) for name in ("networks", *DETAILS, "other_names")),
     ),
 )
 

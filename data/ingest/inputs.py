@@ -150,8 +150,8 @@ def decompressor(stream: io.BufferedReader) -> Callable[[Any], Any] | None:
     return next((opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic)), None)
 
 
-def texts(source: Iterable[bytes]) -> Iterator[str]:
-    return codecs.iterdecode(source, "utf-8-sig", errors="replace")
+def texts(blocks: Iterable[bytes]) -> Iterator[str]:
+    return codecs.iterdecode(blocks, "utf-8-sig", errors="replace")
 
 
 def is_tar(head: bytes) -> bool:

@@ -25,7 +25,7 @@ TABLE = "set_aside"
 SCHEMA = pa.schema([("file", pa.string()), ("line", pa.int64()), ("reason", pa.string()), ("text", pa.string())])
 SPAN = ("time", "time")
 MATCHING = "contains(lower(reason), lower($reason)) AND contains(lower(file), lower($file))"
-_KEPT_CHARACTERS = 100_000
+_MAX_CHARACTERS = 100_000
 _SMALL_FILE_ROWS, _MAX_SMALL_FILES = 10_000, 4
 _ORDER = "time DESC, file, line, text"
 
@@ -45,7 +45,7 @@ def _scrubbed(rows: Sql, fields: Mapping[str, Any] | None = None) -> Sql:
         WITH scrubbed AS (
             SELECT time, {clean_url("file")} AS file, line, {scrub("reason")} AS reason,
                    {scrub_record("text", fields)} AS text
-            FROM (SELECT * REPLACE (left(text, {_KEPT_CHARACTERS}) AS text) FROM ($rows))
+            FROM (SELECT * REPLACE (left(text, {_MAX_CHARACTERS}) AS text) FROM ($rows))
         )
         SELECT *, md5_number_lower(concat_ws('|', file, line, text)) AS digest FROM scrubbed""",
         rows=rows,
@@ -112,7 +112,7 @@ class Reject(BaseModel):
     file: str
     line: int | None = Field(description="Null where the whole file could not be read.")
     reason: str
-    text: str = Field(description=f"Its first {_KEPT_CHARACTERS:,} characters, without people and credentials.")
+    text: str = Field(description=f"Its first {_MAX_CHARACTERS:,} characters, without people and credentials.")
 
 
 class _RejectQuery(ListQuery):

@@ -1,6 +1,6 @@
 """Merges reports of runs (log lines, REST records, rows of a table) into one row a run, and withdraws them.
 
-Each fact of a run is the least or the greatest that was reported, so repeats and order change nothing. Rows of a table
+Each field of a run is the least or the greatest that was reported, so repeats and order change nothing. Rows of a table
 are first sorted out among themselves: see `_STANDING`.
 
 A run that a listed load or a table has reported on has all its reports in the journal, and is computed from those. Any
@@ -45,7 +45,7 @@ _LEAST = (
     *("minted", "requested", "began", "running", "first_seen"),
 )
 _GREATEST = ("streaming", "last_seen", "state", "why")
-_FACTS = ", ".join(("id", *_LABELS, *_LEAST, *_GREATEST))
+_REPORT_COLUMNS = ", ".join(("id", *_LABELS, *_LEAST, *_GREATEST))
 _MERGED = ", ".join(
     [
         *(f"coalesce(min(nullif({name}, '{UNKNOWN}')), '{UNKNOWN}') AS {name}" for name in _LABELS),
@@ -61,21 +61,21 @@ _RETRY_ID = "md5_number_lower(id || ' ' || epoch_ms(began))"
 _STANDING = f"""
     WITH rows AS MATERIALIZED (
         SELECT *, if({STATE_WEIGHT} >= {UNDATED}, last_seen, 'infinity') AS reach, row_number() OVER (
-            PARTITION BY id ORDER BY least({STATE_WEIGHT}, {UNDATED}), sequence, state, {_FACTS}
+            PARTITION BY id ORDER BY least({STATE_WEIGHT}, {UNDATED}), sequence, state, {_REPORT_COLUMNS}
         ) AS precedence
-        FROM (SELECT {_FACTS}, max(sequence) AS sequence FROM reports WHERE is_row GROUP BY ALL)
+        FROM (SELECT {_REPORT_COLUMNS}, max(sequence) AS sequence FROM reports WHERE is_row GROUP BY ALL)
     ), attempts AS (
         FROM rows AS old ANTI JOIN rows AS new ON new.id = old.id AND new.precedence > old.precedence
             AND (new.began = old.began OR (new.began < old.reach AND old.began < new.reach))
     )
-    SELECT {_FACTS} FROM reports WHERE NOT is_row
+    SELECT {_REPORT_COLUMNS} FROM reports WHERE NOT is_row
     UNION ALL BY NAME
     SELECT * EXCLUDE (sequence, reach, precedence)
              REPLACE (if(began = min(began) OVER (PARTITION BY id), id, {_RETRY_ID}) AS id)
     FROM attempts"""
 # A finished run that no log line or record shows running came from a table, and so can be corrected.
 _IS_ROW = f"running IS NULL AND requested IS NULL AND {STATE_WEIGHT} IN ({UNDATED}, {STATED})"
-AS_REPORT = f"{_FACTS}, coalesce({_IS_ROW}, false) AS is_row"
+AS_REPORT = f"{_REPORT_COLUMNS}, coalesce({_IS_ROW}, false) AS is_row"
 
 
 def merge_sql(reports: str) -> str:
@@ -102,7 +102,7 @@ def _commit(transaction: Transaction, staged: Staged) -> Outcome:
     outcome = Outcome()
     for paths in _cut_steps(staged):
         new = db.table(
-            f"""SELECT {_FACTS}, is_row, source FROM $staged WHERE is_row
+            f"""SELECT {_REPORT_COLUMNS}, is_row, source FROM $staged WHERE is_row
                 UNION ALL BY NAME
                 SELECT id, {_MERGED}, false AS is_row, 0 AS source FROM $staged WHERE NOT is_row GROUP BY id""",
             staged=scan(RUNS, paths),
@@ -184,7 +184,7 @@ def _read_journal(transaction: Transaction, reports: pa.Table) -> pa.Table:
     """Returns the journal's reports on the same ids."""
     nothing = Sql(f"SELECT {AS_REPORT}, 0::BIGINT AS sequence FROM $runs", runs=scan(RUNS, []))
     rows = JOURNAL.rows(transaction) if JOURNAL.exists(transaction) else nothing
-    sql = f"SELECT {_FACTS}, is_row, sequence FROM ($rows) SEMI JOIN reports USING (id) WHERE $near"
+    sql = f"SELECT {_REPORT_COLUMNS}, is_row, sequence FROM ($rows) SEMI JOIN reports USING (id) WHERE $near"
     return db.table(sql, rows=rows, reports=reports, near=_minted_like(reports))
 
 

@@ -10,7 +10,7 @@ from ..core.clock import Window
 from ..core.errors import QueryError, StoreError
 from ..core.settings import Settings
 from ..store import Snapshot, Store, db
-from ..store.reader import Published, Reader, Results
+from ..store.reader import Published, Reader, ResultCache
 from .query import Query
 from .result import Partial, Result
 from .session import Pinned, Session
@@ -45,7 +45,7 @@ class LocalSource(Source):
     def __init__(self, store: Store, cache_mb: int = 0, seconds: float | None = None) -> None:
         super().__init__(store.root)
         self.store, self.seconds = store, seconds
-        self._results = Results(cache_mb)
+        self._results = ResultCache(cache_mb)
         self._latest: tuple[Snapshot, Reader] | None = None
 
     def pin(self) -> Pinned:

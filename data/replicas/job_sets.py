@@ -18,7 +18,7 @@ from ..query.session import Session
 from . import input_list, job_files, splitting
 from .input_list import InputEntry, InputList
 from .job_files import LANGUAGES, MARK
-from .queries import Completeness, EventCount, Located, Selection
+from .queries import Completeness, EventCount, Located, SelectedCollections
 from .splitting import INDEX_FILE, Sites, TclJob, parse_index, write_index
 
 _MAX_BYTES = 500_000_000
@@ -139,7 +139,7 @@ MAX_COLLECTIONS, MAX_JOBS = 50_000, 10_000
 _NAME = "jobs"
 
 
-class JobSet(Selection):
+class JobSet(SelectedCollections):
     """The parameters of the page's zip."""
 
     events_per_file: EventCount | None = None
@@ -160,7 +160,7 @@ class JobSet(Selection):
             raise QueryError(
                 f"Narrow the selection to {MAX_COLLECTIONS:,} collections, or use `gridboard replicas select`."
             )
-        rows = session.query(self.convert_to(Selection)).rows
+        rows = session.query(self.convert_to(SelectedCollections)).rows
         if pc.any(pc.starts_with(rows["collection"], HIDDEN)).as_py():
             raise QueryError("A public server hides the names of these collections, so it writes no jobs for them.")
         selected = list(zip(rows["selected_events"].to_pylist(), rows["sites"].to_pylist(), strict=True))
@@ -182,7 +182,7 @@ class JobSet(Selection):
         """Returns the job set. `avoid` is as for `job_files.restrict_sites`."""
         whole = session.query(self.convert_to(Completeness))
         outline = self.describe(session, sum(row["collections"] for row in whole.records() if row["site"] is None))
-        result = session.query(self.convert_to(Selection))
+        result = session.query(self.convert_to(SelectedCollections))
         if result.missing:
             raise GridboardError(f"{', '.join(result.missing)} did not answer, so the job set would be incomplete.")
         known = {row["collection"]: row for row in result.rows.to_pylist()}

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from ..core import clock
 from ..core.errors import GridboardError
 from ..core.settings.replicas import ReplicasSettings
-from ..federation.client import Client, RemoteError, base_url
+from ..federation.client import ApiClient, RemoteError, base_url
 from ..store import Snapshot, Store, db, tallies
 from .catalogue import BACKED_UP, IMPORTED, LOCATIONS, REPLICAS, edit_state, indexed_sites, site_spellings, updating
 from .mirror import ChangeCursor, OtherCatalogueError, connect, fetch_changes
@@ -52,7 +52,7 @@ def refresh(store: Store, settings: ReplicasSettings, given: Mapping[str, str]) 
     return {site: heard[site].rows if site in heard else failures[site] for site in sorted(urls)}
 
 
-def _fetch_site(snapshot: Snapshot, site: str, client: Client, scratch: Path) -> _SiteChanges:
+def _fetch_site(snapshot: Snapshot, site: str, client: ApiClient, scratch: Path) -> _SiteChanges:
     """Stages a site's changes since the last refresh, or all its replicas if it now has another store."""
 
     def since(start: ChangeCursor) -> _SiteChanges:
@@ -113,7 +113,7 @@ def confirm(snapshot: Snapshot, settings: ReplicasSettings, known: Mapping[str, 
     """
     sites = indexed_sites(snapshot)
 
-    def lost(site: str, client: Client) -> set[str]:
+    def lost(site: str, client: ApiClient) -> set[str]:
         pages = (
             page.select(["collection", "status"])
             for page, _ in fetch_changes(client, ChangeCursor(**sites[site]["place"]), site)
@@ -140,7 +140,7 @@ def physical_names(
     for hit in hits:
         wanted[hit["site"]].append(hit["collection"])
 
-    def at_site(site: str, client: Client) -> dict[str, str | None]:
+    def at_site(site: str, client: ApiClient) -> dict[str, str | None]:
         queries = (
             Replicas(collection=names, site=(site,), status=(IMPORTED, BACKED_UP))
             for names in _url_batches(wanted[site])
@@ -167,7 +167,7 @@ def _url_batches(names: list[str]) -> Iterator[tuple[str, ...]]:
 
 
 def _call_each(
-    urls: Mapping[str, str], settings: ReplicasSettings, call: Callable[[str, Client], T], timeout: float = 30
+    urls: Mapping[str, str], settings: ReplicasSettings, call: Callable[[str, ApiClient], T], timeout: float = 30
 ) -> tuple[dict[str, T], dict[str, RemoteError]]:
     """Makes a call to each site in parallel. Returns the replies, and the failures."""
     configured = {name.lower(): site for name, site in settings.sites.items()}

@@ -13,7 +13,7 @@ from pydantic import Field, SecretStr, create_model
 from ..core.clock import Window
 from ..core.errors import GridboardError, QueryError
 from ..core.sql import Sql
-from ..federation.client import Client, RemoteError, base_url
+from ..federation.client import ApiClient, RemoteError, base_url
 from ..query.query import Query
 from ..query.result import Result
 from ..store import Snapshot, Store, tallies
@@ -102,14 +102,14 @@ class ChangeCursor:
     after: int = 0
 
 
-def connect(url: str, token: SecretStr | None, token_url: str | None, timeout: float = 30) -> Client:
+def connect(url: str, token: SecretStr | None, token_url: str | None, timeout: float = 30) -> ApiClient:
     """Returns a client for `url`. The token is sent only if `token_url` is that address, or None."""
     is_meant = token_url is None or base_url(token_url) == base_url(url)
-    return Client(url, token.get_secret_value() if token and is_meant else None, timeout)
+    return ApiClient(url, token.get_secret_value() if token and is_meant else None, timeout)
 
 
 def fetch_changes(
-    client: Client, cursor: ChangeCursor, site: str | None = None, page_rows: int = MAX_ROWS
+    client: ApiClient, cursor: ChangeCursor, site: str | None = None, page_rows: int = MAX_ROWS
 ) -> Iterator[tuple[pa.Table, ChangeCursor]]:
     """Yields the pages of changes after a cursor, one at least, each with the cursor that follows it."""
     while True:
@@ -156,7 +156,7 @@ class Mirror:
     `counts` has the changes `received`, the `collections` and `replicas` changed, and the site's own replicas `kept`.
     """
 
-    def __init__(self, store: Store, client: Client, restart: bool = False) -> None:
+    def __init__(self, store: Store, client: ApiClient, restart: bool = False) -> None:
         self.counts = Counter[str]()
         self._store, self._client, self._restart = store, client, restart
         self._published = self._reached = _read_cursor(store.snapshot())

@@ -145,7 +145,7 @@ class SelectedCollection(Collection):
     selected_events: int | None = Field(description="Its first so many events: all, unless `events` cuts it.")
 
 
-class Selection(CollectionFilter):
+class SelectedCollections(CollectionFilter):
     """The collections that match, by condition alias and run. Never cut by `limit`; the window is ignored.
 
     Where a stream has a run in several versions, one is picked: a release and then a tag named in `prefer`,

@@ -143,11 +143,11 @@ class DowntimeSums(TransferFilter):
         is_taken = " OR ".join(_is_down(end, coarser) for end in ("src", "dst") if (coarser := _COARSER[bin]))
         for table, source, columns in _TABLES:
             times = {time for _, _, time in down[source]}
-            runs = merged(sorted(run for time in times for of, run in split_window(time, [*_COARSER]) if of is bin))
-            stored = (table.table(table.root, bin), table.head) if runs else ()
-            if not (paths := [path for name in stored for path in snapshot.paths(name, *runs)]):
+            spans = merged(sorted(span for time in times for of, span in split_window(time, [*_COARSER]) if of is bin))
+            stored = (table.table(table.root, bin), table.head) if spans else ()
+            if not (paths := [path for name in stored for path in snapshot.paths(name, *spans)]):
                 continue
-            starts: list[datetime] = [cut.start for run in runs for cut in bin.cut(run)]
+            starts: list[datetime] = [cut.start for span in spans for cut in bin.cut(span)]
             wanted = f"FROM ($rows) WHERE {bin.floor_sql('time')} IN (SELECT unnest($starts))"
             rows = self.select(snapshot, Sql(wanted, rows=scan(table.fields, paths), starts=starts), "time", source)
             name = "down_hosts" if source == RAW else "down_sites"  # One statement has both tables.

@@ -78,10 +78,10 @@ class Failures:
         return sum(cause["failed"] for cause in self.causes if cause["name"] == NO_MESSAGE)
 
 
-def explain_failures(session: Session, selection: TransferFilter, settings: ReportsSettings) -> Failures:
-    """Reads a report's part on failures. The selection must have its window."""
-    queries = [selection.convert_to(kind) for kind in (Transfers, DowntimeSums, FailureCauses)]
-    ledger = selection.convert_to(Incidents, limit=_MAX_INCIDENTS)
+def explain_failures(session: Session, transfer_filter: TransferFilter, settings: ReportsSettings) -> Failures:
+    """Reads a report's part on failures. The filter must have its window."""
+    queries = [transfer_filter.convert_to(kind) for kind in (Transfers, DowntimeSums, FailureCauses)]
+    ledger = transfer_filter.convert_to(Incidents, limit=_MAX_INCIDENTS)
     totals, excused, classes, found = session.query_many([*queries, ledger])
     [down], causes = excused.records(), classes.records()
     failed = sum(cause["failed"] for cause in causes)
@@ -90,7 +90,7 @@ def explain_failures(session: Session, selection: TransferFilter, settings: Repo
         downtimes=down["downtimes"],
         causes=[cause | {"share": cause["failed"] / failed} for cause in causes if cause["failed"]],
         incidents=sorted(incidents(found), key=lambda one: (-one.failed_here, -one.span.length)),
-        files=_trace_files(session, selection, totals.window, settings.traced_attempts),
+        files=_trace_files(session, transfer_filter, totals.window, settings.traced_attempts),
         missing=session.missing,
     )
 
@@ -112,9 +112,11 @@ def _adjust_rates(totals: Result, down: Line, user_failed: int) -> list[Line]:
     ]
 
 
-def _trace_files(session: Session, selection: TransferFilter, window: Window, max_attempts: int) -> TracedFiles | None:
-    """Traces the files of the selection's last days with raw records only, since that reads every record."""
-    chosen = session.query(selection.convert_to(Transfers, by=("technology",), bin=DAY.name)).records()
+def _trace_files(
+    session: Session, transfer_filter: TransferFilter, window: Window, max_attempts: int
+) -> TracedFiles | None:
+    """Traces the files of the filter's last days with raw records only, since that reads every record."""
+    chosen = session.query(transfer_filter.convert_to(Transfers, by=("technology",), bin=DAY.name)).records()
     # A raw record is active on the day that it ends, and an aggregated row never is.
     days = [row["time"] for row in chosen if row["technology"] == "fts" and 0 < attempts(row) <= row["active"]]
     if not days:
@@ -126,7 +128,7 @@ def _trace_files(session: Session, selection: TransferFilter, window: Window, ma
         if row["time"] < days[-1] and count + attempts(row) > max_attempts:
             break
         start, count = row["time"], count + attempts(row)
-    query = selection.convert_to(FileOutcomes, one_in=ceil(count / _SAMPLED_ATTEMPTS))
+    query = transfer_filter.convert_to(FileOutcomes, one_in=ceil(count / _SAMPLED_ATTEMPTS))
     try:
         [found] = session.query(query.within(Window(max(start, window.start), end))).records()
     except QueryError:  # it outlasted the server's limit, and the rest of the report stands without it

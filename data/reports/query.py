@@ -158,10 +158,10 @@ class FeedCoverage:
         return {key: timedelta(microseconds=length) for key, length in rows}
 
 
-def _read_coverage(session: Session, selection: TransferFilter, window: Window, finest: Bin) -> FeedCoverage:
+def _read_coverage(session: Session, transfer_filter: TransferFilter, window: Window, finest: Bin) -> FeedCoverage:
     """Finds the bins with data. It ignores filters on places, since a quiet link is not a silent feed."""
     bin = HOUR if finest <= HOUR and window.length <= _LONGEST_BY_HOUR else DAY
-    feeds = Transfers(by=FEED, bin=bin.name, **{name: getattr(selection, name) for name in FEED})
+    feeds = Transfers(by=FEED, bin=bin.name, **{name: getattr(transfer_filter, name) for name in FEED})
     # A transfer that merely ran through an hour does not show that its feed was working then.
     # An aggregated row, which is never active, speaks for all of its period.
     sql = f"SELECT time, {', '.join(FEED)} FROM sums WHERE {' + '.join(COUNTS)} > 0 OR active = 0"

@@ -23,7 +23,7 @@ from .fts import messages
 from .grid import DEMO
 from .network import site_names
 from .scenarios import faults
-from .storage import Traffic
+from .storage import StorageLoad
 
 HISTORY = timedelta(days=62)
 _PAUSE_SECONDS = 5
@@ -31,8 +31,8 @@ _FIRST_VIEW = timedelta(hours=9)  # the default window and the one before it
 # All three report at ALICE's pace, which leaves most live steps with nothing of theirs to load.
 _REPORTS = Bin(timedelta(seconds=INTERVAL_SECONDS), "2m", "2 minutes")
 # Together about a quarter of FTS's volume.
-_XROOTD = Traffic(per_day=20_000)
-_EOS = Traffic(per_day=10_000, servers=40)
+_XROOTD = StorageLoad(per_day=20_000)
+_EOS = StorageLoad(per_day=10_000, servers=40)
 _ALICE_MIB_A_SECOND = 80
 _DECLARED_ONE_IN = 3
 _PIPELINE_HISTORY = timedelta(days=32)

@@ -14,7 +14,7 @@ DAY = 24 * HOUR
 
 
 @dataclass(frozen=True)
-class Fault:
+class PlantedFault:
     """A fault, and the verdict that it deserves. The fields from `kind` to `named_host` are those of an incident.
 
     It acts on a share `rate` of the attempts at its place that meet its conditions and end in `[start, end)`.
@@ -53,7 +53,7 @@ class Grid:
     leaves: float = 0.1  # the share of small sites that have one peer only
     intermittent: float = 0.1  # the share of small sites that are idle half of the time, for hours on end
     standing_faults: int = 0  # how many more are going on at any moment, so that a demo has some to show
-    planted: tuple[Fault, ...] = ()  # faults besides the random ones
+    planted: tuple[PlantedFault, ...] = ()  # faults besides the random ones
 
     def __post_init__(self) -> None:
         if self.sites < 2:

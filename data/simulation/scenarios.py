@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from . import demand
-from .grid import DAY, HOUR, Fault, Grid, hash_uniform, to_datetime, to_milliseconds
+from .grid import DAY, HOUR, Grid, PlantedFault, hash_uniform, to_datetime, to_milliseconds
 from .network import site_domains, site_names, site_traits
 
 SOURCE, DESTINATION, BOTH = "source", "destination", "both"
@@ -75,7 +75,7 @@ _APART = timedelta(hours=3)  # between faults of the same traffic, which would o
 _SAMPLE_FLOWS, _MAX_TRIES = 20_000, 300
 
 
-def faults(grid: Grid, start: datetime, end: datetime) -> list[Fault]:
+def faults(grid: Grid, start: datetime, end: datetime) -> list[PlantedFault]:
     """List the faults that overlap `[start, end)`, whole, earliest first."""
     days = range(to_milliseconds(start) // DAY - _LONGEST_DAYS, to_milliseconds(end) // DAY + 1)
     found = [*grid.planted, *(fault for day in days for fault in _beginning_on(grid, day))]
@@ -88,7 +88,7 @@ def plant(grid: Grid, scenarios: Iterable[str], start: datetime, end: datetime) 
     Faults overlap in time, but not in traffic. A scenario for which the grid or the time is too small is left out.
     """
     grid, random = replace(grid, faults_per_day=0, standing_faults=0, planted=()), grid.random("planted")
-    planted: list[Fault] = []
+    planted: list[PlantedFault] = []
     for name in scenarios:
         for _ in range(_MAX_TRIES):
             length = timedelta(hours=random.uniform(*SCENARIOS[name].hours))
@@ -100,7 +100,7 @@ def plant(grid: Grid, scenarios: Iterable[str], start: datetime, end: datetime) 
     return replace(grid, planted=tuple(planted))
 
 
-def touched(grid: Grid, fault: Fault, rows: np.ndarray) -> np.ndarray:
+def touched(grid: Grid, fault: PlantedFault, rows: np.ndarray) -> np.ndarray:
     """Say which flows or attempts are at the fault's place and meet its conditions."""
     names = ("src", "dst", "instance")
     mask = np.ones(len(rows), bool)
@@ -118,7 +118,7 @@ def touched(grid: Grid, fault: Fault, rows: np.ndarray) -> np.ndarray:
     return mask & at_ends
 
 
-def strength(grid: Grid, fault: Fault, rows: np.ndarray, times: np.ndarray | int) -> np.ndarray:
+def strength(grid: Grid, fault: PlantedFault, rows: np.ndarray, times: np.ndarray | int) -> np.ndarray:
     """Give the chance that the fault acts on each flow or attempt, at those times."""
     start, end = to_milliseconds(fault.start), to_milliseconds(fault.end)
     chance = fault.rate * (touched(grid, fault, rows) & (times >= start) & (times < end))
@@ -142,9 +142,9 @@ def _equals(grid: Grid, rows: np.ndarray, name: str, value: str) -> np.ndarray:
 
 
 @lru_cache(maxsize=64)
-def _beginning_on(grid: Grid, day: int) -> list[Fault]:
+def _beginning_on(grid: Grid, day: int) -> list[PlantedFault]:
     random = grid.random("faults", day)
-    found: list[Fault] = []
+    found: list[PlantedFault] = []
 
     def add(name: str, start: float, hours: float, min_rank: int) -> None:
         for _ in range(_MAX_TRIES // 5):  # A grid that is too small for its faults should still be quick.
@@ -165,7 +165,7 @@ def _beginning_on(grid: Grid, day: int) -> list[Fault]:
     return found
 
 
-def _clash(grid: Grid, new: Sequence[Fault], old: Sequence[Fault]) -> bool:
+def _clash(grid: Grid, new: Sequence[PlantedFault], old: Sequence[PlantedFault]) -> bool:
     """Say whether two faults at about the same time share a site, or one would hide much of the other."""
     flows = typical_flows(grid)
     for one in new:
@@ -181,10 +181,10 @@ def _clash(grid: Grid, new: Sequence[Fault], old: Sequence[Fault]) -> bool:
 
 def _draw(
     grid: Grid, random: np.random.Generator, name: str, start: datetime, end: datetime, min_rank: int = 0
-) -> list[Fault]:
+) -> list[PlantedFault]:
     """Try one place for a scenario. Returns its faults, or none if they would not be evident there."""
     scenario, flows = SCENARIOS[name], typical_flows(grid)
-    unplaced = Fault(name, start, end, scenario.kind, rate=min(random.uniform(*scenario.rate), 1))
+    unplaced = PlantedFault(name, start, end, scenario.kind, rate=min(random.uniform(*scenario.rate), 1))
     fault = _place(grid, random, unplaced, min_rank)
     if not fault or not _is_evident(grid, fault, scenario.min_jobs):
         return []
@@ -198,7 +198,7 @@ def _draw(
     return drawn if all(_is_evident(grid, fault, scenario.min_jobs) for fault in drawn) else []
 
 
-def _place(grid: Grid, random: np.random.Generator, fault: Fault, min_rank: int) -> Fault | None:
+def _place(grid: Grid, random: np.random.Generator, fault: PlantedFault, min_rank: int) -> PlantedFault | None:
     """Draw a place for the fault. Returns None if it does not suit, as a site that is often idle does not."""
     scenario, flows, traits = SCENARIOS[fault.scenario], typical_flows(grid), site_traits(grid)
     if scenario.roles:
@@ -225,7 +225,7 @@ def _pick(grid: Grid, random: np.random.Generator, rows: np.ndarray, name: str) 
     return values[random.choice(np.unique(indices))]
 
 
-def _elaborate(grid: Grid, random: np.random.Generator, fault: Fault) -> list[Fault]:
+def _elaborate(grid: Grid, random: np.random.Generator, fault: PlantedFault) -> list[PlantedFault]:
     """Add what is peculiar to the fault's scenario."""
     match fault.scenario:
         case "lost_files":
@@ -253,7 +253,7 @@ def _elaborate(grid: Grid, random: np.random.Generator, fault: Fault) -> list[Fa
     return [fault]
 
 
-def _is_evident(grid: Grid, fault: Fault, min_jobs: int) -> bool:
+def _is_evident(grid: Grid, fault: PlantedFault, min_jobs: int) -> bool:
     """Say whether the fault spoils enough jobs, and leaves enough beside them, for its verdict to be the only fit."""
     flows, jobs = typical_flows(grid), demand.jobs_per_hour(grid) * ((fault.end - fault.start) / timedelta(hours=1))
     if jobs < min_jobs:

@@ -8,7 +8,7 @@ import numpy as np
 
 from . import demand
 from .failures import FAILURES, INDEX, TIMED_OUT
-from .grid import HOUR, SLOT, Fault, Grid, choose, hash_uniform, to_datetime, to_milliseconds
+from .grid import HOUR, SLOT, Grid, PlantedFault, choose, hash_uniform, to_datetime, to_milliseconds
 from .scenarios import BROKEN_POOL, POOLS, SOURCE, faults, strength, touched, typical_flows
 
 # `file` is FTS's number for one file of one job. `name` and `dataset` stay the same when the file is sent again.
@@ -53,7 +53,7 @@ def _concatenate(parts: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate([part.view(np.uint8) for part in parts]).view(ATTEMPT)
 
 
-def _faults_in(grid: Grid, slot: int) -> list[Fault]:
+def _faults_in(grid: Grid, slot: int) -> list[PlantedFault]:
     return faults(grid, to_datetime(slot * SLOT), to_datetime((slot + 1) * SLOT))
 
 
@@ -170,17 +170,17 @@ def _durations(random: np.random.Generator, tries: np.ndarray, speed: np.ndarray
 
 
 @lru_cache(maxsize=16)
-def _lost_replicas(grid: Grid, fault: Fault) -> np.ndarray:
+def _lost_replicas(grid: Grid, fault: PlantedFault) -> np.ndarray:
     """Choose the files that a site has lost, each with the destination that keeps asking for it."""
     random, flows = grid.random("lost", to_milliseconds(fault.start)), typical_flows(grid)
-    reads = Fault(fault.scenario, fault.start, fault.end, fault.kind, fault.site, SOURCE)
+    reads = PlantedFault(fault.scenario, fault.start, fault.end, fault.kind, fault.site, SOURCE)
     files = _as_attempts(random.choice(flows[touched(grid, reads, flows)], fault.lost_files))
     files["name"], files["dataset"] = random.integers(2**40, size=len(files)), random.integers(9_999_991)
     files["size"], files["failure"] = random.integers(10**8, 4 * 10**9, len(files)), INDEX[fault.errors[0]]
     return files
 
 
-def _lost_files(grid: Grid, fault: Fault, slot: int) -> np.ndarray:
+def _lost_files(grid: Grid, fault: PlantedFault, slot: int) -> np.ndarray:
     """Draw a slot's attempts at lost files. Rucio submits each as a new job."""
     start, end = to_milliseconds(fault.start), to_milliseconds(fault.end)
     random, files = grid.random("lost tries", slot, start), _lost_replicas(grid, fault)

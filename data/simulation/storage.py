@@ -50,13 +50,13 @@ log={id}&path=/eos/{vo}{path}&fstpath=/data01/0001/{file}&ruid=1000&rgid=1000&td
 
 
 @dataclass(frozen=True)
-class Traffic:
+class StorageLoad:
     per_day: int  # closes, on average
     servers: int = 6  # at each site
     clients: int = 500  # machines at each site
 
 
-def xrootd(grid: Grid, traffic: Traffic, window: Window) -> Iterator[bytes]:
+def xrootd(grid: Grid, traffic: StorageLoad, window: Window) -> Iterator[bytes]:
     """Yield the closes of ATLAS's and CMS's jobs in the WLCG format. Most run at the site that has their input."""
     table = links(grid)[links(grid)["vo"] < 2]
     for random, end, kept in _draw_hours(grid, "xrootd", traffic, window):
@@ -65,7 +65,7 @@ def xrootd(grid: Grid, traffic: Traffic, window: Window) -> Iterator[bytes]:
         yield _render_lines(_XROOTD, _draw_closes(grid, random, traffic, end, link["vo"], link["src"], client), kept)
 
 
-def eos(grid: Grid, traffic: Traffic, window: Window) -> Iterator[bytes]:
+def eos(grid: Grid, traffic: StorageLoad, window: Window) -> Iterator[bytes]:
     """Yield the reports of the Tier-0's disks, which are read mostly from its own farm."""
     table = links(grid)[(links(grid)["src"] == 0) & (links(grid)["vo"] < len(_ROOTS))]
     for random, end, kept in _draw_hours(grid, "eos", traffic, window):
@@ -75,7 +75,7 @@ def eos(grid: Grid, traffic: Traffic, window: Window) -> Iterator[bytes]:
 
 
 def _draw_hours(
-    grid: Grid, purpose: str, traffic: Traffic, window: Window
+    grid: Grid, purpose: str, traffic: StorageLoad, window: Window
 ) -> Iterator[tuple[np.random.Generator, np.ndarray, np.ndarray]]:
     """Yield for each hour its random generator, the times of its closes, and which of those are in the window."""
     first, last = to_milliseconds(window.start), to_milliseconds(window.end)
@@ -90,7 +90,7 @@ def _draw_hours(
 def _draw_closes(
     grid: Grid,
     random: np.random.Generator,
-    traffic: Traffic,
+    traffic: StorageLoad,
     end: np.ndarray,
     vo: np.ndarray,
     server_site: np.ndarray,

@@ -25,7 +25,7 @@ warnings.filterwarnings("ignore", "Arrow output on a DB-API result makes an extr
 
 _BATCH_ROWS = 2048  # DuckDB gives each batch of an Arrow table to one thread
 RENEW_SECONDS = 30
-_opening = threading.Lock()
+_connect_lock = threading.Lock()
 _deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
 _working: set[duckdb.DuckDBPyConnection] = set()
 
@@ -63,7 +63,7 @@ def _spill_folder() -> str:
 
 def _database() -> duckdb.DuckDBPyConnection:
     """Returns the database, which is renewed now and then because it caches the footer of every file it reads."""
-    with _opening:
+    with _connect_lock:
         process = _process(os.getpid())
         if process.connection is None or time.monotonic() - process.opened > RENEW_SECONDS:
             process.connection = _connect(f"{_spill_folder()}/{uuid.uuid4().hex}")
@@ -104,7 +104,7 @@ def _bindable(value: Any) -> Any:
 def _cursor(sql: Sql) -> Iterator[tuple[duckdb.DuckDBPyConnection, dict[str, Any]]]:
     """Opens a cursor on which the statement's Arrow tables are registered, and gives the other values to bind."""
     database = _database()  # This name keeps it alive while the cursor works.
-    with _opening:
+    with _connect_lock:
         cursor = database.cursor()
     with cursor, _listed(cursor), _interrupted_when_late(cursor):
         parameters = {}

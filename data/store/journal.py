@@ -14,7 +14,7 @@ from .transaction import Transaction
 MAX_DELIVERIES = 4
 MAX_FILES = 64  # each costs every reader a look at its footer
 _MIN_ROWS_TO_COMPACT = 1_000_000
-_SOURCE_BITS = 24  # for the place of an input within its load
+_INPUT_BITS = 24  # for the place of an input within its load
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class RowJournal:
         counters = transaction.metadata.setdefault("journals", {})
         counters[self.table] = counters.get(self.table, 0) + 1
         sql = "SELECT * EXCLUDE (source), $first::BIGINT + source AS sequence, $mark::VARCHAR AS loads FROM ($rows)"
-        first = counters[self.table] << _SOURCE_BITS
+        first = counters[self.table] << _INPUT_BITS
         files = transaction.write(self.table, "all", sql, rows=rows, first=first, mark=mark)
         transaction.append(self.table, "all", files)
         return _read([transaction.path(file) for file in files]) if files else None

@@ -31,7 +31,7 @@ def _call(_key: Hashable, make: Callable[[], object]) -> object:
     return make()
 
 
-class Results:
+class ResultCache:
     """A thread-safe cache of anything with `nbytes`, which evicts the least recently used.
 
     Keys name immutable files, so no entry is ever stale.
@@ -40,6 +40,9 @@ class Results:
     def __init__(self, megabytes: float) -> None:
         # An entry's key is charged too, roughly, or tiny results could pile up without bound.
         self.get = shared(cachetools.LRUCache(megabytes * 10**6, getsizeof=lambda result: result.nbytes + 3000))
+
+
+Results = ResultCache
 
 
 class Published(Snapshot):
@@ -60,7 +63,7 @@ class Published(Snapshot):
 @dataclass(frozen=True)
 class Reader:
     snapshot: Snapshot
-    results: Results
+    results: ResultCache
 
     def table(self, sql: str | Sql, /, **values: Any) -> pa.Table:
         """Runs a query like `db.table`, cached by its text and values. Pass a small table as a `db.Lookup`."""

@@ -16,7 +16,7 @@ from .transaction import MANIFEST, TABLES, Transaction
 from .workers import Workers
 
 UNFINISHED_BACKUP = "unfinished-backup"  # an empty file that a first backup has until its manifest is written
-_OPENING_BYTES = 100
+_PREFIX_BYTES = 100
 
 
 class Store:
@@ -33,10 +33,10 @@ class Store:
         """Returns the published state. A store that was never written is empty."""
         try:
             with (self.root / MANIFEST).open("rb") as manifest:
-                opening, latest = manifest.read(_OPENING_BYTES), self._latest
-                if latest is None or latest[0] != opening:
+                prefix, latest = manifest.read(_PREFIX_BYTES), self._latest
+                if latest is None or latest[0] != prefix:
                     earlier = latest[1] if latest else None
-                    latest = self._latest = opening, decode(self.root, opening + manifest.read(), earlier)
+                    latest = self._latest = prefix, decode(self.root, prefix + manifest.read(), earlier)
                 return latest[1]
         except FileNotFoundError:
             if (self.root / UNFINISHED_BACKUP).exists():

@@ -39,7 +39,7 @@ class Sites(Query):
         return Result(window, _table(topology(reader.snapshot)))
 
     def merge(self, partials: Result) -> Result:
-        """Joins the members' sites. What one has loaded outranks what another has only from the built-in list."""
+        """Joins the members' sites. What one has loaded wins over what another has only from the built-in list."""
         built_in = {row["site"]: row for row in built_in_rows()}
         loaded = partials.rows.to_pylist()
         for row in loaded:

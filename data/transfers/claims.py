@@ -45,16 +45,16 @@ class Amount:
         return cls(start, end, tuple(labels), rank, frozenset(origins), bool(columns["superseded_by"]), sums, columns)
 
 
-def settle(amounts: list[Amount]) -> Iterator[dict[str, Any]]:
+def compute_residuals(amounts: list[Amount]) -> Iterator[dict[str, Any]]:
     """Yields the residuals of the rows that claim something. The amounts are one link's, sorted by start."""
     starts = [amount.start for amount in amounts]
-    settled = {id(amount) for amount in amounts if not amount.origins}
+    done = {id(amount) for amount in amounts if not amount.origins}
     for row in sorted((amount for amount in amounts if amount.origins), key=attrgetter("rank")):
         # A finer amount is no longer than the row.
         near = amounts[bisect_left(starts, row.start - (row.end - row.start)) : bisect_left(starts, row.end)]
-        finer = [amount for amount in near if amount.end > row.start and id(amount) in settled]
+        finer = [amount for amount in near if amount.end > row.start and id(amount) in done]
         parts = _claim(row, finer)
-        settled.add(id(row))
+        done.add(id(row))
         if parts[""] != [row.columns[name] for name in SUMS]:
             for superseded_by, sums in parts.items():
                 yield row.columns | {"superseded_by": superseded_by, **dict(zip(SUMS, sums, strict=True))}

@@ -22,7 +22,7 @@ from ..rollup.spec import partition_name
 from ..store import Snapshot, Transaction, db
 from ..store.reader import Reader
 from ..topology.sites import UNKNOWN, topology
-from .claims import LABEL_FIELDS, LABELS, Amount, settle
+from .claims import LABEL_FIELDS, LABELS, Amount, compute_residuals
 from .overlaps import SERVICES, THIRD_PARTY
 from .schema import (
     COUNTS,
@@ -35,8 +35,8 @@ from .schema import (
     REPLACED,
     RESOLUTIONS,
     SUMS,
-    grain_sql,
     longest,
+    resolution_sql,
     share_sql,
 )
 from .write import frozen
@@ -92,17 +92,17 @@ def counted_rows(snapshot: Snapshot, resolution: Bin, window: Window) -> Sql | N
 
 def finest_bin(reader: Reader, window: Window) -> Bin:
     """Returns the finest bin that is no shorter than any counted row in the window."""
-    runs = [run for periods in reader.snapshot.paths(PERIODS) for run in _list_counted_runs(periods)]
-    return max((bin for bin, run in runs if run.overlaps(window)), default=TEN_MINUTES)
+    spans = [span for periods in reader.snapshot.paths(PERIODS) for span in _list_counted_spans(periods)]
+    return max((bin for bin, span in spans if span.overlaps(window)), default=TEN_MINUTES)
 
 
 @lru_cache(maxsize=4)
-def _list_counted_runs(periods: str) -> list[tuple[Bin, Window]]:
-    """Returns the stretches of time with counted rows, each with the finest bin that its rows fit."""
+def _list_counted_spans(periods: str) -> list[tuple[Bin, Window]]:
+    """Returns the spans of time with counted rows, each with the finest bin that its rows fit."""
     fitting = defaultdict(list)
     for period in sorted({period for period, _, is_left_out in _read_periods(periods) if not is_left_out}):
         fitting[next((bin for bin in BINS.values() if period.length <= longest(bin)), MONTH)].append(period)
-    return [(bin, run) for bin, windows in fitting.items() for run in merged(windows)]
+    return [(bin, span) for bin, windows in fitting.items() for span in merged(windows)]
 
 
 def rows_left_out(reader: Reader) -> int:
@@ -147,7 +147,7 @@ def review(transaction: Transaction, touched: Sequence[Window]) -> tuple[list[Wi
     changed, reduced = [], 0
     for window in _find_affected(transaction, touched) if touched else ():
         rows = _read_rows(transaction, table, window)
-        residuals = _compute_residuals(transaction, rows, window) if rows else _RESIDUAL_SCHEMA.empty_table()
+        residuals = _find_residuals(transaction, rows, window) if rows else _RESIDUAL_SCHEMA.empty_table()
         periods, count = _store_residuals(transaction, residuals, window)
         _store_periods(transaction, rows, residuals, window)
         changed += periods
@@ -219,7 +219,7 @@ def _select_contested(rows: Sql, link: str) -> Sql:
     )
 
 
-def _compute_residuals(transaction: Transaction, current: Sql, window: Window) -> pa.Table:
+def _find_residuals(transaction: Transaction, current: Sql, window: Window) -> pa.Table:
     # Most stores have nothing to claim, which shows quickly if all links are taken for one.
     as_one = Sql("SELECT *, coalesce(loads, load_order::VARCHAR) AS origins, 0 AS link FROM ($rows)", rows=current)
     has_records = any(transaction.paths(name, window) for name in (RECORD_SUMS.base, RECORD_SUMS.head))
@@ -244,7 +244,7 @@ def _compute_residuals(transaction: Transaction, current: Sql, window: Window) -
     )
     found = (row for batch in contested.to_batches(10_000) for row in batch.to_pylist())
     by_link = groupby(found, key=itemgetter("src_site", "dst_site"))
-    residuals = [residual for _, own in by_link for residual in settle(list(map(Amount.of, own)))]
+    residuals = [residual for _, own in by_link for residual in compute_residuals(list(map(Amount.of, own)))]
     return pa.Table.from_pylist(residuals, _RESIDUAL_SCHEMA)
 
 
@@ -316,7 +316,7 @@ def _store_residuals(transaction: Transaction, residuals: pa.Table, window: Wind
         else Sql("FROM residuals LIMIT 0", residuals=residuals)
     )
     differing = db.rows(
-        f"""SELECT DISTINCT {grain_sql()}, start, "end"
+        f"""SELECT DISTINCT {resolution_sql()}, start, "end"
             FROM ((FROM ($old) EXCEPT FROM residuals) UNION ALL (FROM residuals EXCEPT FROM ($old)))""",
         old=old,
         residuals=residuals,
@@ -326,7 +326,7 @@ def _store_residuals(transaction: Transaction, residuals: pa.Table, window: Wind
     for resolution, day in {(BINS[name], DAY.floor(start)) for name, start, _ in differing}:
         name, partition = _residual_table(resolution), partition_name(DAY, day)
         rows = Sql(
-            f"FROM residuals WHERE {grain_sql()} = $resolution AND date_trunc('day', start) = $day",
+            f"FROM residuals WHERE {resolution_sql()} = $resolution AND date_trunc('day', start) = $day",
             residuals=residuals,
             resolution=resolution.name,
             day=day,

@@ -45,16 +45,16 @@ REACH = _MAX_LAG + _SLACK  # how far apart twins can end, unless they share a re
 _MAX_REQUEST_LAG = LONGEST_SPAN  # Rucio reports a copy to tape only once the file is archived
 _MAX_ROWS = 750_000  # records that are matched at once; they take about 200 MB
 
-_SOURCES = "witnesses"  # the key of the manifest's metadata that has every `_SOURCE` that the store has seen
+_WITNESSES_KEY = "witnesses"  # in the manifest's metadata: every `_WITNESS_TYPE` that the store has seen
 # It tells kinds of witness apart without reading a URL.
-_SOURCE = f"if(technology IN {SERVICES}, technology, technology || ' ' || activity)"
+_WITNESS_TYPE = f"if(technology IN {SERVICES}, technology, technology || ' ' || activity)"
 _IS_WITNESS = f"technology IN {SUPERSEDING}"
-SOURCES_SQL = f"coalesce(list(DISTINCT {_SOURCE}) FILTER ({_IS_WITNESS}), [])"
+WITNESSES_SQL = f"coalesce(list(DISTINCT {_WITNESS_TYPE}) FILTER ({_IS_WITNESS}), [])"
 
 
-def note_sources(transaction: Transaction, sources: Sequence[str]) -> None:
-    """Remembers what `SOURCES_SQL` gave for new records. A store with a single source never looks for twins."""
-    transaction.metadata[_SOURCES] = sorted({*transaction.metadata.get(_SOURCES, ()), *sources})
+def note_witnesses(transaction: Transaction, types: Sequence[str]) -> None:
+    """Remembers what `WITNESSES_SQL` gave for new records. A store with one type of witness never looks for twins."""
+    transaction.metadata[_WITNESSES_KEY] = sorted({*transaction.metadata.get(_WITNESSES_KEY, ()), *types})
 
 
 def strip_marks(records: Sql) -> Sql:
@@ -79,7 +79,7 @@ def match(transaction: Transaction, changed: Sql) -> list[Window]:
 def match_all(transaction: Transaction) -> list[Window]:
     """Marks all twins afresh. Returns the spans of the records whose marks changed."""
     if records := _read(transaction, ALL_TIME):
-        note_sources(transaction, db.rows(f"SELECT {SOURCES_SQL} FROM ($records)", records=records)[0][0])
+        note_witnesses(transaction, db.rows(f"SELECT {WITNESSES_SQL} FROM ($records)", records=records)[0][0])
     span = transaction.span(RAW)
     return _match_during(transaction, [span]) if span and _has_rivals(transaction) else []
 
@@ -108,13 +108,16 @@ def list_twins(snapshot: Snapshot, window: Window) -> Iterator[Sql]:
 
 
 def _has_rivals(snapshot: Snapshot) -> bool:
-    """Both ends of a copy may call it third-party, so that source is its own rival."""
-    sources = snapshot.metadata.get(_SOURCES, ())
-    return len(sources) > 1 or any(source.endswith(THIRD_PARTY) for source in sources)
+    """Tells whether any records can be twins.
+
+    Both ends of a copy may call it third-party, so that type alone is enough.
+    """
+    types = snapshot.metadata.get(_WITNESSES_KEY, ())
+    return len(types) > 1 or any(name.endswith(THIRD_PARTY) for name in types)
 
 
 def _has_requests(snapshot: Snapshot) -> bool:
-    return set(SERVICES) <= set(snapshot.metadata.get(_SOURCES, ()))
+    return set(SERVICES) <= set(snapshot.metadata.get(_WITNESSES_KEY, ()))
 
 
 def _widen(window: Window, margin: timedelta) -> Window:
@@ -232,15 +235,15 @@ def _find_candidates(snapshot: Snapshot, window: Window) -> pa.Table | None:
     near = _read(snapshot, context)
     if not near:
         return None
-    # Most records share their size with no other source's, and this finds that out without reading their URLs.
+    # Most records share their size with no other witness's, and this finds that out without reading their URLs.
     sizes = db.table(
         f"""
         SELECT key FROM (
-            SELECT unnest([bytes, size]) AS key, if(activity = '{THIRD_PARTY}', id, hash({_SOURCE})) AS source,
+            SELECT unnest([bytes, size]) AS key, if(activity = '{THIRD_PARTY}', id, hash({_WITNESS_TYPE})) AS witness,
                    superseded_by != '' OR borrowed != '' AS is_marked
             FROM ($near)
         )
-        WHERE key IS NOT NULL GROUP BY key HAVING min(source) != max(source) OR bool_or(is_marked)""",
+        WHERE key IS NOT NULL GROUP BY key HAVING min(witness) != max(witness) OR bool_or(is_marked)""",
         near=near,
     )
     chosen = Sql("FROM ($near) WHERE bytes IN (FROM sizes) OR size IN (FROM sizes)", near=near, sizes=sizes)

@@ -7,7 +7,7 @@ from ..rollup.fields import Attribute, Dimension, Extreme, Field, Gauge, Measure
 from ..rollup.spec import FactTable, Rollup
 
 RAW = "transfers/raw"
-OUTRANKED = "transfers/outranked"
+SUPERSEDED_VERSIONS = "transfers/outranked"
 IMPORTED = "transfers/imported"
 REPLACED = "transfers/replaced"
 PERIODS = "transfers/periods"
@@ -160,7 +160,7 @@ def longest(bin: Bin) -> timedelta:
     return bin.width * 1.05
 
 
-def grain_sql() -> str:
+def resolution_sql() -> str:
     """Returns SQL for the resolution at which an aggregated row is kept: the first that is as long as the row."""
     cases = (
         f"""WHEN "end" - start <= to_seconds({longest(bin).total_seconds()}) THEN '{bin.name}'"""
@@ -171,10 +171,10 @@ def grain_sql() -> str:
 
 def share_sql(start: str, end: str, measure: str = "bytes") -> str:
     """Returns SQL for the part of a record's measure that falls between two times. It needs `start` and `end`."""
-    return f"({_share_until(end, measure)} - {_share_until(start, measure)})"
+    return f"({_prorate_until(end, measure)} - {_prorate_until(start, measure)})"
 
 
-def _share_until(time: str, measure: str) -> str:
+def _prorate_until(time: str, measure: str) -> str:
     elapsed, length = f"(epoch_ms({time}) - epoch_ms(start))", '(epoch_ms("end") - epoch_ms(start))'
     # This is floor(measure * elapsed / length). 128-bit division is slow, and up to 35 days 64 bits are enough.
     return f"""CASE

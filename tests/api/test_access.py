@@ -9,7 +9,7 @@ from app import create_app
 from data.core import clock
 from data.core.settings import Settings
 from data.core.viewer import NOBODY, current_viewer
-from data.federation.client import Client
+from data.federation.client import ApiClient
 from data.federation.federation import Federation
 from data.transfers.read.transfers import Transfers
 from tests.support.messages import message
@@ -53,7 +53,7 @@ def test_a_script_sends_the_token_in_a_header(server):
 def test_a_federation_sends_each_member_its_token(server, serve, load):
     load([message()])
     address = serve(server(token=TOKEN))
-    source = Federation({"with": Client(address, TOKEN), "without": Client(f"{address}/other")})
+    source = Federation({"with": ApiClient(address, TOKEN), "without": ApiClient(f"{address}/other")})
     result = source.query(Transfers())
     assert (result.records()[0]["succeeded"], result.missing) == (1, ("without",))
 

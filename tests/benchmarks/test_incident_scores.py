@@ -6,11 +6,11 @@ import pytest
 
 from benchmarks.incidents import NO_FAULT, score
 from data.incidents.incident import Incident
-from data.simulation import Fault, Grid
+from data.simulation import Grid, PlantedFault
 
 START, HOUR = datetime(2026, 3, 2, tzinfo=UTC), timedelta(hours=1)
-QUOTA = Fault("quota", START, START + 4 * HOUR, "site", "pic", "destination", only=(("vo", "lhcb"),))
-HUB = Fault("quota", START, START + 4 * HOUR, "site", "pic", "source", patchy=True)
+QUOTA = PlantedFault("quota", START, START + 4 * HOUR, "site", "pic", "destination", only=(("vo", "lhcb"),))
+HUB = PlantedFault("quota", START, START + 4 * HOUR, "site", "pic", "source", patchy=True)
 RIGHT, MISTAKEN = {"right": 1}, {"missed": 1, "wrong": 1}
 
 

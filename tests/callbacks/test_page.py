@@ -10,7 +10,7 @@ from dash import Dash, html
 from callbacks.page import Panel, register_panel
 from data.core import clock
 from data.core.errors import StoreError
-from data.store.reader import Results
+from data.store.reader import ResultCache
 from data.transfers.read.transfers import Transfers
 from tests.support.messages import at, message
 from tests.support.panels import render_panels
@@ -23,7 +23,7 @@ class Counter:
         self.renders, self.before_reading = 0, lambda: None
         self.app = Dash(__name__, suppress_callback_exceptions=True)
         self.app.layout = html.Div()
-        register_panel(self.app, source.session, Results(5), "/", Panel("test", ["count.children"], self._render))
+        register_panel(self.app, source.session, ResultCache(5), "/", Panel("test", ["count.children"], self._render))
 
     def _render(self, session, view):
         self.renders += 1

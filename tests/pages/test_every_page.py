@@ -16,7 +16,7 @@ from tests.support.messages import message
 PLACES = {"/link": "?src=CERN-PROD&dst=FZK-LCG2", "/site": "?site=CERN-PROD"}
 
 
-def visit(page, url, places):
+def open_pages(page, url, places):
     """Opens each page, and gives its path once all of it is drawn."""
     page.goto(url)
     expect(page.locator("#overview-caption")).not_to_be_empty()
@@ -37,13 +37,15 @@ def test_on_the_demo(tmp_path, serve, page):
         simulated_demo.step(demo, FEEDS, backfill=timedelta(hours=1))
     source = LocalSource(demo, 50)
     places = PLACES | {"/reports": "?last=24h", "/incident": f"?id={source.query(Incidents()).records()[0]['id']}"}
-    for path, name in visit(page, serve(create_app(source).server), places):
+    for path, name in open_pages(page, serve(create_app(source).server), places):
         expect(page.locator(f"#{name}-body"), path).to_be_visible()
         expect(page.get_by_text("Simulated data", exact=True).locator("visible=true").first).to_be_visible()
 
 
 def test_on_an_empty_store(page, url):
-    explained = [path for path, name in visit(page, url, PLACES) if page.locator(f"#{name}-notice .notice").count()]
+    explained = [
+        path for path, name in open_pages(page, url, PLACES) if page.locator(f"#{name}-notice .notice").count()
+    ]
     assert {"/", "/wall", "/pipelines", "/replicas"} <= set(explained)
     expect(page.locator("#wall-headline")).to_have_text("No transfers")
     assert page.locator("nav a[hidden]").all_text_contents() == ["Pipelines", "Replicas"]
@@ -55,5 +57,5 @@ def test_on_little_data(load, ingest, page, url, kind):
         load([message(src="CERN-PROD", dst="FZK-LCG2")])
     else:
         ingest("start,end,src,dst,bytes,succeeded,failed\n2026-06-15,2026-06-16,CERN-PROD,FZK-LCG2,5,9,1\n")
-    drawn = [path for path, name in visit(page, url, PLACES) if page.locator(f"#{name}-body").is_visible()]
+    drawn = [path for path, name in open_pages(page, url, PLACES) if page.locator(f"#{name}-body").is_visible()]
     assert {"/", "/links", "/errors", "/link", "/site", "/reports", "/health"} <= set(drawn)

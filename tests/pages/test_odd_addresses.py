@@ -116,13 +116,13 @@ def client(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def drawings(client):
+def panels(client):
     """Dash's description of each callback that the address drives."""
     callbacks = client.get("/_dash-dependencies").json
     return [one for one in callbacks if [source["id"] for source in one["inputs"]] == ["view", "tick"]]
 
 
-def redraw(client, callback, path, pairs):
+def render(client, callback, path, pairs):
     view = {"path": path, "search": urlencode(pairs), "theme": "light"}
     outputs = [name.rpartition(".") for name in callback["output"].strip(".").split("...")]
     body = {
@@ -137,8 +137,8 @@ def redraw(client, callback, path, pairs):
 @pytest.mark.parametrize("path", [shown.path for shown in PAGES])
 @settings(max_examples=12 * DEPTH, phases=[Phase.generate])
 @given(pairs=addresses(PAGE_PARAMETERS))
-def test_pages(client, drawings, path, pairs):
-    replies = [redraw(client, callback, path, NEEDED.get(path, []) + pairs) for callback in drawings]
+def test_pages(client, panels, path, pairs):
+    replies = [render(client, callback, path, NEEDED.get(path, []) + pairs) for callback in panels]
     assert {reply.status_code for reply in replies} == {200, 204}
     for reply in replies:
         assert "could not be updated" not in reply.text

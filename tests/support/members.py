@@ -7,7 +7,7 @@ from flask import Flask
 from werkzeug import Request, Response
 
 from api import routes
-from data.federation.client import Client
+from data.federation.client import ApiClient
 from data.federation.federation import Federation
 from data.query.source import LocalSource
 from data.store import Store
@@ -20,7 +20,7 @@ class Member:
 
     def __init__(self, folder, serve):
         self.store = Store(folder)
-        self.source, self.fault, self.asked = LocalSource(self.store), None, []
+        self.source, self.fault, self.requests = LocalSource(self.store), None, []
         self.released = threading.Event()
         self._api = Flask("member")
         self.redact = False
@@ -36,13 +36,13 @@ class Member:
         return reply
 
     def _reply(self, request):
-        self.asked.append(request.path.split("/")[3])
+        self.requests.append(request.path.split("/")[3])
         reply = Response.from_app(self._api, request.environ, buffered=True)
         return self.fault(reply) if self.fault else reply
 
 
 def federation(seconds=30, **members):
-    return Federation({name: Client(member.url, timeout=seconds) for name, member in members.items()})
+    return Federation({name: ApiClient(member.url, timeout=seconds) for name, member in members.items()})
 
 
 @pytest.fixture

@@ -254,7 +254,7 @@ class CdapPoller:
             "pipeline": pipeline.name,
             "streaming": pipeline.streaming,
         }
-        return (orjson.dumps({name: run.get(name) for name in cdap.KEPT} | labels) + b"\n" for run in runs)
+        return (orjson.dumps({name: run.get(name) for name in cdap.FIELDS_TO_KEEP} | labels) + b"\n" for run in runs)
 
     def _open_runs(self, namespace: str) -> dict[str, set[str]]:
         """Returns the open runs' ids by pipeline, also those from logs, whose last line may never come."""

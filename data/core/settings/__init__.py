@@ -29,7 +29,7 @@ from .reports import ReportsSettings
 from .views import DEFAULT_VIEWS, ViewSettings
 
 
-class _File(TomlConfigSettingsSource):
+class _TomlFile(TomlConfigSettingsSource):
     def _read_file(self, file_path: Any) -> dict[str, Any]:
         return tomllib.loads(file_path.read_text("utf-8-sig"))  # Windows editors begin a file with a BOM
 
@@ -117,7 +117,7 @@ class Settings(BaseSettings):
     def settings_customise_sources(
         cls, settings_cls: type[BaseSettings], *_: Any, **sources: Any
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return sources["init_settings"], sources["env_settings"], _File(settings_cls)
+        return sources["init_settings"], sources["env_settings"], _TomlFile(settings_cls)
 
     @field_validator("trusted_proxies", "allowed_hosts", "embedded_in", mode="before")
     @classmethod

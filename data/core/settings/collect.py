@@ -19,7 +19,7 @@ class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
-class Rules(_Section):
+class LoadRules(_Section):
     """What is done to the records of one source."""
 
     name: str = Field("", description="Its name on the Health page and in the log.", examples=["fts"])
@@ -38,8 +38,8 @@ class Rules(_Section):
     def title(self) -> str:
         return self.name
 
-    def rules(self) -> "Rules":
-        return Rules(name=self.title, vo=self.vo, instance=self.instance, only=self.only, never=self.never)
+    def rules(self) -> "LoadRules":
+        return LoadRules(name=self.title, vo=self.vo, instance=self.instance, only=self.only, never=self.never)
 
 
 class TlsSettings(_Section):
@@ -80,7 +80,7 @@ class TlsSettings(_Section):
         return self
 
 
-class Broker(Rules, TlsSettings):
+class Broker(LoadRules, TlsSettings):
     url: str = Field(
         description="stomp://HOST:PORT, or stomp+ssl://HOST:PORT for TLS. Every address of HOST is consumed.",
         examples=["stomp+ssl://mb.example.org:61123"],
@@ -141,7 +141,7 @@ class Broker(Rules, TlsSettings):
         return self
 
 
-class Dirq(Rules):
+class Dirq(LoadRules):
     path: Place = Field(
         description="The queue's folder. Messages are removed from it, so nothing else should read it.",
         examples=["/var/spool/stompclt/transfers"],
@@ -152,7 +152,7 @@ class Dirq(Rules):
         return self.name or f"dirq {self.path.name}"
 
 
-class Folder(Rules):
+class Folder(LoadRules):
     path: Place = Field(
         description="Files put here are loaded, then moved to its subfolder `done`.", examples=["/srv/gridboard/drop"]
     )
@@ -207,5 +207,5 @@ class CollectSettings(_Section):
     folders: list[Folder] = Field([], description="A drop folder.")
     downloads: list[Download] = Field([], description="A URL from which topology or downtimes are refreshed.")
 
-    def sources(self) -> list[Rules]:
+    def sources(self) -> list[LoadRules]:
         return [*self.brokers, *self.dirqs, *self.folders]

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from ...core import parsing
 from ...core.errors import InputError
 from ...core.parsing import DateOrder, quoted
-from ...feeds.table_spec import Column
+from ...feeds.table_spec import ColumnSpec
 
 TYPES = {"text": pa.string(), "count": pa.int64(), "time": pa.timestamp("us")}
 FORMULA_ERRORS = ["#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#SPILL!", "#VALUE!", "#N/A"]
@@ -60,7 +60,7 @@ class CellReader:
         if date_order:
             self.order.evidence[date_order] = f"--dates {date_order}"
 
-    def read(self, column: Column, cells: pa.Array) -> tuple[pa.Array, pa.Array]:
+    def read(self, column: ColumnSpec, cells: pa.Array) -> tuple[pa.Array, pa.Array]:
         """Returns the typed values and, beside each, what is wrong with it."""
         values, faults = cells, pa.nulls(len(cells), pa.string())
         if column.type == "text":
@@ -86,7 +86,7 @@ class CellReader:
                 "give --dates dmy or --dates mdy"
             )
 
-    def _labels(self, column: Column, cells: pa.Array) -> tuple[pa.Array, pa.Array]:
+    def _labels(self, column: ColumnSpec, cells: pa.Array) -> tuple[pa.Array, pa.Array]:
         faults = pa.nulls(len(cells), pa.string())
         if pc.any(pc.starts_with(cells, "#")).as_py():
             fault = pc.binary_join_element_wise(f"{column.name}:", cells, "is a formula's error", " ")
@@ -99,12 +99,12 @@ class CellReader:
             self._note_rounding(column, text)
         return cells, faults
 
-    def _note_rounding(self, column: Column, text: str) -> None:
+    def _note_rounding(self, column: ColumnSpec, text: str) -> None:
         if re.fullmatch(r"[\d.,]+[eE]\+?\d+", text):
             note = f"{column.name}: a spreadsheet may have rounded numbers in scientific notation ({text})"
             self._notes.setdefault(f"rounding in {column.name}", note)
 
-    def _spelled(self, column: Column, cells: pa.Array) -> tuple[pa.Array, pa.Array]:
+    def _spelled(self, column: ColumnSpec, cells: pa.Array) -> tuple[pa.Array, pa.Array]:
         parse: Callable[[str], object] = self._count if column.type == "count" else self._time
         distinct = cells.dictionary_encode()
         values, faults = [], []

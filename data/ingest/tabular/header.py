@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from ...core.errors import InputError
 from ...core.parsing import quoted
-from ...feeds.table_spec import SYNONYMS, Column, TableSpec
+from ...feeds.table_spec import SYNONYMS, ColumnSpec, TableSpec
 
 SEARCHED_ROWS = 200
 MAX_COLUMNS = 2000
@@ -27,7 +27,7 @@ class Header:
 
     spec: TableSpec
     names: Sequence[str]
-    positions: dict[Column, int]
+    positions: dict[ColumnSpec, int]
     rival: "Header | None" = None  # a kind of which it has more columns, but lacks a required one
 
     @property
@@ -41,7 +41,7 @@ class Header:
         return [name for position, name in enumerate(self.names) if position not in known and key(name)]
 
     @property
-    def renamed(self) -> dict[Column, str]:
+    def renamed(self) -> dict[ColumnSpec, str]:
         """The columns that were found by a synonym, with the name that the file gives them."""
         written = {column: self.names[position] for column, position in self.positions.items()}
         return {column: name for column, name in written.items() if key(name) != key(column.name)}
@@ -96,7 +96,7 @@ def match(names: Sequence[str], spec: TableSpec) -> Header:
     return Header(spec, names, positions)
 
 
-def _synonyms(column: Column, header: Header) -> list[int]:
+def _synonyms(column: ColumnSpec, header: Header) -> list[int]:
     """Lists the free positions that have a synonym of the column."""
     taken, is_synonym = set(header.positions.values()), re.compile(SYNONYMS[column.name]).fullmatch
     return [position for position, name in enumerate(header.names) if position not in taken and is_synonym(key(name))]

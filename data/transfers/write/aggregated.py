@@ -22,7 +22,7 @@ from ...topology.sites import UNKNOWN
 from .. import coverage
 from ..claims import LABELS
 from ..coverage import IDENTITY, ROW_FIELDS
-from ..schema import PERIODS, RESOLUTIONS, SUMS, grain_sql
+from ..schema import PERIODS, RESOLUTIONS, SUMS, resolution_sql
 from . import rollups
 
 _SUMS = ", ".join(SUMS)
@@ -160,12 +160,12 @@ def _add_day(
     if crossing:
         new = Sql(f"FROM ($new) ANTI JOIN crossing USING (source, {IDENTITY})", new=new, crossing=crossing)
     partitions = []
-    for (name,) in db.rows(f"SELECT DISTINCT {grain_sql()} FROM ($new)", new=new):
+    for (name,) in db.rows(f"SELECT DISTINCT {resolution_sql()} FROM ($new)", new=new):
         # Cells of columns that are not read can hold anything, so only their hash is kept.
         own = Sql(
             f"""SELECT {IDENTITY}, {_SUMS}, md5_number_lower(other_cells::VARCHAR) AS other_cells, loads,
                        $version::BIGINT AS load_order, false AS was_current, true AS is_new
-                FROM ($new) WHERE {grain_sql()} = $name""",
+                FROM ($new) WHERE {resolution_sql()} = $name""",
             new=new,
             name=name,
             version=transaction.version,

@@ -1,7 +1,7 @@
 """Keeping each message once.
 
 Copies of one message can differ, as when only one went through MONIT. The best-labelled wins, by a rule that takes
-no account of which came first. The others are kept apart as outranked, in case the winner's load is withdrawn.
+no account of which came first. The others are kept apart as superseded, in case the winner's load is withdrawn.
 """
 
 from collections.abc import Sequence
@@ -16,14 +16,14 @@ from ...rollup.fields import scan
 from ...store import File, Transaction, checksums, db, loads
 from ...store.staged import GROUP_ROWS
 from ..overlaps import strip_marks
-from ..schema import LABELS, OUTRANKED, RAW, RECORD, SPAN
+from ..schema import LABELS, RAW, RECORD, SPAN, SUPERSEDED_VERSIONS
 
 
 @dataclass(frozen=True)
 class Deduplicated:
     kept: list[File]  # all of the day's
     added: list[File]  # those of them with the new records
-    outranked: list[File]
+    superseded: list[File]
 
 
 def deduplicate(
@@ -36,27 +36,27 @@ def deduplicate(
     near = [file for file in old if file.span and file.span.overlaps(ends)]
     checksums.verify(transaction, near)  # A damaged id would let a repeat pass for new.
     files = [*near, *new]
-    versions, outranked = {file: [file] for file in (*old, *new)}, []
+    versions, superseded = {file: [file] for file in (*old, *new)}, []
     fates = _decide_fates(list(map(transaction.path, files)), ends, mark)
     for number in sorted(fates["file"].unique().to_pylist()):
         own = fates.filter(pc.equal(fates["file"], number))
         records = scan(RECORD, [transaction.path(files[number])], numbered=True)
         remaining = Sql(_REMAINING, records=records, fates=own, mark=mark)
         versions[files[number]] = transaction.write(RAW, day, remaining, SPAN, f"ROW_GROUP_SIZE {GROUP_ROWS}")
-        if pc.any(pc.equal(own["fate"], "outranked")).as_py():
-            losers = strip_marks(Sql(_OUTRANKED, records=records, fates=own))
-            outranked += transaction.write(OUTRANKED, day, losers, SPAN)
+        if pc.any(pc.equal(own["fate"], "superseded")).as_py():
+            losers = strip_marks(Sql(_SUPERSEDED, records=records, fates=own))
+            superseded += transaction.write(SUPERSEDED_VERSIONS, day, losers, SPAN)
     kept = [file for version in versions.values() for file in version]
-    return Deduplicated(kept, [file for added in new for file in versions[added]], outranked)
+    return Deduplicated(kept, [file for added in new for file in versions[added]], superseded)
 
 
 _REMAINING = f"""
     SELECT records.* EXCLUDE (file_row_number) REPLACE (if(fate = 'shared', {loads.with_mark("loads")}, loads) AS loads)
     FROM ($records) AS records LEFT JOIN fates ON position = file_row_number
     WHERE fate IS NULL OR fate = 'shared' ORDER BY file_row_number"""
-_OUTRANKED = """
+_SUPERSEDED = """
     SELECT * EXCLUDE (file_row_number) FROM ($records)
-    WHERE file_row_number IN (SELECT position FROM fates WHERE fate = 'outranked')"""
+    WHERE file_row_number IN (SELECT position FROM fates WHERE fate = 'superseded')"""
 
 
 def _count_gaps_sql(names: Sequence[str]) -> str:
@@ -79,7 +79,7 @@ _FATES = f"""
             WHEN row_number() OVER ranks = 1 THEN
                 CASE WHEN lead(content) OVER ranks = content AND {loads.with_mark("loads")} IS DISTINCT FROM loads
                 THEN 'shared' END
-            WHEN content != first(content) OVER ranks THEN 'outranked'
+            WHEN content != first(content) OVER ranks THEN 'superseded'
             ELSE 'dropped'
         END AS fate
     FROM copies WINDOW ranks AS (PARTITION BY id, "end" ORDER BY main_gaps, gaps, content, file, position)
@@ -87,7 +87,7 @@ _FATES = f"""
 
 
 def _decide_fates(paths: list[str], ends: Window, mark: str | None) -> pa.Table:
-    """Returns the `file`, `position` and `fate` of each row that is `shared`, `outranked` or `dropped`."""
+    """Returns the `file`, `position` and `fate` of each row that is `shared`, `superseded` or `dropped`."""
     repeated = db.table(
         f"""SELECT id, "end" FROM {db.parquet("paths")} WHERE "end" >= $start AND "end" < $end
             GROUP BY ALL HAVING count(*) > 1""",

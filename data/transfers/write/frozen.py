@@ -26,20 +26,20 @@ _REASON = "its time touches a day whose raw records were pruned, and whose figur
 
 def runs(snapshot: Snapshot) -> list[Window]:
     """Returns the frozen days, with consecutive ones joined."""
-    return [Window(*map(datetime.fromisoformat, run)) for run in snapshot.metadata.get("frozen", [])]
+    return [Window(*map(datetime.fromisoformat, span)) for span in snapshot.metadata.get("frozen", [])]
 
 
 def freeze(transaction: Transaction, spans: list[Window]) -> None:
     """Freezes the days that the spans touch."""
-    first = max((run.end for run in runs(transaction)), default=ALL_TIME.start)
+    first = max((span.end for span in runs(transaction)), default=ALL_TIME.start)
     transaction.metadata.setdefault(_FINGERPRINTED_FROM, partition_name(DAY, first))
     days = merged(sorted([*runs(transaction), *map(DAY.widen, spans)]))
-    transaction.metadata["frozen"] = [[clock.iso(run.start), clock.iso(run.end)] for run in days]
+    transaction.metadata["frozen"] = [[clock.iso(span.start), clock.iso(span.end)] for span in days]
 
 
 def touches_sql(windows: list[Window]) -> Sql:
     """Returns the condition that a record's span touches one of the windows."""
-    cases = (Sql(f"{SPAN[1]} >= $start AND {SPAN[0]} < $end", start=run.start, end=run.end) for run in windows)
+    cases = (Sql(f"{SPAN[1]} >= $start AND {SPAN[0]} < $end", start=span.start, end=span.end) for span in windows)
     return Sql.join("OR", ["false", *cases])
 
 

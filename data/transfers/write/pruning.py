@@ -18,13 +18,13 @@ from ..schema import (
     COUNTS,
     ERROR_COUNTS,
     LONGEST_SPAN,
-    OUTRANKED,
     RATE,
     RATE_COUNTS,
     RAW,
     RECORD,
     RECORD_SUMS,
     SPAN,
+    SUPERSEDED_VERSIONS,
     share_sql,
 )
 from . import frozen, rollups
@@ -104,7 +104,7 @@ def _prune_days(transaction: Transaction, days: list[str]) -> None:
     for day, files in zip(days, transaction.map(_write_fingerprints, [(day,) for day in days], "Pruning"), strict=True):
         transaction.append(frozen.FINGERPRINTS, day, files)
         transaction.put(RAW, day, ())
-        transaction.put(OUTRANKED, day, ())
+        transaction.put(SUPERSEDED_VERSIONS, day, ())
 
 
 def _is_frozen(snapshot: Snapshot, day: Window) -> bool:

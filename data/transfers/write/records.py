@@ -11,7 +11,7 @@ from ...rollup.spec import partition_name
 from ...store import File, Snapshot, Transaction, db, loads
 from ...store.staged import GROUP_ROWS, Outcome, Staged, Target, Withdrawn
 from .. import coverage, overlaps, samples
-from ..schema import ENDS, LONGEST_SPAN, OUTRANKED, RAW, RECORD, SPAN
+from ..schema import ENDS, LONGEST_SPAN, RAW, RECORD, SPAN, SUPERSEDED_VERSIONS
 from . import aggregated, dedup, frozen, pruning, rollups
 
 LARGEST_SIZE = 10**15  # bytes; no file is a petabyte
@@ -42,9 +42,9 @@ def _read(snapshot: Snapshot, files: Sequence[File]) -> Sql:
 
 def _commit(transaction: Transaction, staged: Staged) -> Outcome:
     paths = [path for own in staged.values() for path in own]
-    sql = f"SELECT bool_or(simulated), {overlaps.SOURCES_SQL} FROM {db.parquet('paths')}"
-    [(is_simulated, sources)] = db.rows(sql, paths=paths)
-    overlaps.note_sources(transaction, sources)
+    sql = f"SELECT bool_or(simulated), {overlaps.WITNESSES_SQL} FROM {db.parquet('paths')}"
+    [(is_simulated, witnesses)] = db.rows(sql, paths=paths)
+    overlaps.note_witnesses(transaction, witnesses)
     outcome, mark = Outcome(simulated=is_simulated), loads.mark_of(paths[:1])
     new: dict[str, list[File]] = defaultdict(list)
     for day, own in staged.items():
@@ -61,9 +61,9 @@ def add(transaction: Transaction, new: Mapping[str, list[File]], mark: str | Non
     """Lists files of one load under their days, without the records that are already known."""
     total = Outcome()
     results = transaction.map(_add_day, [(day, files, mark) for day, files in new.items()], "Storing records")
-    for day, (files, outranked, outcome) in zip(new, results, strict=True):
+    for day, (files, superseded, outcome) in zip(new, results, strict=True):
         transaction.put(RAW, day, files)
-        transaction.put(OUTRANKED, day, outranked)
+        transaction.put(SUPERSEDED_VERSIONS, day, superseded)
         if outcome.added:
             transaction.put(samples.TABLE, day, ())
         total.add(outcome)
@@ -73,24 +73,24 @@ def add(transaction: Transaction, new: Mapping[str, list[File]], mark: str | Non
 def _add_day(
     transaction: Transaction, day: str, new: list[File], mark: str | None
 ) -> tuple[list[File], list[File], Outcome]:
-    """Returns the day's files of records and of outranked copies, and what changed."""
-    old, outranked = transaction.partition(RAW, day), list(transaction.partition(OUTRANKED, day))
+    """Returns the day's files of records and of superseded copies, and what changed."""
+    old, superseded = transaction.partition(RAW, day), list(transaction.partition(SUPERSEDED_VERSIONS, day))
     result = dedup.deduplicate(transaction, day, old, new, mark)
     outcome = Outcome(sum(file.rows for file in result.kept) - sum(file.rows for file in old))
     if result.added:
         outcome.added = result.added
-        changed = result.added + result.outranked  # A copy that lost to a new one may have had another start.
+        changed = result.added + result.superseded  # A copy that lost to a new one may have had another start.
         outcome.touched = [file.span for file in changed if file.span]
         sql = 'SELECT failed > 0, min("end"), max("end") FROM ($records) GROUP BY ALL'
         for has_failed, first, last in db.rows(sql, records=_read(transaction, changed)):
             outcome.ended.append(Window(first, last + INSTANT))
             if has_failed:
                 outcome.failed.append(outcome.ended[-1])
-    if result.outranked:
-        copies = _read(transaction, outranked + result.outranked)
+    if result.superseded:
+        copies = _read(transaction, superseded + result.superseded)
         sql = "SELECT DISTINCT * REPLACE (0 AS source) FROM ($copies)"
-        outranked = transaction.write(OUTRANKED, day, sql, SPAN, copies=copies)
-    return result.kept, outranked, outcome
+        superseded = transaction.write(SUPERSEDED_VERSIONS, day, sql, SPAN, copies=copies)
+    return result.kept, superseded, outcome
 
 
 def _finish(transaction: Transaction, outcome: Outcome) -> list[str]:
@@ -98,7 +98,7 @@ def _finish(transaction: Transaction, outcome: Outcome) -> list[str]:
     _compact(transaction)
     _sample_finished_days(transaction)
     pruning.keep_reserve(transaction)
-    # The head can only add, so it is of no use once a stored record was outranked or any has new marks.
+    # The head can only add, so it is of no use once a stored record was superseded or any has new marks.
     only_adds = outcome.added and not marked and sum(file.rows for file in outcome.added) == outcome.loaded
     if not (only_adds and rollups.try_adding_to_head(transaction, outcome.added, bool(outcome.failed))):
         rollups.refresh(transaction, raw=outcome.touched + marked, failed=outcome.failed + marked)
@@ -120,12 +120,12 @@ def _sample_finished_days(transaction: Transaction) -> None:
 def _compact(transaction: Transaction) -> None:
     """Merges small files. Once a new day has begun, the one before is as good as finished, and is merged in full."""
     days, filling = transaction.tables.get(RAW, {}), _find_filling_day(transaction)
-    jobs = [(day, list(files), day >= filling) for day, files in days.items() if _pick_merge(files, day >= filling)]
+    jobs = [(day, list(files), day >= filling) for day, files in days.items() if _choose_merge(files, day >= filling)]
     for (day, *_), files in zip(jobs, transaction.map(_compact_day, jobs, "Storing records"), strict=True):
         transaction.put(RAW, day, files)
 
 
-def _pick_merge(files: Sequence[File], is_filling: bool) -> list[File]:
+def _choose_merge(files: Sequence[File], is_filling: bool) -> list[File]:
     """Returns the files to merge next. In a filling day they are of like size, so that no record is rewritten often."""
     small = sorted((file for file in files if file.rows < _SMALL_FILE_ROWS), key=lambda file: file.rows)
     if len(small) <= (_MAX_SMALL_FILES if is_filling else 1):
@@ -142,7 +142,7 @@ def _pick_merge(files: Sequence[File], is_filling: bool) -> list[File]:
 
 def _compact_day(transaction: Transaction, day: str, files: list[File], is_filling: bool) -> list[File]:
     sql = f"""FROM ($records) ORDER BY date_trunc('hour', "end"), {", ".join(ENDS)}, "end\""""
-    while group := _pick_merge(files, is_filling):
+    while group := _choose_merge(files, is_filling):
         records = _read(transaction, group)
         merged = transaction.write(RAW, day, sql, SPAN, f"ROW_GROUP_SIZE {GROUP_ROWS}", records=records)
         files = [*(file for file in files if file not in group), *merged]
@@ -150,12 +150,12 @@ def _compact_day(transaction: Transaction, day: str, files: list[File], is_filli
 
 
 def withdraw(transaction: Transaction, load: str) -> Withdrawn:
-    """Takes out a load's records, except those that are fixed by a frozen day. Copies that they outranked come back."""
+    """Takes out a load's records, except those that are fixed by a frozen day. Versions that they superseded return."""
     result, mark, holding = Withdrawn(), loads.mark(load), []
     for day in list(transaction.tables.get(RAW, ())):
         own = Withdrawn()
         holding += _unmark(transaction, RAW, day, mark, own)
-        _unmark(transaction, OUTRANKED, day, mark, Withdrawn())
+        _unmark(transaction, SUPERSEDED_VERSIONS, day, mark, Withdrawn())
         if own.removed:
             transaction.put(samples.TABLE, day, ())
             restored = _restore(transaction, day)
@@ -192,10 +192,10 @@ def _unmark(transaction: Transaction, table: str, day: str, mark: str | None, re
 
 
 def _restore(transaction: Transaction, day: str) -> Outcome:
-    """Lets a day's outranked copies compete again, load by load, as when they arrived."""
+    """Lets a day's superseded copies compete again, load by load, as when they arrived."""
     outcome = Outcome()
-    if files := transaction.partition(OUTRANKED, day):
-        transaction.put(OUTRANKED, day, ())
+    if files := transaction.partition(SUPERSEDED_VERSIONS, day):
+        transaction.put(SUPERSEDED_VERSIONS, day, ())
         copies = Sql(
             r"SELECT * REPLACE (unnest(coalesce(regexp_extract_all(loads, '\S+ '), [NULL])) AS loads) FROM ($copies)",
             copies=_read(transaction, files),

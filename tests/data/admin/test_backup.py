@@ -14,7 +14,7 @@ from data.admin.damage import find_damaged
 from data.collector import inserter
 from data.collector.spool import Spool
 from data.core.errors import GridboardError
-from data.core.settings.collect import Rules
+from data.core.settings.collect import LoadRules
 from data.incidents.notes import NewNote, NoteStore
 from data.query.source import LocalSource
 from data.registry import FEEDS, RESOURCES
@@ -117,7 +117,7 @@ def test_a_read_only_backup_restores_records_queue_notes_and_ended_logins(load, 
     assert "No notes" in run("backup", "copy")[1]
     spool = Spool(store.root)
     spool.create()
-    spool.put(Rules(), [json_lines([message()])])
+    spool.put(LoadRules(), [json_lines([message()])])
     apart = tmp_path / "kept apart"
     monkeypatch.setenv("GRIDBOARD_NOTES", str(apart / "shift.sqlite"))
     NoteStore(apart / "shift.sqlite").add(NewNote(id="abc", note="Told the site"))
@@ -143,7 +143,7 @@ def test_a_backup_drops_queued_messages_once_they_are_loaded(load, store, tmp_pa
     load([message()])
     spool = Spool(store.root)
     spool.create()
-    spool.put(Rules(), [json_lines([message()])])
+    spool.put(LoadRules(), [json_lines([message()])])
     back_up(store, tmp_path / "copy")
     inserter.insert(store, spool, FEEDS)
     back_up(store, tmp_path / "copy")

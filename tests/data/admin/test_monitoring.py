@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from data.collector.spool import Spool
-from data.core.settings.collect import Rules
+from data.core.settings.collect import LoadRules
 from tests.support.messages import message
 from tests.support.operating import ago, report_jobs, scrape
 
@@ -40,7 +40,7 @@ def test_metrics(load, client, store):
     report_jobs(store)
     spool = Spool(store.root)
     spool.create()
-    spool.put(Rules(), [b"{}"])
+    spool.put(LoadRules(), [b"{}"])
     metrics = scrape(client)
     assert metrics["gridboard_stale",] == metrics["gridboard_feed_stale", "fts"] == 0
     assert 120 <= metrics["gridboard_feed_lag_seconds", "fts"] <= metrics["gridboard_feed_age_seconds", "fts"]

@@ -5,7 +5,7 @@ from pathlib import Path
 from data.collector import inserter
 from data.collector.spool import Spool
 from data.core import clock
-from data.core.settings.collect import Rules
+from data.core.settings.collect import LoadRules
 from data.registry import FEEDS
 from data.transfers.write.pruning import prune
 from tests.support.messages import at, json_lines, message
@@ -23,7 +23,7 @@ def test_a_retry_loads_what_can_now_be_read_by_the_rules_of_its_source(store, ru
         ingest(b"\x00\x01", "binary")
         spool = Spool(store.root)
         spool.create()
-        spool.put(Rules(name="spool", vo="cms"), [json_lines([message(**early)])])
+        spool.put(LoadRules(name="spool", vo="cms"), [json_lines([message(**early)])])
         inserter.insert(store, spool, FEEDS)
     assert re.match(r" +2  tr_timestamp_complete is not a time", run("aside")[1])
     assert run("aside", "--retry", "--vo", "lhcb")[1] == "2 could be read now, and 3 still cannot.\n"

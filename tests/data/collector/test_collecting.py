@@ -26,7 +26,7 @@ from data.collector.spool import Spool
 from data.core import clock
 from data.core.errors import GridboardError, InputError, StoreError
 from data.core.settings import load_settings
-from data.core.settings.collect import Broker, Dirq, Download, Folder, Rules
+from data.core.settings.collect import Broker, Dirq, Download, Folder, LoadRules
 from data.ingest import load as loader
 from data.registry import FEEDS
 from data.store import Store
@@ -186,13 +186,13 @@ def test_the_command_explains_what_it_lacks(tmp_path, options, reason):
 def test_a_batch_is_synced_before_and_after_it_gets_its_name(spool, monkeypatch):
     names = []
     monkeypatch.setattr(os, "fsync", lambda _: names.append([path.suffix for path in spool.folder.iterdir()]))
-    spool.put(Rules(), [body()])
+    spool.put(LoadRules(), [body()])
     assert names == [[".draft"], [".arrow"]] and spool.folder.stat().st_mode & 0o077 == 0
 
 
 def test_a_nearly_full_disk_takes_no_more(store, spool):
     with pytest.raises(StoreError, match=r"left at their source.*expire there after 24 hours"):
-        Spool(store.root, min_free_gb=1e9).put(Rules(), [body()])
+        Spool(store.root, min_free_gb=1e9).put(LoadRules(), [body()])
     assert not spool.waiting()
 
 
@@ -216,7 +216,7 @@ def test_a_source_filters_and_labels_its_records(store, spool, query_rows, rules
         body(size=4, dst="se.desy.de"),
         body(size=8, vo=""),
     ]
-    spool.put(Rules(**rules), bodies)
+    spool.put(LoadRules(**rules), bodies)
     assert inserter.insert(store, spool, FEEDS) == (4, False)
     assert query_rows("transfers", DAY)[0]["bytes"] == sizes
     assert query_rows("health")[0]["skipped"] == 4 - sizes.bit_count()
@@ -224,7 +224,7 @@ def test_a_source_filters_and_labels_its_records(store, spool, query_rows, rules
 
 def test_each_batch_keeps_the_labels_of_its_source(store, spool, query_rows):
     for vo in ("cms", "lhcb", "cms"):
-        spool.put(Rules(vo=vo), [body(vo="")])
+        spool.put(LoadRules(vo=vo), [body(vo="")])
     inserter.insert(store, spool, FEEDS)
     assert {row["vo"]: row["succeeded"] for row in query_rows("transfers", f"{DAY}&by=vo")} == {"cms": 2, "lhcb": 1}
 
@@ -238,7 +238,7 @@ def test_one_queue_may_carry_every_kind_of_message(store, spool, query_rows):
         b"\n".join(reports[1:]),
         json.dumps(closes.rates({"There_OUT": 1.0, "There_OUT_freq": 0.5})).encode(),
     ]
-    spool.put(Rules(instance="ours"), bodies)
+    spool.put(LoadRules(instance="ours"), bodies)
     inserter.insert(store, spool, FEEDS)
     assert {feed["feed"]: feed["loaded"] > 0 for feed in query_rows("health")} == dict.fromkeys(
         ["alice", "eos", "fts", "xrootd"], True
@@ -256,7 +256,7 @@ def test_a_password_file_reads_the_same_however_it_was_saved(tmp_path, saved):
 
 def test_a_damaged_batch_is_kept_scrubbed_and_holds_up_no_other(store, spool, counted, ingest):
     for _ in range(2):
-        spool.put(Rules(), [body(user_dn="/DC=ch/CN=Some One") for _ in range(3)])
+        spool.put(LoadRules(), [body(user_dn="/DC=ch/CN=Some One") for _ in range(3)])
     os.truncate(spool.waiting()[0].path, spool.waiting()[0].size - 20)
     inserter.insert(store, spool, FEEDS)
     [damaged] = spool.waiting("damaged")
@@ -279,7 +279,7 @@ def fragile(monkeypatch):
 
 
 def test_a_message_that_breaks_the_loader_is_set_aside(store, spool, query_rows, counted, fragile):
-    spool.put(Rules(), [body(), body(activity="fatal"), body()])
+    spool.put(LoadRules(), [body(), body(activity="fatal"), body()])
     inserter.insert(store, spool, FEEDS)
     assert counted() == 2 and "broke the loader" in query_rows("set_aside")[0]["reason"] and not spool.waiting()
 
@@ -287,7 +287,7 @@ def test_a_message_that_breaks_the_loader_is_set_aside(store, spool, query_rows,
 def test_a_damaged_store_keeps_the_queue(store, spool, load, query_rows):
     load([message()])
     os.truncate(store.snapshot().paths("transfers/raw")[0], 100)
-    spool.put(Rules(), [body(), body()])
+    spool.put(LoadRules(), [body(), body()])
     with pytest.raises(StoreError, match="parquet"):
         inserter.insert(store, spool, FEEDS)
     assert len(spool.waiting()) == 1 and query_rows("set_aside") == []
@@ -448,7 +448,7 @@ def test_collecting_leaves_past_days_in_as_few_files_as_a_bulk_load(store, spool
     times = [at("2026-06-13") + timedelta(hours=4 * step + 1) for step in range(18)]
     messages = [message(time, error="No" * (number % 2)) for number, time in enumerate(times)]
     for one in [*messages, message(clock.now())]:
-        spool.put(Rules(), [json.dumps(one).encode()])
+        spool.put(LoadRules(), [json.dumps(one).encode()])
         inserter.insert(store, spool, FEEDS)
     with loader.loading(bulk := Store(tmp_path / "bulk"), loader.Options(FEEDS)) as load:
         load.messages("all", [json_lines(messages)])

@@ -13,7 +13,7 @@ from data.collector import folders, inserter
 from data.collector.spool import Spool
 from data.core import clock
 from data.core.errors import StoreError
-from data.core.settings.collect import Folder, Rules
+from data.core.settings.collect import Folder, LoadRules
 from data.registry import FEEDS
 from data.transfers.schema import RAW, RECORD_SUMS
 from tests.data.store.test_store import counts, listed, on_disk, private_mounts
@@ -25,7 +25,7 @@ FILLING = """
 import os, shutil, subprocess, sys
 from pathlib import Path
 from data.collector import inserter
-from data.core.settings.collect import Rules
+from data.core.settings.collect import LoadRules
 from data.collector.spool import Spool
 from data.core.errors import StoreError
 from data.store import Store
@@ -38,12 +38,12 @@ store = Store(disk / "store")
 store.root.mkdir()
 spool = Spool(store.root)
 spool.create()
-spool.put(Rules(), [json_lines([message()])])
+spool.put(LoadRules(), [json_lines([message()])])
 inserter.insert(store, spool, FEEDS)
-spool.put(Rules(), [json_lines([message(), message(error="No")])])
+spool.put(LoadRules(), [json_lines([message(), message(error="No")])])
 (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free))
 try:
-    spool.put(Rules(), [json_lines([message()])])
+    spool.put(LoadRules(), [json_lines([message()])])
 except StoreError as error:
     print(error)
 while spool.waiting():
@@ -101,7 +101,7 @@ def test_a_clock_set_back_by_hours_loses_no_message_and_keeps_no_replaced_file(s
     spool.create()
 
     def deliver():
-        spool.put(Rules(), [json_lines([message(now() - timedelta(minutes=1))])])
+        spool.put(LoadRules(), [json_lines([message(now() - timedelta(minutes=1))])])
 
     for _ in range(2):
         deliver()

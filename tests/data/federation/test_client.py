@@ -4,26 +4,26 @@ import pytest
 from werkzeug import Request, Response
 
 from data.core.errors import GridboardError
-from data.federation.client import Client, RemoteError, base_url
+from data.federation.client import ApiClient, RemoteError, base_url
 from tests.support.messages import message
 
 
 def test_a_cut_list_is_followed_to_its_end(load, url):
     load([message() for _ in range(5)])
-    pages = list(Client(url).pages("attempts", [("limit", "2")]))
+    pages = list(ApiClient(url).pages("attempts", [("limit", "2")]))
     assert [len(page["rows"]) for page in pages] == [2, 2, 1]
     assert len({row["job_id"] for page in pages for row in page["rows"]}) == 5
 
 
 def test_a_refusal_keeps_the_servers_words(url):
     with pytest.raises(RemoteError, match="colour: no such parameter") as caught:
-        Client(url).get("transfers", [("colour", "red")])
+        ApiClient(url).get("transfers", [("colour", "red")])
     assert caught.value.status == 400
 
 
 def test_the_token_goes_in_a_header(serve):
     echo = Request.application(lambda request: Response(request.headers["Authorization"]))
-    assert Client(serve(echo), token="secret").fetch("health") == b"Bearer secret"
+    assert ApiClient(serve(echo), token="secret").fetch("health") == b"Bearer secret"
 
 
 def dripping():
@@ -47,7 +47,7 @@ def dripping():
 def test_a_bad_reply_is_an_error_that_names_the_server_and_the_cause(serve, reply, reason):
     address = serve(Request.application(lambda request: reply()))
     with pytest.raises(RemoteError, match=f"{address}: .*{reason}"):
-        Client(address, timeout=1 if "within" in reason else 60, max_bytes=1000).get("health")
+        ApiClient(address, timeout=1 if "within" in reason else 60, max_bytes=1000).get("health")
 
 
 @pytest.mark.parametrize("typed", ["", "/", "/api/v1", "/api/v1/", "/?last=4h", " "])

@@ -11,7 +11,7 @@ from werkzeug import Response
 from app import create_app
 from data.core.errors import CountedTwiceError, NoMemberError, QueryError
 from data.federation import wire
-from data.federation.client import Client
+from data.federation.client import ApiClient
 from data.federation.federation import Federation
 from data.query.result import merge_metadata
 from data.transfers.health import Health
@@ -57,11 +57,11 @@ def test_members_are_asked_at_once(pair):
         member.fault = member.hang
     with ThreadPoolExecutor() as pool:
         result = pool.submit(source.read, TOTALS, TOTALS.given_window())
-        eventually(lambda: all(member.asked for member in pair), seconds=20)
+        eventually(lambda: all(member.requests for member in pair), seconds=20)
         for member in pair:
             member.released.set()
     assert result.result().records()[0]["succeeded"] == 11
-    assert pair[0].asked.count("transfers") == 1
+    assert pair[0].requests.count("transfers") == 1
 
 
 def test_the_default_window_follows_the_members_data(pair):
@@ -120,8 +120,8 @@ def test_a_member_of_another_version_is_missing_and_health_says_why(pair):
 def test_the_api_names_a_dead_member_in_every_format(pair):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
-        dead = Client(f"http://127.0.0.1:{unheard.getsockname()[1]}")
-        client = create_app(Federation({"fts": Client(pair[0].url), "eos": dead})).server.test_client()
+        dead = ApiClient(f"http://127.0.0.1:{unheard.getsockname()[1]}")
+        client = create_app(Federation({"fts": ApiClient(pair[0].url), "eos": dead})).server.test_client()
         assert client.get(f"/api/v1/transfers?{DAY}").json["missing"] == ["eos"]
         assert b"<missing><item>eos</item></missing>" in client.get(f"/api/v1/transfers?{DAY}&format=xml").data
         assert client.get(f"/api/v1/transfers?{DAY}&format=csv").headers["Gridboard-Missing"] == "eos"
@@ -134,7 +134,7 @@ def test_a_member_that_hangs_is_not_asked_again_by_every_query(pair):
     source = federation(seconds=3, fts=pair[0], eos=pair[1])
     pair[1].fault = pair[1].hang
     assert [succeeded(source) for _ in range(8)] == [(1, ("eos",))] * 8
-    assert pair[1].asked.count("transfers") < 5
+    assert pair[1].requests.count("transfers") < 5
     pair[1].released.set()
     eventually(lambda: succeeded(source) == (11, ()))
 
@@ -203,7 +203,7 @@ def test_a_session_sends_its_queries_side_by_side_and_each_once(pair):
     assert [result.records()[0]["succeeded"] for result in results] == [1, 1, 1]
     pair[0].load([message()])
     assert succeeded(session) == (1, ())
-    assert pair[0].asked.count("transfers") == 2
+    assert pair[0].requests.count("transfers") == 2
 
 
 @pytest.mark.parametrize(

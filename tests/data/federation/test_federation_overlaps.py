@@ -18,7 +18,7 @@ from tests.support.pipeline_entries import as_v2, at, entry, run_id, whole_run
 JUNE = "from=2026-06-01&to=2026-06-30"
 
 
-def asked(source, resource, parameters=""):
+def run_query(source, resource, parameters=""):
     return source.query(RESOURCES[resource].parse(parse_qsl(parameters)))
 
 
@@ -58,23 +58,23 @@ def test_a_run_whose_lines_are_split_counts_once(members, load, source, monkeypa
         ("run_counts", "from=2026-06-13&to=2026-06-13"),
         ("pipelines", JUNE),
     ]:
-        assert asked(together, *question).records() == asked(source, *question).records(), question
+        assert run_query(together, *question).records() == run_query(source, *question).records(), question
 
 
 def test_a_slow_run_at_one_member_is_past_once_another_has_a_later_one(members):  # noqa: F811
     ends = [*(f"2026-06-0{day} 10:05" for day in range(1, 7)), "2026-06-07 12:00"]
     members[0].load([line for end in ends for line in whole_run(f"{end[:10]} 10:00", end, run=end)])
     together = federation(archive=members[0], live=members[1])
-    assert asked(together, "pipelines", JUNE).metadata["slow"] == 1
+    assert run_query(together, "pipelines", JUNE).metadata["slow"] == 1
     members[1].load(whole_run("2026-06-08 10:00", "2026-06-08 10:05"))
-    assert asked(together, "pipelines", JUNE).metadata["slow"] == 0
+    assert run_query(together, "pipelines", JUNE).metadata["slow"] == 0
 
 
 def test_a_public_members_piece_keeps_its_cause_hidden(members):  # noqa: F811
     members[0].load([entry("2026-06-10 10:00", "Spark program 'a' failed with error: No luck")])
     members[0].redact = True
     members[1].load(whole_run("2026-06-10 09:00", "2026-06-10 10:00", "failed"))
-    [run] = asked(federation(a=members[0], b=members[1]), "runs", JUNE).records()
+    [run] = run_query(federation(a=members[0], b=members[1]), "runs", JUNE).records()
     assert (run["status"], run["cause"]) == ("FAILED", None)
 
 
@@ -82,14 +82,16 @@ def test_too_many_shared_runs_are_pointed_out(members, monkeypatch):  # noqa: F8
     monkeypatch.setattr("data.pipelines.federated.MAX_RUNS", 3)
     for member in members[:2]:
         member.load(lines_of_runs())
-    assert asked(federation(a=members[0], b=members[1]), "run_counts", JUNE).metadata["notes"] == [federated.TOO_MANY]
+    assert run_query(federation(a=members[0], b=members[1]), "run_counts", JUNE).metadata["notes"] == [
+        federated.TOO_MANY
+    ]
 
 
 def test_members_with_pipelines_of_their_own_send_no_keys(members):  # noqa: F811
     for member, project in zip(members, ("one", "other"), strict=False):
         member.load(whole_run("2026-06-10 09:00", "2026-06-10 10:00", project=project))
-    assert asked(federation(a=members[0], b=members[1]), "run_counts", JUNE).records()[0]["runs"] == 2
-    assert "run_keys" not in members[0].asked
+    assert run_query(federation(a=members[0], b=members[1]), "run_counts", JUNE).records()[0]["runs"] == 2
+    assert "run_keys" not in members[0].requests
 
 
 def test_a_collection_that_several_members_know_counts_once(members, ingest, source):  # noqa: F811
@@ -103,5 +105,5 @@ def test_a_collection_that_several_members_know_counts_once(members, ingest, sou
     add(members[2], own)
     together = federation(central=members[0], mirror=members[1], site=members[2])
     for parameters in ("", "site=ral", "copies=1", "copies=0&q=/c"):
-        found, wanted = (asked(one, "completeness", parameters).records() for one in (together, source))
+        found, wanted = (run_query(one, "completeness", parameters).records() for one in (together, source))
         assert found == wanted != [], parameters

@@ -87,15 +87,28 @@ def test_traps():
 
 
 RUCIO = {
-    "request_id": "0f" * 16, "scope": "mc23", "name": "AOD.1.root", "dataset": "mc23:AOD", "filesize": 7.0e3,
-    "src_rse": "ALDER_DATATAPE", "src_type": "TAPE", "dst_rse": "BIRCH_DATADISK", "dst_type": "DISK",
+    "request_id": "0f" * 16,
+    "scope": "mc23",
+    "name": "AOD.1.root",
+    "dataset": "mc23:AOD",
+    "filesize": 7.0e3,
+    "src_rse": "ALDER_DATATAPE",
+    "src_type": "TAPE",
+    "dst_rse": "BIRCH_DATADISK",
+    "dst_type": "DISK",
 }
 
 
 def test_the_record_keeps_what_operators_ask_about():
     labelled = {
-        "request_id": "0f" * 16, "name": "mc23:AOD.1.root", "dataset": "mc23:AOD", "size": 1000,
-        "src_rse": "ALDER_DATATAPE", "src_media": "tape", "dst_rse": "BIRCH_DATADISK", "dst_media": "disk",
+        "request_id": "0f" * 16,
+        "name": "mc23:AOD.1.root",
+        "dataset": "mc23:AOD",
+        "size": 1000,
+        "src_rse": "ALDER_DATATAPE",
+        "src_media": "tape",
+        "dst_rse": "BIRCH_DATADISK",
+        "dst_media": "disk",
     }
     unknown = dict.fromkeys(("ip_version", "auth", "src_rse", "dst_rse", "src_media", "dst_media"), "unknown")
     absent = dict.fromkeys(("request_id", "name", "dataset", "copy_ms", "failure_phase", "hop"))

@@ -8,19 +8,19 @@ import pytest
 import xlsxwriter
 
 from data.core.errors import InputError
-from data.feeds.table_spec import Column, TableSpec
+from data.feeds.table_spec import ColumnSpec, TableSpec
 from data.ingest import inputs
 from data.ingest.tabular import delimited, formats, read_table
 
-SITES = TableSpec("sites", (Column("site", required=True), Column("hosts", required=True), Column("tier")))
+SITES = TableSpec("sites", (ColumnSpec("site", required=True), ColumnSpec("hosts", required=True), ColumnSpec("tier")))
 FLOWS = TableSpec(
     "flows",
     (
-        Column("start", "time", required=True),
-        Column("src", required=True, blank_ok=True),
-        Column("bytes", "count", required=True),
-        Column("failed", "count"),
-        Column("run_id"),
+        ColumnSpec("start", "time", required=True),
+        ColumnSpec("src", required=True, blank_ok=True),
+        ColumnSpec("bytes", "count", required=True),
+        ColumnSpec("failed", "count"),
+        ColumnSpec("run_id"),
     ),
 )
 CLEAN = "start,src,bytes,failed\n2026-06-01T14:00:00Z,CERN,1234,2\n2026-06-30T00:00:00Z,Zürich,5000000,\n"

@@ -217,7 +217,7 @@ def filled(folder, *batches):
     return LocalSource(Store(folder))
 
 
-def asked(resource, text):
+def run_query(resource, text):
     return RESOURCES[resource].parse(parse_qsl(f"from=2026-06-01T13:00&to=2026-06-04T09:00&{text}"))
 
 
@@ -235,16 +235,19 @@ def test_no_answer_depends_on_order_or_batching(tmp_path, frozen, monkeypatch, s
     lines = chance.sample(lines * 2, len(lines) * 2)
     pieces = filled(tmp_path / "pieces", *(lines[start : start + 60] for start in range(0, len(lines), 60)))
     for question in QUESTIONS:
-        assert pieces.query(asked(*question)).records() == whole.query(asked(*question)).records() != []
+        assert pieces.query(run_query(*question)).records() == whole.query(run_query(*question)).records() != []
     # The sums of whole days and the runs at the window's edges must add up to the runs themselves.
-    assert whole.query(asked("run_counts", "")).records()[0]["runs"] == whole.query(asked("runs", "")).rows.num_rows
+    assert (
+        whole.query(run_query("run_counts", "")).records()[0]["runs"]
+        == whole.query(run_query("runs", "")).rows.num_rows
+    )
 
 
 def test_two_stores_merge_to_what_one_gives(tmp_path, frozen):
     runs = tangle(random.Random(3))
     parts = [[line for run in part for line in run] for part in (runs, runs[::2], runs[1::2], [])]
     whole, *members = (filled(tmp_path / str(number), part) for number, part in enumerate(parts))
-    for query in (asked(*question) for question in QUESTIONS):
+    for query in (run_query(*question) for question in QUESTIONS):
         shares = [member.read(query, query.given_window()) for member in members]
         merged = query.merge(replace(shares[0], rows=pa.concat_tables(share.rows for share in shares)))
         assert query.finish(merged).records() == whole.query(query).records()
@@ -252,12 +255,12 @@ def test_two_stores_merge_to_what_one_gives(tmp_path, frozen):
 
 def test_a_rebuild_remakes_the_sums_and_the_latest_runs(tmp_path, frozen):
     source = filled(tmp_path / "store", [line for run in tangle(random.Random(4)) for line in run])
-    before = [source.query(asked(*question)).records() for question in QUESTIONS]
+    before = [source.query(run_query(*question)).records() for question in QUESTIONS]
     with source.store.transaction() as transaction:
         transaction.drop(DAYS)
         transaction.drop(LATEST)
         partitions.rebuild(transaction)
-    assert [source.query(asked(*question)).records() for question in QUESTIONS] == before
+    assert [source.query(run_query(*question)).records() for question in QUESTIONS] == before
 
 
 def test_simulated_windows_fit_together():

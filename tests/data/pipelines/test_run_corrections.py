@@ -131,7 +131,9 @@ def test_a_table_that_is_loaded_again_and_again_takes_bounded_room(loads, store,
 
 
 def test_a_cause_keeps_no_credential_or_person(loads, store):
-    cause = "GET https://u:s3cretpw@db.example/x?sig=Zm9vYmFy refused for /DC=org/CN=Some Body; ask some.body@example.org"
+    cause = (
+        "GET https://u:s3cretpw@db.example/x?sig=Zm9vYmFy refused for /DC=org/CN=Some Body; ask some.body@example.org"
+    )
     loads.add(f'pipeline,run_id,status,start,cause\netl,1,failed,2026-03-01,"{cause}"\n')
     loads.add(json_lines([entry("2026-03-01", f"Pipeline 'orders' failed. {cause}")]))
     assert ["https://db.example/x" in run["cause"] for run in loads.rows("runs", YEAR)] == [True, True]

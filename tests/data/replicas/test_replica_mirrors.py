@@ -9,7 +9,7 @@ from flask import Flask, request
 from api import routes
 from data.core import clock
 from data.core.errors import GridboardError
-from data.federation.client import Client, RemoteError
+from data.federation.client import ApiClient, RemoteError
 from data.query.source import LocalSource
 from data.replicas import mirror
 from data.replicas.mirror import Mirror
@@ -44,7 +44,7 @@ def content(store):
 
 
 def sync(store, url, progress=lambda received: None):
-    with closing(Client(url)) as client:
+    with closing(ApiClient(url)) as client:
         copy = Mirror(store, client)
         copy.run(progress, page_rows=4)
     return copy.counts["received"]

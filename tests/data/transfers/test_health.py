@@ -95,8 +95,8 @@ def test_two_stores_merge_to_what_one_gives(tmp_path, query, columns):
     ):
         fill(store, name, messages, bad)
         fill(both, name, messages, bad)
-    *shares, whole = (LocalSource(store).read(query, recent(timedelta(days=1))) for store in stores)
-    merged = query.merge(replace(whole, rows=pa.concat_tables(share.rows for share in shares)))
+    *partials, whole = (LocalSource(store).read(query, recent(timedelta(days=1))) for store in stores)
+    merged = query.merge(replace(whole, rows=pa.concat_tables(partial.rows for partial in partials)))
     assert merged.rows.schema == whole.rows.schema
     assert merged.rows.select(columns).to_pylist() == whole.rows.select(columns).to_pylist() != []
 

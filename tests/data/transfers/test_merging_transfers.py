@@ -28,8 +28,8 @@ def sources(tmp_path_factory):
 @pytest.mark.parametrize(
     "address", ["extent?", "transfers?", "transfers?by=src,dst", "transfers?by=vo&bin=1h", "transfers?vo=none"]
 )
-def test_shares_merge_to_what_one_store_gives(sources, address):
+def test_partials_merge_to_what_one_store_gives(sources, address):
     resource, parameters = address.split("?")
     query = RESOURCES[resource].parse(parse_qsl(parameters))
-    whole, *shares = (source.read(query, WINDOW).rows for source in sources)
-    assert query.merge(Result(WINDOW, pa.concat_tables(shares))).rows.equals(whole)
+    whole, *partials = (source.read(query, WINDOW).rows for source in sources)
+    assert query.merge(Result(WINDOW, pa.concat_tables(partials))).rows.equals(whole)

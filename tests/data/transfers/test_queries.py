@@ -129,7 +129,7 @@ def grid(tmp_path_factory):
     return store
 
 
-def some_selection(chance):
+def some_filter(chance):
     edges = [day + TEN_MINUTES.width * chance.randrange(-30, 170) for day in chance.choices(DAYS, k=2)]
     start, end = chance.choice([min(edges), EVER.start]), chance.choice([max(edges) + TEN_MINUTES.width, EVER.end])
     filters = {name: chance.sample(WANTED[name], 2) for name in chance.sample(list(WANTED), chance.randrange(3))}
@@ -138,7 +138,7 @@ def some_selection(chance):
 
 def some_transfers(chance):
     by = chance.sample(list(DIMENSIONS), chance.randrange(4))
-    return Transfers(**some_selection(chance), by=by, bin=chance.choice([None, None, *BINS]))
+    return Transfers(**some_filter(chance), by=by, bin=chance.choice([None, None, *BINS]))
 
 
 def answer(source, query):
@@ -234,7 +234,7 @@ def test_a_source_that_has_kept_results_answers_like_a_new_one(grid, store, monk
     chance, lasting = random.Random(2), LocalSource(store, cache_mb=50)
     watched = [kind().within(EVER) for kind in (Errors, Attempts)] + [Transfers(by=["src", "dst"]).within(EVER)]
     queries = [*watched, *(some_transfers(chance) for _ in range(5)), Speeds(hours=3, dst=["gamma"]).within(EVER)]
-    queries += [kind(**some_selection(chance)) for kind in (Errors, ErrorTrends, Attempts, Speeds)]
+    queries += [kind(**some_filter(chance)) for kind in (Errors, ErrorTrends, Attempts, Speeds)]
 
     def checked():
         results = [answer(lasting, query) for query in queries]
