@@ -1,5 +1,6 @@
 """The fields and rollups of transfers. A new dimension or measure is added here and filled in by a feed."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 from ..core.clock import DAY, HOUR, MONTH, TEN_MINUTES, WEEK, Bin
@@ -113,12 +114,12 @@ RECORD_SUMS = FactTable(
     (FULL, _BY_ACTIVITY, _BY_VO, _BY_LINK, _BY_METHOD, _BY_LABEL),
     lag=LONGEST_SPAN,
 )
-# The endpoints of aggregated rows are the names of sites.
+# The endpoints of aggregated rows are the names of sites. Few have more than `_BY_ACTIVITY` would keep.
 AGGREGATED_SUMS = FactTable(
     "transfers/imported_rollups",
     DIMENSIONS,
     tuple(measure for measure in MEASURES if not measure.formula),
-    (FULL, _BY_VO, _BY_LINK, _BY_METHOD, _BY_LABEL),
+    (replace(FULL, closed=(WEEK, MONTH)), _BY_VO, _BY_LINK, _BY_METHOD, _BY_LABEL),
 )
 ERROR_COUNTS = FactTable(
     "transfers/error_rollups",
