@@ -8,7 +8,17 @@ import pyarrow as pa
 
 from ..core import units
 from ..topology.sites import UNKNOWN
-from ..transfers.error_classes import DESTINATION, FTS, IN_TRANSIT, SOURCE, UNCLASSIFIED, USER, Advice, advise
+from ..transfers.error_classes import (
+    DESTINATION,
+    FTS,
+    IN_TRANSIT,
+    SOURCE,
+    UNCLASSIFIED,
+    USER,
+    Advice,
+    advise,
+    causes_of,
+)
 from ..transfers.error_patterns import NO_MESSAGE
 from .cells import CONDITIONS, Scale, Suspect, rank
 from .fault import Fault
@@ -152,12 +162,21 @@ def _add_counts(incident: Incident, fault: Fault) -> None:
     incident.usual = None if fault.past_rate is None else round(1 - fault.past_rate, 4)
     incident.files = round(total("files"))
     incident.named_host = _find_most(counts["host"], _NAMED_SHARE * affected)
-    errors = list(rank(counts["pattern"]).items())[:_TOP_ERRORS]
-    incident.errors = [TopError(pattern=pattern, count=round(count)) for pattern, count in errors]
+    incident.errors = _list_top_errors(fault)
     if fault.causes and list(counts["pattern"]) != [NO_MESSAGE]:
         incident.cause = fault.causes[-1][1]
         pairs = (pair.split("\t") for pair in rank(counts["side"]))
         incident.side = next((side for cause, side in pairs if cause == incident.cause), None)
+
+
+def _list_top_errors(fault: Fault) -> list[TopError]:
+    """Lists the commonest errors, those of the present cause first: the others may have stopped."""
+    counts = rank(fault.counts["pattern"])
+    patterns = list(counts)
+    if len(fault.causes) > 1:
+        causes = dict(zip(patterns, causes_of(patterns)["cause"].to_pylist(), strict=True))
+        patterns.sort(key=lambda pattern: causes[pattern] != fault.causes[-1][1])
+    return [TopError(pattern=pattern, count=round(counts[pattern])) for pattern in patterns[:_TOP_ERRORS]]
 
 
 def _find_most(counts: dict[str, float], least: float) -> str | None:

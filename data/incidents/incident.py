@@ -13,6 +13,7 @@ from ..store import db
 from ..topology.sites import UNKNOWN
 
 Kind = Literal["site", "link", "instance", "everywhere", "files", "slow", "silence"]
+State = Literal["ongoing", "known", "over"]
 Role = Literal["source", "destination", "both"]
 
 _FEEDS = {"fts": "FTS", "xrootd": "XRootD", "eos": "EOS", "alice": "ALICE", UNKNOWN: "The unnamed"}
@@ -96,7 +97,7 @@ class Incident(BaseModel):
     peers_tried: int = Field(0, description="How many sites were at the other end of its attempts.")
     endpoints: list[str] = Field([], description="The hosts of its place that fail, most failures first.")
     media: str | None = Field(None, description="disk or tape, if nearly all of its failures are on one.")
-    errors: list[TopError] = Field([], description="Its commonest error patterns.")
+    errors: list[TopError] = Field([], description="Its commonest error patterns, those of the present cause first.")
     history: list[Change] = []
     earlier: list[Occurrence] = Field([], description="The last incidents with the same subject, latest first.")
     former_ids: list[str] = Field([], description="Incidents that late data joined to this one.")
@@ -115,6 +116,13 @@ class Incident(BaseModel):
     @property
     def needs_attention(self) -> bool:
         return self.ongoing and not (self.in_downtime or self.known)
+
+    @property
+    def state(self) -> State:
+        """As of now, whatever the window. A known incident is reported or in a declared downtime."""
+        if self.until:
+            return "over"
+        return "known" if self.known or self.in_downtime else "ongoing"
 
     @property
     def conditions(self) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, get_args
 
 import orjson
 import pyarrow as pa
@@ -24,17 +24,16 @@ from ..topology.query import Sites
 from ..topology.sites import UNKNOWN, VO_NAMES
 from ..transfers.read.choices import Choices
 from ..transfers.read.filter import TransferFilter
-from ..transfers.read.transfers import Transfers
 from . import federated, ledger
 from .cells import CONDITIONS, ENDS, SCALES
 from .evidence import describe_evidence
-from .incident import SCHEMA, Incident, Occurrence
+from .incident import SCHEMA, Incident, Kind, Occurrence, State
 from .notes import attach_notes
+from .shares import EITHER_END, share_failures
 
 MAX_EARLIER = 5
-MAX_COUNTED = 12  # incidents whose `failed_here` takes a query of its own; that of any others is estimated
+MAX_COUNTED = 12  # incidents whose `failed_here` is counted in the rollups; that of any others is estimated
 _OVERRUN = 14 * DAY.width  # how long after a downtime's end an incident is still said to have overrun it
-_EITHER_END = {"endpoint": ("src_endpoint", "dst_endpoint"), "rse": ("src_rse", "dst_rse"), "site": ENDS}
 _Row = dict[str, Any]
 
 
@@ -45,6 +44,10 @@ class Incidents(TransferFilter, ListQuery):
     Row = Incident
 
     id: str = Field("", max_length=64, description="One incident, whatever the window and the filters.")
+    kind: tuple[Kind, ...] = Field((), description="Only incidents of these kinds.")
+    state: tuple[State, ...] = Field(
+        (), description="As of now: `ongoing` needs someone, `known` is reported or in a downtime, `over` has ended."
+    )
 
     def execute(self, session: Session) -> Result:
         if isinstance(session.source, LocalSource):
@@ -62,6 +65,8 @@ class Incidents(TransferFilter, ListQuery):
         found = self._count_failures(session, chosen, window)
         _attach_downtimes(session, found)
         attach_notes(session, found)
+        kinds, states = self.kind or get_args(Kind), self.state or get_args(State)
+        found = [incident for incident in found if incident.kind in kinds and incident.state in states]
         rows = [sites.rename(incident).model_dump() for incident in sorted(found, key=Incident.rank)]
         return self.finish(Result(window, pa.Table.from_pylist(rows, SCHEMA)))
 
@@ -81,7 +86,7 @@ class Incidents(TransferFilter, ListQuery):
             rows = every.filter((pc.field("since") < _to_scalar(window.end)) & is_late_enough)
             # A foreseen silence needs its whole length in the past of the window's end.
             rows = rows.filter(pc.field("due").is_null() | (pc.field("due") <= _to_scalar(window.end)))
-        if not (self.filters() or self.id):
+        if not (self.filters() or self.id or self.kind or self.state):
             is_over = pc.less_equal(rows["recovered"], _to_scalar(window.end)).fill_null(False)
             order = pa.table({"over": is_over, "size": pc.max_element_wise(rows["affected"], rows["expected"])})
             places = pc.sort_indices(order, [("over", "ascending"), ("size", "descending")])
@@ -108,7 +113,7 @@ class Incidents(TransferFilter, ListQuery):
             return float(_is_silence_selected(row, filters, sites))
         counts = orjson.loads(row["shares"])
         for name, values in filters.items():
-            labels = _EITHER_END.get(name, (name,))
+            labels = EITHER_END.get(name, (name,))
             for condition in parse_conditions(labels, values) if labels[0] in counts else ():
                 shares = [_sum_accepted(counts[label], condition) / max(row["affected"], 1) for label in labels]
                 share *= min(shares) if condition.is_negated else min(sum(shares), 1)
@@ -118,7 +123,7 @@ class Incidents(TransferFilter, ListQuery):
         return share
 
     def _count_failures(self, session: Session, chosen: list[tuple[Incident, float]], window: Window) -> list[Incident]:
-        """Fills in `failed_here`, and leave out an incident whose failures under the filters are outside the window."""
+        """Fills in `failed_here`, and leaves out an incident whose selected failures are outside the window."""
         cut = []
         for incident, failed in chosen:
             span, inside = incident.span, incident.span.clip(window)
@@ -130,26 +135,14 @@ class Incidents(TransferFilter, ListQuery):
                 incident.failed_here = round(failed * (inside.length / span.length))
                 cut.append(incident)
         cut = sorted(cut, key=lambda incident: (not incident.ongoing, -incident.failed_here, incident.id))[:MAX_COUNTED]
-        results = session.query_many(self._ask_failures(incident, window) for incident in cut)
+        shares = share_failures(session, self, cut, window)
         explained = {incident.id: failed for incident, failed in chosen}
-        for incident, result in zip(cut, results, strict=True):
-            rows = result.records()
-            for name, (value,) in incident.filters().items():
-                labels = [label for label in _EITHER_END.get(name, (name,)) if label in result.rows.column_names]
-                rows = [row for row in rows if not labels or value.lower() in (row[label].lower() for label in labels)]
-            incident.failed_here = sum(row["failed"] for row in rows)
+        for incident in cut:
+            incident.failed_here = shares[incident.id]
             if incident.kind == "files":  # No filter selects the files, so the site's other failures are in the count.
                 incident.failed_here = min(incident.failed_here, round(explained[incident.id]))
-        untouched = {
-            incident.id for incident in cut if self.filters() and not (incident.failed_here or incident.ongoing)
-        }
-        return [incident for incident, _ in chosen if incident.id not in untouched]
-
-    def _ask_failures(self, incident: Incident, window: Window) -> Transfers:
-        """Asks for the traffic that is both the incident's and this query's. A filter that both have is grouped by."""
-        own = incident.filters()
-        by = tuple(label for name in own if name in self.filters() for label in _EITHER_END.get(name, (name,)))
-        return self.convert_to(Transfers, **(own | self.filters()), names="", by=by).within(incident.span.clip(window))
+        untouched = {incident.id for incident in cut if not (incident.id in shares or incident.ongoing)}
+        return [incident for incident, _ in chosen if not (self.filters() and incident.id in untouched)]
 
 
 class _SiteDetails:
@@ -160,7 +153,7 @@ class _SiteDetails:
             condition
             for name, values in query.filters().items()
             if name not in (*CONDITIONS, "technology", "endpoint", "rse")
-            for condition in parse_conditions(_EITHER_END.get(name, (name,)), values)
+            for condition in parse_conditions(EITHER_END.get(name, (name,)), values)
         ]
         rows = session.query(Sites()).records() if self.conditions or query.names else []
         self._sites = {row["site"].lower(): row for row in rows}

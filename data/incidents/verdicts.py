@@ -66,7 +66,11 @@ def assess(session: Session, selection: TransferFilter) -> Assessment:
     totals = session.query(selection.convert_to(Transfers))
     selection = selection.within(totals.window)
     found = incidents(session.query(selection.convert_to(Incidents)))
-    return Assessment(found, _find(session, selection, totals), totals.records()[0]["failed"])
+    failed = unexplained = totals.records()[0]["failed"]
+    for incident in sorted(found, key=lambda one: -one.failed_here):  # The smallest shares of many are estimates.
+        incident.failed_here = min(incident.failed_here, unexplained)
+        unexplained -= incident.failed_here
+    return Assessment(found, _find(session, selection, totals), failed)
 
 
 def _find(session: Session, selection: TransferFilter, totals: Result) -> Finding:

@@ -199,3 +199,23 @@ def test_each_incident_says_how_many_failures_it_explains_under_the_filters(load
     load(traffic(lambda src, dst, minute, **_: (src == A and minute >= 120) or (src, dst) == (B, C)))
     rows = query_rows("incidents", f"{WINDOW}&site={C}")
     assert [(row["kind"], row["failed"], row["failed_here"]) for row in rows] == [("link", 48, 48), ("site", 120, 24)]
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("kind=link", [f"link {B} {C}"]),
+        ("state=over&limit=1", [f"site {A} source"]),
+        ("state=ongoing&state=known&kind=site", []),
+    ],
+)
+def test_kind_and_state_choose_among_the_incidents(load, query_rows, query, expected):
+    load(traffic(lambda src, dst, minute, **_: (src == A and 60 < minute < 120) or (src, dst) == (B, C)))
+    assert named(query_rows("incidents", f"{WINDOW}&{query}")) == expected
+
+
+def test_the_first_error_is_of_the_present_cause(load, query_rows):
+    fails, change = lambda dst, **_: dst == A, START + timedelta(hours=3)
+    load([*traffic(fails, minutes=180), *traffic(fails, change, 60, "No space left on device")])
+    [row] = query_rows("incidents", WINDOW)
+    assert (row["cause"], row["errors"][0]["pattern"]) == ("no space", "No space left on device")

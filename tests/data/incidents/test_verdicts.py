@@ -97,3 +97,15 @@ def test_a_sites_failures_are_shared_among_the_incidents_that_explain_them(load,
     assert [(one.site, one.failed_here) for one in assessment.incidents] == [(A, 36), (C, 12)]
     assert (assessment.failed, assessment.finding.unexplained) == (48, 0)
     assert judge_site(assessment, B).sentence == f"The fault is elsewhere: {A} fails as a source."
+
+
+def test_a_failure_in_the_traffic_of_two_incidents_is_explained_once(load, assessed):
+    def fails(src, dst, minute, **_):
+        return (dst == A and minute > 60) or (src == B and 120 < minute < 180) or ((src, minute) == (A, 12))
+
+    load(traffic(fails, background=0))
+    for query, failed, unexplained in ((f"site={A}", 185, 5), (f"src={B}&dst={A}", 36, 0)):
+        assessment = assessed(query)
+        assert {one.site for one in assessment.incidents} == {A, B}
+        assert sum(one.failed_here for one in assessment.incidents) == failed - unexplained
+        assert (assessment.failed, assessment.finding.unexplained) == (failed, unexplained)
