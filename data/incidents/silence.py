@@ -63,7 +63,8 @@ def count_bins_until_silent(past: np.ndarray, day: int) -> float:
     if GAP_FACTOR * gaps[-2] < gaps[-1] <= len(busy) / ONE_OFF:
         gaps = gaps[:-1]
     least = max(MIN_BINS, MIN_EXPECTED / measure_pace(past), GAP_FACTOR * gaps[-1] + 1)
-    if not gaps.any() and past[busy].std() <= STEADY * past[busy].mean():
+    whole = past[busy[1:-1]]  # Traffic begins and ends partway through a bin.
+    if not gaps.any() and whole.std() <= STEADY * whole.mean():
         return float(np.ceil(least))
     if len(past) < day:  # It may just have been a busy spell.
         return np.inf

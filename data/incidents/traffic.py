@@ -243,7 +243,9 @@ class History:
             pulses = self._pulses[first]
             counts[: len(pulses), first - steps[0] :][:, :width] = pulses
         unused = int(np.flip(self._pulses[step].any(0)).argmax())
-        return steps[0], counts[:, : counts.shape[1] - unused]
+        # The bins before all traffic are no gap in it: the data only began partway through a step.
+        early = min(int(counts.any(0).argmax()), step - steps[0])
+        return steps[0] + early, counts[:, early : counts.shape[1] - unused]
 
     def _take(self, starts: Iterable[int], width: int, least: int) -> list[tuple[int, int]]:
         """Returns the spans with traffic, until `least` are taken and the budget is spent."""

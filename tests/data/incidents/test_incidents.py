@@ -219,3 +219,9 @@ def test_the_first_error_is_of_the_present_cause(load, query_rows):
     load([*traffic(fails, minutes=180), *traffic(fails, change, 60, "No space left on device")])
     [row] = query_rows("incidents", WINDOW)
     assert (row["cause"], row["errors"][0]["pattern"]) == ("no space", "No space left on device")
+
+
+@pytest.mark.parametrize("minute", [0, 40, 55])
+def test_a_feed_is_missed_after_two_hours_of_traffic_whenever_it_began(load, query_rows, minute):
+    load(traffic(start=START + timedelta(minutes=minute), minutes=120))
+    assert named(query_rows("incidents", "from=2026-06-15T11:00&to=2026-06-15T15:00")) == ["silence fts"]
