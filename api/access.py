@@ -62,7 +62,7 @@ def _identity(settings: Settings) -> str | None:
 
 
 def is_local() -> bool:
-    """Whether the request began on this machine. A proxy here may be speaking for someone elsewhere."""
+    """Tells whether the request began on this machine. A proxy here may be speaking for someone elsewhere."""
     forwarded = [request.headers.get(name, "") for name in ("X-Forwarded-For", "X-Real-IP")]
     texts = [text for text in ",".join([request.remote_addr or "", *forwarded]).split(",") if text.strip()]
     return "Forwarded" not in request.headers and all((peer := _address(text)) and peer.is_loopback for text in texts)
@@ -91,7 +91,7 @@ def _host_name(text: str) -> str:
 
 
 def _check_host(hosts: set[str]) -> None:
-    """Refuses a foreign `Host`, against DNS rebinding: a site that points its name here could read our answers.
+    """Refuses a foreign `Host`, against DNS rebinding: a site that points its name here could read our replies.
 
     That attack needs a name, so a bare IP address is always accepted.
     """

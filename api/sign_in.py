@@ -127,7 +127,7 @@ class SignIn:
 
 
 def has_login() -> bool:
-    """Whether this request came from a browser that signed in with the token, and so can sign out."""
+    """Tells whether this request came from a browser that signed in with the token, and so can sign out."""
     return "login" in g
 
 

@@ -49,7 +49,7 @@ def bodies(start, end):
 
 
 def transaction(messages):
-    """Ready-made frames, so that the producer takes little of the machine."""
+    """Returns ready-made frames, so that the producer takes little of the machine."""
     head = f"SEND\ndestination:{QUEUE}\npersistent:true\ntransaction:t\n\n".encode()
     sends = b"".join(head + body + b"\0" for body in messages)
     return b"BEGIN\ntransaction:t\n\n\0" + sends + b"COMMIT\ntransaction:t\n\n\0"
@@ -76,7 +76,7 @@ def collecting(store, broker):
 
 
 def normal_rate(send, counted, collector):
-    """Each message's time from being sent until the API first counts it."""
+    """Measures each message's time from being sent until the API first counts it."""
     messages = bodies(LAST_MINUTES, DAY + timedelta(days=1))[: round(NORMAL_RATE * NORMAL_SECONDS)]
     before, sent, delays, began = counted(), [], [], time.perf_counter()
 

@@ -139,7 +139,10 @@ def _joined(*parts: str | None) -> str:
 
 
 def timed(call: Call, end: datetime) -> tuple[float, str]:
-    """The median of three, or of as many as begin in half a second. Each window is new, so none can be shared."""
+    """Returns the median of three, or of as many as begin in half a second.
+
+    Each window is new, so none can be shared.
+    """
     seconds: list[float] = []
     while len(seconds) < 3 and sum(seconds) < 0.5:
         began = time.perf_counter()

@@ -44,7 +44,7 @@ def prepare(store: Path, seed: int) -> None:
 
 @contextmanager
 def delayed(url: str) -> Iterator[str]:
-    """A proxy that holds each request back, as a long way would."""
+    """Starts a proxy that holds each request back, as a long way would."""
 
     class Proxy(BaseHTTPRequestHandler):
         protocol_version, disable_nagle_algorithm = "HTTP/1.1", True

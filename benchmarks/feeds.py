@@ -89,7 +89,7 @@ def detail(name: str, store: Store) -> None:
 
 
 def demo_share(folder: Path) -> None:
-    """What these feeds add to the demo: to its first view, and to one live step in every two minutes."""
+    """Measures what these feeds add to the demo: to its first view, and to one live step in every two minutes."""
     store, times = Store(folder), iter(START + timedelta(minutes=2 * step) for step in range(100))
 
     def feed(end: datetime, length: timedelta) -> None:

@@ -57,7 +57,7 @@ def loaded(output: str) -> int:
 
 @contextmanager
 def linked_copy(original: Path) -> Iterator[Store]:
-    """Safe to write to, since a store never changes a file."""
+    """Copies a store by hard links. The copy is safe to write to, since a store never changes a file."""
     with tempfile.TemporaryDirectory(dir=original.parent) as folder:
         skipped = shutil.ignore_patterns("*.lock", "scratch")
         yield Store(shutil.copytree(original, Path(folder) / "store", copy_function=os.link, ignore=skipped))

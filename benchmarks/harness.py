@@ -51,7 +51,7 @@ def report(
 
 
 def report_timing(what: str, timing: Timing, median: float | None = None, p95: float | None = None) -> bool:
-    """Give a target for the median or for the 95th percentile."""
+    """Reports a timing against a target for its median or for its 95th percentile."""
     if p95:
         return report(f"{what}, p95", timing.p95, "ms", p95, note=f"median {timing.median:,.1f}")
     return report(what, timing.median, "ms", median, note=f"p95 {timing.p95:,.1f}")
@@ -67,7 +67,7 @@ def time_calls(call: Callable[[], object], repeats: int = 20, warm_up: int = 2) 
 
 
 def time_get(url: str, repeats: int = 20) -> Timing:
-    """The whole reply, uncompressed, over one kept-alive connection."""
+    """Times the whole reply, uncompressed, over one kept-alive connection."""
     with httpx.Client(timeout=60, trust_env=False, headers={"Accept-Encoding": "identity"}) as client:
         return time_calls(lambda: client.get(url).raise_for_status(), repeats)
 
@@ -101,7 +101,7 @@ def serving(store: Path | None, *arguments: str, **environment: str) -> Iterator
 
 @contextmanager
 def browser_page(url: str) -> Iterator[Page]:
-    """Chromium on a page that has drawn its data."""
+    """Opens Chromium on a page that has rendered its data."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program("chromium", "chromium-browser"))
         page = browser.new_page(viewport={"width": 1366, "height": 768})
@@ -125,5 +125,5 @@ _PAINT = """([changes, selector]) => new Promise((resolve, reject) => {
 
 
 def time_paint(page: Page, changes: Sequence[Mapping[str, Any]], selector: str = ".body") -> Timing:
-    """From each change of the URL's parameters to the frame after the last change that it makes to the page."""
+    """Times each change of the URL's parameters, up to the frame after the last change that it makes to the page."""
     return Timing([page.evaluate(_PAINT, [change, selector]) for change in changes])

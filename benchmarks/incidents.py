@@ -53,7 +53,7 @@ MINUTE = timedelta(minutes=1)
 
 
 def start_of(grid: Grid) -> datetime:
-    """Give each seed another weekday and hour."""
+    """Gives each seed another weekday and hour."""
     return datetime(2026, 1, 5, tzinfo=UTC) + grid.seed % 200 * timedelta(hours=31)
 
 
@@ -69,7 +69,7 @@ def load_messages(store: Store, grid: Grid, window: Window) -> None:
 
 
 def detect_again(store: Store, changed: Sequence[Window] | None = None) -> float:
-    """Do what follows a commit that changed those times, or all time. Returns the seconds taken."""
+    """Does what follows a commit that changed those times, or all time. Returns the seconds taken."""
     with store.transaction() as transaction:
         began = time.perf_counter()
         update_derived(transaction, store.snapshot(), changed)
@@ -82,7 +82,7 @@ def list_incidents(store: Store, window: Window) -> list[Incident]:
 
 
 def find_incidents(folder: Path, grid: Grid, window: Window) -> list[Incident]:
-    """Fill a store with the window and the history before it, unless an earlier run has, and list all incidents."""
+    """Fills a store with the window and the history before it, unless an earlier run has. Lists all incidents."""
     whole = Window(window.start - HISTORY, window.end)
     # A change to the simulator gives the store another name.
     sample = [repr(grid).encode(), *simulation.messages(grid, window.start, window.start + HOUR.width)]
@@ -103,7 +103,7 @@ def overlaps(fault: PlantedFault, incident: Incident) -> bool:
 
 
 def is_right(grid: Grid, fault: PlantedFault, incident: Incident) -> bool:
-    """Compare the kind, place, role, named host and conditions.
+    """Compares the kind, place, role, named host and conditions.
 
     Other conditions than the planted ones are right only if they are no more, and select the very same traffic,
     as a VO and the FTS server that only it uses do.
@@ -124,7 +124,7 @@ def is_right(grid: Grid, fault: PlantedFault, incident: Incident) -> bool:
 
 
 def _blame(faults: Sequence[PlantedFault], incident: Incident) -> str:
-    """Name the scenario that a wrong incident most likely comes from."""
+    """Names the scenario that a wrong incident most likely comes from."""
     places = {incident.site, incident.src, incident.dst} - {None}
     during = [fault for fault in faults if overlaps(fault, incident)]
     near = [fault for fault in during if places & {fault.site, fault.src, fault.dst}]
@@ -144,7 +144,7 @@ def _describe(one: PlantedFault | Incident) -> str:
 
 
 def score(grid: Grid, incidents: Sequence[Incident]) -> tuple[dict[str, Counter[str]], list[str]]:
-    """Count right, missed and wrong verdicts by scenario, and describe the mistakes.
+    """Counts right, missed and wrong verdicts by scenario, and describes the mistakes.
 
     A second incident for one fault is wrong, so flickering costs precision.
     """
@@ -203,7 +203,7 @@ def count_false_incidents(given: argparse.Namespace, folder: Path) -> None:
 
 
 def time_live(given: argparse.Namespace, folder: Path) -> None:
-    """Load a day, then take three sites down one after another, and commit a minute at a time."""
+    """Loads a day, then takes three sites down one after another, and commits a minute at a time."""
     for name, calm in _grids(given):
         start, sites = start_of(calm), site_names(calm)
         onsets = [start + n * 23 * MINUTE for n in range(3)]  # at different minutes of a bin
@@ -238,13 +238,13 @@ def time_live(given: argparse.Namespace, folder: Path) -> None:
 
 
 def _as_slice(incident: Incident) -> dict[str, str]:
-    """Return the columns and values of the table's rows that an incident is about."""
+    """Returns the columns and values of the table's rows that an incident is about."""
     filters = {name.removesuffix("_endpoint"): values[0] for name, values in incident.filters().items()}
     return {name: value.lower() for name, value in filters.items()}
 
 
 def score_labelled(given: argparse.Namespace, folder: Path) -> None:
-    """Score the worst incident of each case's last bin.
+    """Scores the worst incident of each case's last bin.
 
     The cases are aggregated transfers with a column `case`. The labels give each case's causes, each as the columns
     and values of the failing rows: `{"7": [{"dst": "A", "auth": "token"}]}`.

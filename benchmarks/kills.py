@@ -49,14 +49,14 @@ def write(root: Path, window: Window) -> None:
 
 
 def expected(windows: list[Window]) -> Totals:
-    """From the simulation, with no store involved."""
+    """Computes the expected counts from the simulation, with no store involved."""
     rows = pa.concat_tables(simulation.attempts(GRID, window.start, window.end) for window in windows)
     moved = rows.filter(pc.field("state") == "Ok")["size"]
     return len(rows), len(rows.filter(pc.field("state") == "Error")), pc.sum(moved).as_py()
 
 
 def found(store: Store) -> set[Totals]:
-    """What each table says. They should all agree."""
+    """Returns what each table says. They should all agree."""
     source, totals = LocalSource(store), set()
     for question in QUESTIONS:
         rows = source.query(question).rows
@@ -69,14 +69,14 @@ def found(store: Store) -> set[Totals]:
 
 
 def strays(store: Store) -> int:
-    """Files that the manifest does not know of."""
+    """Counts the files that the manifest does not know of."""
     snapshot = store.snapshot()
     known = {file.path for table in snapshot.tables for file in snapshot.files(table)} | set(snapshot.retired)
     return sum(str(path.relative_to(store.root)) not in known for path in store.root.rglob("*.parquet"))
 
 
 def run_writer(store: Store, window: Window, seconds: float | None = None) -> tuple[bool, float]:
-    """Whether it was killed, and how long it ran."""
+    """Runs a writer, and returns whether it was killed, and how long it ran."""
     writer = multiprocessing.get_context("forkserver").Process(target=write, args=(store.root, window))
     writer.start()
     began = time.perf_counter()
@@ -89,7 +89,10 @@ def run_writer(store: Store, window: Window, seconds: float | None = None) -> tu
 
 
 def main(kills: int = 100, seed: int = 0) -> None:
-    """Batches are hours of 20 days in any order. One that was lost is written again, as its sender would."""
+    """Kills writers at random moments, and checks the store.
+
+    Batches are hours of 20 days in any order. One that was lost is written again, as its sender would.
+    """
     multiprocessing.set_forkserver_preload(PRELOADED)
     chance, hour = random.Random(seed), timedelta(hours=1)
     waiting = [Window(START + n * hour, START + (n + 1) * hour) for n in chance.sample(range(480), 480)]

@@ -40,7 +40,7 @@ def year(folder: Path) -> None:
 
 
 def batches(folder: Path) -> None:
-    """As a collector commits them, for long enough to include the recomputing of recent bins."""
+    """Times small commits, as a collector makes them, for long enough to include the recomputing of the head."""
     end, midnight = grid.MESSAGES.end, DAY.ceil(grid.MESSAGES.end)
     with grid.linked_copy(grid.store(folder)) as store:
         for what, start, seconds, count in (
@@ -61,7 +61,7 @@ def batches(folder: Path) -> None:
 
 
 def cluster(folder: Path) -> None:
-    """Each worker is held to a core of its own, to stand for a machine."""
+    """Times a load on a Dask cluster. Each worker is held to a core of its own, to stand for a machine."""
     day = _hours(folder)
     for workers in (1, 2):
         with (

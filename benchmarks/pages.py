@@ -14,7 +14,7 @@ _PAINTED = "document.querySelector('#matrix .hm image') && performance.now()"
 
 
 def first_load(page: Page, url: str) -> float:
-    """With an empty browser cache, until the matrix is there."""
+    """Times the first view with an empty browser cache, until the matrix is there."""
     assert page.context.browser
     with page.context.browser.new_context() as context:
         fresh = context.new_page()

@@ -90,13 +90,13 @@ def index(what, folder, store, *options):
 
 
 def copied(folder, name):
-    """A store's files never change, so links make a copy."""
+    """Copies a store by hard links, which is safe since its files never change."""
     shutil.rmtree(folder / name, ignore_errors=True)
     return shutil.copytree(folder / "store", folder / name, copy_function=os.link)
 
 
 def dispersed(folder, names):
-    """The worst case for an index: a store in which each of these has three more copies, at random sites."""
+    """Makes the worst case for an index: a store in which each of these has three more copies, at random sites."""
     chance, table = random.Random(0), folder / "dispersed.csv"
     rows = (f"{name},{site},imported\n" for name in names for site in chance.sample(SITES, 3))
     table.write_text("collection,site,status\n" + "".join(rows))

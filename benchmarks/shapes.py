@@ -64,7 +64,7 @@ def load(messages: Path, store: Path) -> None:
 
 
 def time_queries(shape: Workload, store: Path) -> None:
-    """The window begins just after the data, or it would be read from one coarse bin."""
+    """Times the queries. The window begins just after the data, or it would be read from one coarse bin."""
     window = f"from={iso(shape.window.start + timedelta(minutes=20))}&to={iso(END)}"
     bin = "10m" if shape.length <= DAY.width else "1d"
     questions = {
@@ -80,7 +80,7 @@ def time_queries(shape: Workload, store: Path) -> None:
 
 
 def commit(shape: Workload, store: Path) -> None:
-    """Half a minute at a time. The first is also the first of a new day."""
+    """Times live commits of half a minute at a time. The first is also the first of a new day."""
     step = timedelta(seconds=30)
     texts = [list(simulation.messages(shape.grid, END + n * step, END + (n + 1) * step)) for n in range(4)]
 

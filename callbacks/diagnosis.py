@@ -47,7 +47,7 @@ def read_latest(session: Session, transfer_filter: TransferFilter, outcome: str,
 def render_verdict(
     session: Session, view: View, transfer_filter: TransferFilter, assessment: Assessment, verdict: Verdict
 ) -> html.Section:
-    """Render the banner of a site or a link."""
+    """Renders the banner of a site or a link."""
     present, shares = _render_present(session, view, transfer_filter), incidents.shares(assessment, view)
     if not (incident := verdict.incident):
         return incidents.finding_banner(verdict.sentence, assessment.finding, present, beside=shares)
@@ -59,7 +59,7 @@ def render_verdict(
 
 
 def _render_present(session: Session, view: View, transfer_filter: TransferFilter) -> html.P | None:
-    """Where the window is in the past, say what goes on now and lead there."""
+    """Renders a remark on what is going on now, with a link to it, if the window is in the past."""
     now = clock.now()
     if transfer_filter.window(session).end >= now:
         return None
@@ -77,7 +77,7 @@ def write_ticket(
     assessment: Assessment,
     verdict: Verdict,
 ) -> str:
-    """Write the ticket of a site or a link: that of the verdict's incident, if there is one."""
+    """Writes the ticket of a site or a link: that of the verdict's incident, if there is one."""
     if verdict.incident:
         return write_incident_ticket(session, view, verdict.incident)
     evidence = read_evidence(session, transfer_filter.within(_without_filling_bin(transfer_filter.window(session))))
@@ -86,7 +86,7 @@ def write_ticket(
 
 
 def write_incident_ticket(session: Session, view: View, incident: Incident) -> str:
-    """Write a ticket whose link names its filters and window, and so shows the same counts however things go on."""
+    """Writes a ticket whose link names its filters and window, and so shows the same counts however things go on."""
     own = select_traffic(view, incident.filters(), _without_filling_bin(incident.span))
     evidence = read_evidence(session, own, incident.cause)
     if incident.kind in ("slow", "silence"):  # Any failures of their traffic are another fault's.
@@ -97,18 +97,18 @@ def write_incident_ticket(session: Session, view: View, incident: Incident) -> s
 
 
 def select_traffic(view: View, filters: dict[str, Any], window: Window) -> TransferFilter:
-    """Select traffic by an incident's filters. Of the page's own parameters only its names for sites apply."""
+    """Selects traffic by an incident's filters. Of the page's own parameters only its names for sites apply."""
     return TransferFilter(names=view.query(TransferFilter).names, **filters).within(window)
 
 
 def _without_filling_bin(window: Window) -> Window:
-    """Cut off the present ten minutes, whose counts will grow, unless they are all that there is."""
+    """Cuts off the present ten minutes, whose counts will grow, unless they are all that there is."""
     end = min(window.end, TEN_MINUTES.floor(clock.now()))
     return Window(window.start, end) if end > window.start else window
 
 
 def read_evidence(session: Session, transfer_filter: TransferFilter, cause: str | None = None) -> ticket.Evidence:
-    """Read a filter's counts and errors, with an example of its commonest error of this cause."""
+    """Reads the counts and errors that match a filter, with an example of the commonest error of this cause."""
     totals = session.query(transfer_filter.convert_to(Transfers))
     errors = session.query(transfer_filter.convert_to(Errors, samples=False)).records()
     error = min(errors, key=lambda row: row["cause"] != cause, default=None)
@@ -123,7 +123,7 @@ def read_evidence(session: Session, transfer_filter: TransferFilter, cause: str 
 
 
 def render_failures(session: Session, view: View, name: str, transfer_filter: TransferFilter) -> Rendered:
-    """Render the errors and the latest failed attempts. `view` must have the filter's filters and window."""
+    """Renders the errors and the latest failed attempts. `view` must have the filter's filters and window."""
     errors = session.query(transfer_filter.convert_to(Errors, samples=False)).records()[:_MAX_ERRORS]
     return {
         f"{name}-errors.children": failures.brief_errors(errors, view),

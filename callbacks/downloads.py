@@ -1,4 +1,4 @@
-"""Downloads that are larger than one answer of the API."""
+"""Downloads that are larger than one reply of the API."""
 
 from collections.abc import Iterator
 

@@ -43,7 +43,7 @@ def render_overview_panel(session: Session, view: View) -> Rendered:
 
 
 def default_to_days(session: Session, view: View, days: int) -> View:
-    """Give a view without a window the last days, if the store has data from them."""
+    """Gives a view without a window the last days, if the store has data from them."""
     newest = session.query(Extent()).records()[0]["end"]
     if any(map(view.get, WINDOW)) or not newest or newest < clock.now() - timedelta(days=days):
         return view
@@ -78,7 +78,10 @@ def render_ledger(session: Session, view: View) -> Rendered:
 
 
 def render_incident(session: Session, view: View) -> Rendered:
-    """The page's filters and window do not apply, unless `counts=ticket` says that a ticket quoted them."""
+    """Renders one incident's page.
+
+    The page's filters and window do not apply, unless `counts=ticket` says that a ticket quoted them.
+    """
     given, id = view.query(TransferFilter), view.get("id")
     found = incidents(session.query(Incidents.parse([("id", id), ("names", given.names)]))) if id else []
     if not found:
@@ -109,7 +112,7 @@ def render_incident(session: Session, view: View) -> Rendered:
 
 
 def _view_of(view: View, transfer_filter: TransferFilter) -> View:
-    """Return a view whose links lead to the rows of this filter."""
+    """Returns a view whose links lead to the rows of this filter."""
     kept = [pair for pair in view.pairs if pair[0] in ("units", "refresh")]
     return View(view.path, (*transfer_filter.pairs(), *kept), view.theme, view.base)
 
@@ -141,7 +144,7 @@ def _render_links(incident: Incident, view: View, own: TransferFilter) -> html.P
 
 
 def _render_charts(session: Session, view: View, incident: Incident) -> Rendered:
-    """Draw the incident's traffic and the traffic beside it, with some healthy time before and after."""
+    """Draws the incident's traffic and the traffic beside it, with some healthy time before and after."""
     span = incident.span
     margin = max(span.length / 2, HOUR.width)
     window = TEN_MINUTES.widen(Window(span.start - margin, max(min(span.end + margin, clock.now()), span.end)))

@@ -23,7 +23,7 @@ _WEEK, _SAMPLED_HOURS = timedelta(days=7), 8
 
 
 def _find_ends(session: Session, transfer_filter: TransferFilter) -> tuple[str, str] | None:
-    """Return the two sites as the data spells them, if the filter is of one link."""
+    """Returns the two sites as the data spells them, if the filter is of one link."""
     links = session.query(transfer_filter.convert_to(Transfers, by=("src", "dst"))).rows
     return (links["src"][0].as_py(), links["dst"][0].as_py()) if links.num_rows == 1 else None
 
@@ -63,7 +63,7 @@ def _prompt_for_ends() -> Any:
 
 
 def _compare(session: Session, view: View, page: PageContext, src: str, dst: str) -> Any:
-    """Tabulate the link beside its source's other destinations and its destination's other sources."""
+    """Tabulates the link beside its source's other destinations and its destination's other sources."""
     [own] = page.totals.records()
     rows = [own | {"what": "This link", "address": view.link("/attempts")}]
     for site, other, peer, words in (
@@ -78,7 +78,7 @@ def _compare(session: Session, view: View, page: PageContext, src: str, dst: str
 
 
 def render_tiles(session: Session, view: View) -> Rendered:
-    """Render the speed and the last outcomes. They read a week of records, so the rest does not wait for them."""
+    """Renders the speed and the last outcomes. They read a week of records, so the rest does not wait for them."""
     transfer_filter = read_filter(session, view)
     if not _find_ends(session, transfer_filter):
         return {}

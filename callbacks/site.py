@@ -96,7 +96,7 @@ def _names_one_site(transfer_filter: TransferFilter) -> bool:
 
 
 def _find_spelling(session: Session, transfer_filter: TransferFilter) -> str:
-    """Return the site's name as the data spells it. A filter takes any letter case, and any of a site's names."""
+    """Returns the site's name as the data spells it. A filter takes any letter case, and any of a site's names."""
     [site] = transfer_filter.site
     for end in ("src", "dst"):
         rows = session.query(transfer_filter.convert_to(Transfers, by=(end,), site=(), **{end: (site,)})).rows
@@ -106,7 +106,7 @@ def _find_spelling(session: Session, transfer_filter: TransferFilter) -> str:
 
 
 def _select_direction(session: Session, transfer_filter: TransferFilter, own: str, site: str) -> TransferFilter:
-    """Narrow the filter to the site as `own` end, keeping any filter that the page has on that end."""
+    """Narrows the filter to the site as `own` end, keeping any filter that the page has on that end."""
     admitted = session.query(transfer_filter.convert_to(Transfers, by=(own,))).rows[own].to_pylist()
     if getattr(transfer_filter, own) and site not in admitted:  # The two filters exclude each other.
         return transfer_filter.convert_to(TransferFilter, site=(), **{own: (site, f"!{site}")})

@@ -31,7 +31,7 @@ class PageContext:
         return "notice" in self.rendered
 
     def query(self, view: View, kind: type[Q], **changes: Any) -> Q:
-        """Returns the filter as another query, with that query's own parameters from the URL."""
+        """Returns the page's filter as another query, with that query's own parameters from the URL."""
         own = {name: value for name, value in view.query(kind) if name not in TransferFilter.model_fields}
         return self.transfer_filter.convert_to(kind, **(own | changes))
 

@@ -60,7 +60,7 @@ def render(session: Session, view: View) -> Rendered:
 
 
 def _doubt(finding: Finding, feeds: Freshness, is_live: bool) -> Finding:
-    """Add what only a wall must doubt: that it shows the present, and that every feed is arriving."""
+    """Adds the wall's own checks to a finding: that the window is the present, and that every feed is arriving."""
     if feeds.stale and finding.level != "stale":
         return Finding("stale", "Stale", f"{feeds.label()}.")
     if finding.level != "clear":
@@ -73,7 +73,7 @@ def _doubt(finding: Finding, feeds: Freshness, is_live: bool) -> Finding:
 
 
 def _take_turn(views: Mapping[str, ViewSettings], session: Session, view: View) -> View:
-    """Apply the view or VO whose turn it is. `assets/wall.js` counts the turns in the URL.
+    """Applies the view or VO whose turn it is. `assets/wall.js` counts the turns in the URL.
 
     `rotate` lists views or VOs, with `all` for no change. `rotate=vo` and `rotate=views` stand for every one.
     """

@@ -16,7 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-# In the order of the help: looking, loading, operating, tidying.
+# In the order of the help: viewing, ingest, admin, removal.
 for command in (
     *(serve.demo, serve.serve, query.query, report.report),
     *(load.ingest, load.topology, collect.collect, simulate.simulate),

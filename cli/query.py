@@ -1,4 +1,4 @@
-"""`gridboard query`: the API's answers without a server."""
+"""`gridboard query`: the API's results without a server."""
 
 import shlex
 import shutil

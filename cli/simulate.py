@@ -59,7 +59,7 @@ def simulate(
 
 @contextmanager
 def _create_or_remove(path: Path) -> Iterator[BinaryIO]:
-    """Open a new file, and delete it if the block fails, since part of a period would pass for all of it."""
+    """Opens a new file, and deletes it if the block fails, since part of a period would pass for all of it."""
     file = path.open("xb")
     try:
         with file:

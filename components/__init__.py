@@ -1,1 +1,1 @@
-"""Figures and widgets: plain functions of answers. They ask nothing themselves."""
+"""Figures and widgets: plain functions of results. They run no query themselves."""

@@ -46,19 +46,19 @@ _COLUMNS = (
 
 
 def address(incident: Incident, view: View) -> str:
-    """Return the address of an incident's page. The view's filters go along, for the way back."""
+    """Returns the address of an incident's page. The view's filters go along, for the way back."""
     return view.link("/incident", id=incident.id, counts=None, state=None, kind=None)
 
 
 def state(incident: Incident) -> str:
-    """Return "ongoing", "known" or "over", as of now and whatever the page's window."""
+    """Returns "ongoing", "known" or "over", as of now and whatever the page's window."""
     if incident.until:
         return "over"
     return "known" if incident.known or incident.in_downtime else "ongoing"
 
 
 def is_current(incident: Incident) -> bool:
-    """Tell whether an incident has not ended, and has shown lately enough to be called ongoing."""
+    """Tells whether an incident has not ended, and has shown lately enough to be called ongoing."""
     return not incident.until and clock.now() - incident.last_seen <= _MAX_UNSEEN
 
 
@@ -69,7 +69,7 @@ def when(incident: Incident) -> str:
 
 
 def short_time(time: datetime, day_of: datetime | None = None) -> str:
-    """Write a time without the day and year that it shares with `day_of`, or with today."""
+    """Writes a time without the day and year that it shares with `day_of`, or with today."""
     day_of = day_of or clock.now()
     if time.date() == day_of.date():
         return f"{time:%H:%M}"
@@ -134,7 +134,7 @@ def _card(incident: Incident, notes: Notes, view: View) -> html.Li:
 
 
 def cards(assessment: Assessment, notes: Notes, view: View) -> Any:
-    """List the incidents, after a card for whatever else keeps the traffic from being called healthy."""
+    """Lists the incidents, after a card for whatever else keeps the traffic from being called healthy."""
     found, finding = assessment.incidents, assessment.finding
     if not found and finding.level == "clear":
         return html.Div([icon("check-circle"), html.H3("No incidents"), finding.detail], className="nothing clear")
@@ -161,7 +161,7 @@ def tally(incidents: Sequence[Incident]) -> str:
 def incident_banner(
     title: Any, incident: Incident, notes: Sequence[Note], *more: Any, beside: Any = None
 ) -> html.Section:
-    """Show an incident with its evidence and advice, under a sentence of the page's own."""
+    """Shows an incident with its evidence and advice, under a sentence of the page's own."""
     parts = [
         html.H2(title),
         _details(incident),
@@ -182,7 +182,7 @@ def finding_banner(title: str, finding: Finding, *more: Any, beside: Any = None)
 
 
 def caveat(finding: Finding) -> html.P | None:
-    """Say, under an incident's verdict, what else is amiss."""
+    """Renders a line under an incident's verdict that says what else is wrong."""
     if finding.level == "clear":
         return None
     error = f" Commonest error: {finding.error}" if finding.error else ""
@@ -190,7 +190,7 @@ def caveat(finding: Finding) -> html.P | None:
 
 
 def shares(assessment: Assessment, view: View) -> html.Div | None:
-    """Say how many of the page's failures each incident explains."""
+    """Says what fraction of the page's failures each incident explains."""
     found, failed = sorted(assessment.incidents, key=lambda one: -one.failed_here), assessment.failed
     if not found:
         return None
@@ -221,7 +221,7 @@ def ledger_table(found: Sequence[Incident], view: View) -> html.Div:
 
 
 def ledger_timeline(found: Sequence[Incident], window: Window, view: View) -> html.Div:
-    """Draw a row for each place and a bar for each incident. The bars are links, so the keyboard reaches them."""
+    """Draws a row for each place and a bar for each incident. The bars are links, so the keyboard reaches them."""
 
     def position(time: datetime) -> float:
         return round(min(max((time - window.start) / window.length, 0), 1) * 100, 2)
@@ -253,7 +253,7 @@ def ledger_timeline(found: Sequence[Incident], window: Window, view: View) -> ht
 
 
 def _stack(incidents: Sequence[Incident]) -> list[tuple[Incident, int]]:
-    """Give each incident the first level, from 1, on which it overlaps no other."""
+    """Gives each incident the first level, from 1, on which it overlaps no other."""
     ends: dict[int, datetime] = {}
     stacked = []
     for incident in sorted(incidents, key=lambda one: one.since):
@@ -264,7 +264,7 @@ def _stack(incidents: Sequence[Incident]) -> list[tuple[Incident, int]]:
 
 
 def _choose_ticks(window: Window) -> list[tuple[datetime, str]]:
-    """Choose a few evenly spaced starts of bins, with their labels."""
+    """Chooses a few evenly spaced starts of bins, with their labels."""
     bin = next((bin for bin in BINS.values() if window.length / bin.width <= 10 * _MAX_TICKS), clock.MONTH)
     times = [cut.start for cut in bin.cut(window) if bin.floor(cut.start) == cut.start]
     return [
@@ -281,7 +281,7 @@ def _choose_ticks(window: Window) -> list[tuple[datetime, str]]:
 
 
 def speed_chart(speeds: Sequence[tables.Row], axis: TimeAxis, view: View) -> Figure:
-    """Draw the median speed of a single file in each bin."""
+    """Draws the median speed of a single file in each bin."""
     rows, size = [row | {"partial": False} for row in speeds], 8 if view.bits else 1
     factor, prefix = units.scale(max((row["median"] or 0 for row in rows), default=0) * size)
     show = partial(units.rate, bits=view.bits)
@@ -290,7 +290,7 @@ def speed_chart(speeds: Sequence[tables.Row], axis: TimeAxis, view: View) -> Fig
 
 
 def history(incident: Incident, notes: Sequence[Note]) -> html.Ol:
-    """List what happened and what people wrote, in order of time."""
+    """Lists what happened and what people wrote, in order of time."""
     events: list[tuple[datetime, Any]] = [
         (change.time, f"{change.event.capitalize()}: {change.cause}" if change.cause else change.event.capitalize())
         for change in incident.history
@@ -302,7 +302,7 @@ def history(incident: Incident, notes: Sequence[Note]) -> html.Ol:
 
 
 def earlier_occurrences(incident: Incident, notes: Notes, view: View) -> Any:
-    """List the earlier incidents with the same subject, and what people wrote on them."""
+    """Lists the earlier incidents with the same subject, and what people wrote on them."""
     if not incident.earlier:
         return html.Div("This has not happened before.", className="nothing")
     rows = []

@@ -76,6 +76,6 @@ def _write(subject: str, introduction: str, evidence: Evidence, details: list[st
 
 
 def copy_button(name: str, label: str = "Copy ticket") -> html.Span:
-    """Make a button that copies the text of the element `name`, by `assets/copy.js`."""
+    """Makes a button that copies the text of the element `name`, by `assets/copy.js`."""
     button = html.Button([icon("clipboard"), label], className="button copy")
     return html.Span([button, html.Pre(id=name, hidden=True)])

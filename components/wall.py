@@ -16,7 +16,10 @@ _MAX_CARDS, _MAX_COLUMNS_WITH_DECIMALS = 4, 12
 
 
 def headline(found: Sequence[Incident], pipelines_failing: int, finding: Finding) -> html.Span:
-    """Count what needs someone. "All clear" needs a clear finding and no ongoing incident, even a reported one."""
+    """Counts the incidents and pipelines that need attention.
+
+    "All clear" needs a clear finding and no ongoing incident, even a reported one.
+    """
     states = [incidents.state(incident) for incident in found]
     parts = []
     if loud := states.count("ongoing"):
@@ -45,7 +48,7 @@ def matrix_title(metric: str, wanted: str, bits: bool) -> list[Any]:
 
 
 def fit_numbers(heatmap: Figure, metric: str, columns: int) -> Figure:
-    """Make the matrix's numbers fit their cells. Failing sites add columns, and a wall cannot scroll."""
+    """Makes the matrix's numbers fit their cells. Failing sites add columns, and a wall cannot scroll."""
     for trace in (trace for trace in heatmap["data"] if "texttemplate" in trace):
         trace["textfont"] = {"size": "auto"}
         if metric == "efficiency" and columns > _MAX_COLUMNS_WITH_DECIMALS:
@@ -54,7 +57,7 @@ def fit_numbers(heatmap: Figure, metric: str, columns: int) -> Figure:
 
 
 def incident_list(found: Sequence[Incident], finding: Finding, totals: dict[str, Any], bits: bool) -> list[Any]:
-    """Show the totals, a card for the finding and for the worst incidents, and the names of other ongoing ones."""
+    """Shows the totals, a card for the finding and for the worst incidents, and the names of other ongoing ones."""
     figures = [
         html.Div([html.B(units.show(name, totals[name], bits)), name])
         for name in ("efficiency", "throughput", "failed")

@@ -23,7 +23,7 @@ _FAMILIES = {"list": ListQuery, "transfer filters": TransferFilter}
 
 
 def settings(model: type[BaseModel] = Settings, prefix: str = "") -> Iterator[tuple[str, FieldInfo, bool]]:
-    """Each setting's full name, its field, and whether it is a section."""
+    """Yields each setting's full name, its field, and whether it is a section."""
     for name, field in model.model_fields.items():
         section = _section(field.annotation)
         name += {list: "[]", dict: ".NAME"}.get(get_origin(field.annotation), "") if section else ""
@@ -91,7 +91,7 @@ def _fields_table() -> list[list[str]]:
 
 
 def pages() -> dict[Path, str]:
-    """Each page as it should be."""
+    """Returns each page as it should be."""
     tables = {
         DOCS / "settings.md": _settings_table(),
         DOCS / "api.md": _resources_table(),

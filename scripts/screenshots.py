@@ -10,7 +10,7 @@ from tests.support.programs import ROOT, program
 
 
 def pictures(url: str) -> dict[str, tuple[str, str, int]]:
-    """Each one's address, theme and height."""
+    """Returns each picture's address, theme and height."""
     rows = httpx.get(f"{url}/api/v1/incidents", trust_env=False).json()["rows"]
     fault = next(row for row in rows if row["kind"] == "site")
     ends = (fault["site"], fault["peers"][0])[:: -1 if fault["role"] == "destination" else 1]

@@ -64,7 +64,7 @@ def ingest(store, tmp_path):
 
 @pytest.fixture
 def query_rows(source):
-    """The rows of a resource for a query string."""
+    """Returns the rows of a resource for a query string."""
     return lambda resource, query="": source.query(RESOURCES[resource].parse(parse_qsl(query))).records()
 
 
@@ -102,7 +102,7 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """A page that fails its test on a script error, a server error or a request to another host."""
+    """Opens a page that fails its test on a script error, a server error or a request to another host."""
     faults = []
     context = browser.new_context(viewport={"width": 1366, "height": 768}, timezone_id="Europe/Zurich")
     context.on("weberror", lambda error: faults.append(error.error))

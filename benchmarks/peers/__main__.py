@@ -91,7 +91,10 @@ def prepare(peer: Peer, work: Workload) -> Path:
 
 
 def measure(system: Any, rollup: str, window: Window) -> tuple[Timing, Sums]:
-    """Until the whole reply has arrived, unparsed. The warm-up is long enough for Java to compile its hot code."""
+    """Times a query until the whole reply has arrived, unparsed.
+
+    The warm-up is long enough for Java to compile its hot code.
+    """
     ask, began, calls = partial(system.matrix, rollup, window), time.perf_counter(), 0
     while time.perf_counter() - began < _WARM_SECONDS:
         reply, calls = ask(), calls + 1
@@ -142,7 +145,7 @@ class Comparison:
         report(what, ratio, "times", at_least=target, note=f"{size:,.0f} bytes a message")
 
     def _ratio(self, what: str, ratio: float, target: float | None, note: str, expected: Sums, found: Sums) -> None:
-        """A ratio to a different answer would mean nothing, and is not printed."""
+        """Formats a peer's time as a ratio to Gridboard's, unless their results differ."""
         if wrong := differences(expected, found) or ([] if expected else ["both are empty"]):
             self.agree = False
             print(f"{what}: THE ANSWERS DIFFER in {len(wrong):,} rows", *wrong[:3], sep="\n  ")

@@ -56,7 +56,7 @@ class ClickHouse:
         return {(src, dst): tuple(map(int, sums)) for src, dst, *sums in orjson.loads(reply)["data"]}
 
     def load(self, files: Sequence[Path]) -> Loaded:
-        """It makes no rollup, and a repeated message would count twice."""
+        """Loads the messages. It makes no rollup, and a repeated message would count twice."""
         columns = ", ".join(f"{name} {kind} CODEC(ZSTD(1))" for name, kind in _MESSAGE.items())
         self._create("messages", columns, "tr_timestamp_complete")
         pattern = f"{files[0].parent}/{{{','.join(path.name for path in files)}}}"

@@ -33,7 +33,10 @@ def running(store: Path) -> Iterator[Gridboard]:
 
 
 def load(files: Sequence[Path], folder: Path) -> tuple[Loaded, float]:
-    """Also gives the peak memory in MB. The time includes starting Python, and the disk every file of the store."""
+    """Loads the messages, and also returns the peak memory in MB.
+
+    The time includes starting Python, and the disk every file of the store.
+    """
     with tempfile.TemporaryDirectory(dir=folder) as store:
         run = run_gridboard("ingest", *files, "--store", store)
         disk = sum(path.stat().st_size for path in Path(store).rglob("*") if path.is_file())

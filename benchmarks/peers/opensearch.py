@@ -79,9 +79,9 @@ class OpenSearch:
         return {tuple(row["key"].split("|")): tuple(row[name]["value"] for name in MEASURES) for row in buckets}
 
     def load(self, files: Sequence[Path], smallest: bool = False) -> Loaded:
-        """Until the messages are on disk and can be searched. It keeps them whole, and makes no rollup.
+        """Loads the messages, and waits until they are on disk and can be searched.
 
-        `smallest` spends time on space: the best compression, and one segment.
+        It keeps them whole, and makes no rollup.
         """
         settings = {"codec": "best_compression"} if smallest else {"number_of_shards": _CORES}
         self._create("messages", _MESSAGE, settings | {"translog.durability": "async"})
@@ -113,7 +113,7 @@ class OpenSearch:
         self._call("PUT", f"/{index}", {"settings": {"index": settings}, "mappings": mappings})
 
     def _index(self, index: str, chunks: Iterable[bytes]) -> None:
-        """Enough requests at once to keep every core busy."""
+        """Indexes documents, with enough requests at once to keep every core busy."""
         remaining, taking = iter(chunks), Lock()
 
         def take() -> bytes | None:

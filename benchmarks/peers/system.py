@@ -26,12 +26,12 @@ class Loaded:
 
 
 def split_by_resolution(rollup: str, window: Window) -> list[tuple[Bin, Window]]:
-    """The fewest rows of a rollup that add up to the window."""
+    """Returns the spans whose rows of a rollup add up to the window, each at the coarsest resolution that fits."""
     return sorted(split_window(window, _RESOLUTIONS[rollup]), key=lambda piece: piece[1])
 
 
 def differences(ours: Sums, theirs: Sums) -> list[str]:
-    """A row of zeros is the same as no row."""
+    """Lists the differences between two results. A row of zeros is the same as no row."""
     return [
         f"{' → '.join(key)}: {one} in Gridboard, but {other}"
         for key in sorted(ours.keys() | theirs.keys())
@@ -41,12 +41,12 @@ def differences(ours: Sums, theirs: Sums) -> list[str]:
 
 
 def _equal(ours: float, theirs: float) -> bool:
-    """OpenSearch adds in floating point, which is exact only up to 2^53."""
+    """Compares two sums. OpenSearch adds in floating point, which is exact only up to 2^53."""
     return ours == theirs or (isinstance(theirs, float) and ours > 2**53 and abs(ours - theirs) < ours * 1e-12)
 
 
 def client(url: str) -> httpx.Client:
-    """One kept-alive connection, without compression, which on loopback only costs time."""
+    """Opens one kept-alive connection, without compression, which on loopback only costs time."""
     return httpx.Client(base_url=url, timeout=1800, trust_env=False, headers={"Accept-Encoding": "identity"})
 
 

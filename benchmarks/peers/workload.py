@@ -83,12 +83,15 @@ class Workload:
         return simulation.Grid(self.per_day)
 
     def messages(self, hours: int) -> list[Path]:
-        """A file of JSON Lines for each hour."""
+        """Returns a file of JSON Lines for each hour."""
         window = Window(self.week.start, self.week.start + hours * HOUR.width)
         return [self._file(f"messages/{hour.start:%d-%H}.jsonl", "messages", hour) for hour in HOUR.cut(window)]
 
     def rollup(self, name: str) -> Path:
-        """`hourly` and `daily` have every label. `links` has only the two sites, by hour, day and month."""
+        """Returns a rollup's file.
+
+        `hourly` and `daily` have every label. `links` has only the two sites, by hour, day and month.
+        """
         make = {"hourly": self._hourly, "daily": self._daily, "links": self._links}[name]
         return once(self.folder / f"{name}.parquet", make)
 

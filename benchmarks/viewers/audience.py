@@ -27,7 +27,7 @@ def _address(path: str, *parameters: dict[str, object], **more: str) -> Address:
 
 
 def _journey(role: str, chance: random.Random, links: dict[Link, int]) -> Iterator[Address]:
-    """Sites and links are chosen in proportion to their failures."""
+    """Chooses the pages that a viewer opens. Sites and links are chosen in proportion to their failures."""
     while True:
         [(src, dst)] = chance.choices(list(links), list(links.values()))
         [last] = chance.choices(list(_WINDOWS), list(_WINDOWS.values()))

@@ -57,7 +57,7 @@ class Callback:
 
 
 def components(tree: Any) -> Iterator[dict[str, Any]]:
-    """The properties of each component in a layout or a reply."""
+    """Finds the properties of each component in a layout or a reply."""
     if isinstance(tree, dict):
         if "namespace" in tree:
             yield tree["props"]
@@ -123,7 +123,7 @@ class Tab:
             self._drew("refresh", began, await self._call({"tick"}, self._shell | self._page))
 
     def _drew(self, kind: str, began: float, replies: dict[str, bytes]) -> None:
-        """A page is drawn when the last of its callbacks has answered."""
+        """Records that a page is complete, which it is when the last of its callbacks has replied."""
         path, search = self._stores["path"], self._stores["view"]["search"]
         self._log.took(kind, path, began)
         self._log.pages += 1
@@ -141,7 +141,7 @@ class Tab:
         return dict(zip((each.name for each in due), await asyncio.gather(*calls), strict=True))
 
     async def _request(self, name: str, path: str, body: bytes | None = None, seconds: float = 60) -> bytes:
-        """Empty after an error, and when a callback changes nothing."""
+        """Calls a callback. The result is empty after an error, and when a callback changes nothing."""
         began, content = time.time(), b""
         try:
             async with (

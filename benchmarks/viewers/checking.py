@@ -54,7 +54,7 @@ def check(url: str, pages: list[Shown], drops: list[Drop], grid: simulation.Grid
 def _states(
     counts: dict[str, int], files: list[tuple[Drop, list[Any]]], window: Window, filters: dict[str, str], page: Shown
 ) -> Iterator[tuple[float, dict[str, int]]]:
-    """The counts at each moment that the page may have seen, newest first, and how many seconds behind that is."""
+    """Gives the counts at each moment that the page may have seen, newest first, with their age in seconds."""
     behind = 0.0
     for drop, attempts in files:
         if drop.at <= page.answered:

@@ -33,7 +33,7 @@ class Drop:
 
 
 def live_store(work: Workload, original: Path | None) -> tuple[Path, datetime]:
-    """A store of the workload's own, and the time up to which it has every message."""
+    """Makes a store for the workload, and gives the time up to which it has every message."""
     skipped = shutil.ignore_patterns("*.lock", "scratch")
     # Links are as good as copies, since a store never changes a file.
     path = once(

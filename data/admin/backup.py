@@ -34,7 +34,7 @@ class Copied(NamedTuple):
 def back_up(
     store: Store, folder: Path, notes: Path | None = None, progress: Progress = lambda doing, share: None
 ) -> Copied:
-    """Make `folder` a store with the same data, queue and notes. `notes` is their file, if it is not in the store.
+    """Makes `folder` a store with the same data, queue and notes. `notes` is their file, if it is not in the store.
 
     Every file of the store and of the backup is checked, and only those that the backup lacks are copied. The
     manifest comes last, so an interruption leaves the earlier backup whole, or a folder that is not a store.
@@ -83,15 +83,15 @@ def _check_target(source: Path, target: Path) -> None:
 
 
 def _is_empty(folder: Path) -> bool:
-    """Say whether it holds nothing but what a new file system does."""
+    """Says whether it holds nothing but what a new file system does."""
     return folder.is_dir() and all(path.name == "lost+found" for path in folder.iterdir())
 
 
 def _copy_tables(source: Path, target: Path, progress: Progress) -> tuple[bytes, set[str], set[str]]:
-    """Copy the files of one manifest. Returns it, the files that it lists, and those that had to be copied.
+    """Copies the files of one manifest. Returns it, the files that it lists, and those that had to be copied.
 
     A writer deletes replaced files after a while. If one has gone, the copy moves on to the newest manifest and
-    keeps what it has, so each round is shorter than the last.
+    keeps what it has, so each pass is shorter than the last.
     """
     checked: set[File] = set()
     copied: set[str] = set()
@@ -115,7 +115,7 @@ def _copy_tables(source: Path, target: Path, progress: Progress) -> tuple[bytes,
 
 
 def _copy_checked(snapshot: Snapshot, file: File, target: Path) -> bool:
-    """Check a file, and copy it unless the backup has it whole: a name is never reused. Returns whether it did."""
+    """Checks a file, and copies it unless the backup has it whole: a name is never reused. Tells if it did."""
     backup = Snapshot(target, snapshot.id)
     is_there = not check_file(backup, file, deep=True)
     if defect := check_file(snapshot, file, deep=True):
@@ -130,7 +130,7 @@ def _copy_checked(snapshot: Snapshot, file: File, target: Path) -> bool:
 
 
 def _copy_file(source: Path, target: Path) -> None:
-    """Copy a file so that it appears whole or not at all, and can be written whatever the original's mode."""
+    """Copies a file so that it appears whole or not at all, and can be written whatever the original's mode."""
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_suffix(".draft")
     shutil.copyfile(source, draft)
@@ -139,7 +139,7 @@ def _copy_file(source: Path, target: Path) -> None:
 
 
 def _copy_queue(source: Path, target: Path) -> set[str]:
-    """Copy the messages that wait to be loaded, which their source no longer has. Returns the names of their files."""
+    """Copies the messages that wait to be loaded, which the broker no longer has. Returns their files' names."""
     spool, names = Spool(source), set()
     if spool.folder.exists():
         Spool(target).create()
@@ -159,7 +159,7 @@ def _copy_signed_out(folder: Path, target: Path) -> None:
 
 
 def _copy_notes(notes: Path, target: Path) -> None:
-    """Copy the notes in one transaction, while shifters write."""
+    """Copies the notes in one transaction, while shifters write."""
     if notes.resolve() == target:
         return
     try:
@@ -173,7 +173,7 @@ def _copy_notes(notes: Path, target: Path) -> None:
 
 
 def _publish(target: Path, manifest: bytes, names: set[str]) -> None:
-    """Make the files with these names the backup, and delete those that it no longer needs."""
+    """Makes the files with these names the backup, and deletes those that it no longer needs."""
     for folder in {target / folder for name in names for folder in Path(name).parents}:
         sync(folder)
     draft = target / f"{MANIFEST}.new"

@@ -23,7 +23,7 @@ class DamagedFile:
 
 
 def check_file(snapshot: Snapshot, file: File, deep: bool = False) -> Defect | None:
-    """Say what is wrong with a listed file, if anything.
+    """Says what is wrong with a listed file, if anything.
 
     It reads the footer, and with `deep` also compares the checksum. A file that has none is decoded instead.
     """
@@ -60,7 +60,7 @@ def find_damaged(store: Store, deep: bool = False) -> list[DamagedFile]:
 
 
 def forget_lost(store: Store, deep: bool = False) -> list[DamagedFile]:
-    """Take lost files off the manifest, so that the rest can be read and their records loaded again."""
+    """Takes lost files off the manifest, so that the rest can be read and their records loaded again."""
     lost = [damaged for damaged in find_damaged(store, deep) if damaged.defect.is_lost]
     if lost:
         # The damage may be what holds up a migration.

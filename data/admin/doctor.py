@@ -47,7 +47,7 @@ class Check:
 
 
 def examine(settings: Settings, store: Store, deep: bool = False) -> Iterator[Check]:
-    """Run every check. With `deep`, every stored file is read in full."""
+    """Runs every check. With `deep`, every stored file is read in full."""
     try:
         yield from _check_store(settings, store, deep)
     except GridboardError as error:
@@ -168,7 +168,7 @@ def _check_disk(settings: Settings, store: Store) -> Iterator[Check]:
 
 
 def check_sources(collect: CollectSettings) -> Iterator[Check]:
-    """Check each source that the settings name, and its certificates. No message is taken."""
+    """Checks each source that the settings name, and its certificates. No message is taken."""
     for server in collect.brokers + collect.downloads:
         yield from _check_secrets(server)
         try:

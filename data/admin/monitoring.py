@@ -69,7 +69,7 @@ class Metrics:
 
 
 def _gauge(name: str, meaning: str, rows: _Rows, value: str, /, **labels: str) -> Metric:
-    """Make a gauge with a sample for each row. `value` and each label name a field of the rows."""
+    """Makes a gauge with a sample for each row. `value` and each label name a field of the rows."""
     gauge = GaugeMetricFamily(f"gridboard_{name}", meaning, labels=list(labels))
     for row in rows:
         if row[value] is not None:
@@ -78,7 +78,7 @@ def _gauge(name: str, meaning: str, rows: _Rows, value: str, /, **labels: str) -
 
 
 def probe(session: Session, feeds: Sequence[str] = (), minutes: float | None = None) -> tuple[bool, str]:
-    """Say whether the data is fresh, and why in one line. Named feeds must all be; otherwise it judges as pages do."""
+    """Says whether the data is fresh, and why in one line. Named feeds must all be; otherwise it judges as pages do."""
     try:
         health = session.query(Health())
     except GridboardError as error:

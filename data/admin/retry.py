@@ -1,4 +1,4 @@
-"""Retrying and discarding rejects: the records that were set aside."""
+"""Retrying and discarding rejects: the records that could not be read."""
 
 import re
 from collections import defaultdict
@@ -30,7 +30,7 @@ def retry(
     reason: str = "",
     file: str = "",
 ) -> tuple[int, int]:
-    """Load the rejects that can now be read, each by the rules of its source. Returns how many could, and could not.
+    """Loads the rejects that can now be read, each by the rules of its source. Returns how many could, and could not.
 
     They are loaded before they are deleted, so an interrupted retry loses nothing.
     """
@@ -56,7 +56,7 @@ def retry(
 
 
 def discard(store: Store, reason: str = "", file: str = "") -> int:
-    """Delete the rejects whose reason and file contain these texts, and return their count."""
+    """Deletes the rejects whose reason and file contain these texts, and returns their count."""
     return _delete(store, Sql(rejects.MATCHING, reason=reason, file=file))
 
 
@@ -65,7 +65,7 @@ def _came_from(source: LoadRules, file: str) -> bool:
 
 
 def _select_readable(records: list[_Record], feeds: Sequence[Feed], rules: LoadRules) -> list[_Record]:
-    """Return the records that a feed now accepts. Rows of tables and whole files must be loaded again instead."""
+    """Returns the records that a feed now accepts. Rows of tables and whole files must be loaded again instead."""
     # A reject comes back with its file's name, so each record is given its index as that name.
     filled = {str(place): record for place, record in enumerate(records) if record["text"].strip("[]}, \t\r\n")}
     if not filled:
@@ -80,7 +80,7 @@ def _select_readable(records: list[_Record], feeds: Sequence[Feed], rules: LoadR
 
 
 def _load(store: Store, feeds: Sequence[Feed], records: list[_Record], rules: LoadRules) -> int:
-    """Load the records, and return how many the store rejects again.
+    """Loads the records, and returns how many the store rejects again.
 
     Their file gets a new name, so that those are not deleted along with their earlier copies.
     """

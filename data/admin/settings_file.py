@@ -19,7 +19,7 @@ _OPENING = """\
 
 
 def render_settings(**chosen: Any) -> str:
-    """Return the text of a settings file in which all but the chosen settings are commented out."""
+    """Returns the text of a settings file in which all but the chosen settings are commented out."""
     return "\n".join([_OPENING, *_render_section(Settings, "", chosen)])
 
 
@@ -49,7 +49,7 @@ def _section_model(field: FieldInfo) -> type[BaseModel] | None:
 
 
 def _describe_default(field: FieldInfo) -> tuple[str, str]:
-    """Return a note, and the default or else an example."""
+    """Returns a note, and the default or else an example."""
     default = None if field.is_required() else field.get_default(call_default_factory=True)
     if default not in (None, "", [], (), {}):
         return "", _to_toml(default)

@@ -45,7 +45,7 @@ def job(source: Download, store: Store, feeds: Sequence[Feed]) -> Job:
 
 
 def fetch(source: Download, target: Path) -> str:
-    """Download every page into one file, and return its digest."""
+    """Downloads every page into one file, and returns its digest."""
 
     def fetch_page(address: str) -> None:
         url = urljoin(source.url, address)
@@ -65,7 +65,7 @@ def _server(url: str) -> tuple[str, str]:
 
 
 def _download(source: Download, url: str, target: Path) -> None:
-    """Errors leave out the URL, whose query may hold a token."""
+    """Downloads an address into a file. Errors leave out the URL, whose query may hold a token."""
 
     def refuse_plain_text(request: httpx.Request) -> None:
         if source.uses_tls and request.url.scheme != "https":

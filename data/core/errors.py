@@ -22,7 +22,7 @@ class CountedTwiceError(GridboardError):
 
 
 class NoMemberError(GridboardError):
-    """Every member is missing. An empty answer would pass for a quiet grid."""
+    """Every member is missing. An empty result would pass for a quiet grid."""
 
     def __init__(self, problems: dict[str, str]) -> None:
         super().__init__(f"No member answers. {'; '.join(f'{name}: {why}' for name, why in problems.items())}.")

@@ -16,7 +16,7 @@ MAX_BYTES = 256 * 10**6  # of one reply: several times the largest result that a
 
 
 class RemoteError(GridboardError):
-    """The other server gave no usable answer. `reason` leaves out its address, which a page should not show."""
+    """The other server gave no usable reply. `reason` leaves out its address, which a page should not show."""
 
     def __init__(self, url: str, reason: str, status: int | None = None) -> None:
         super().__init__(f"{url}: {reason}")
@@ -46,11 +46,11 @@ class ApiClient:
         self._http.close()
 
     def get(self, resource: str, parameters: Iterable[tuple[str, str]] = ()) -> dict[str, Any]:
-        """Returns one JSON answer, with its `rows`, `missing` and `next`."""
+        """Returns one JSON reply, with its `rows`, `missing` and `next`."""
         return self._get_page(f"{resource}?{urlencode(list(parameters))}")
 
     def pages(self, resource: str, parameters: Iterable[tuple[str, str]] = ()) -> Iterator[dict[str, Any]]:
-        """Yields the answers that make up a whole list."""
+        """Yields the replies that make up a whole list."""
         yield (result := self.get(resource, parameters))
         while result.get("next"):
             yield (result := self._get_page(f"{resource}?{str(result['next']).removeprefix('?')}"))

@@ -64,7 +64,7 @@ def _is_storage(service: str) -> bool:
 
 
 def _read_gocdb(element: Element) -> Iterator[_Row]:
-    """Yield a row for each service. With `get_downtime_nested_services`, one element has several."""
+    """Yields a row for each service. With `get_downtime_nested_services`, one element has several."""
     start, end = (datetime.fromtimestamp(int(_text(element, name)), UTC) for name in ("START_DATE", "END_DATE"))
     for part in element.findall("SERVICES/SERVICE") or [element]:
         host, service = _text(part, "HOSTNAME").lower(), _text(part, "SERVICE_TYPE")
@@ -81,7 +81,7 @@ def _read_gocdb(element: Element) -> Iterator[_Row]:
 
 
 def _read_osg(element: Element) -> Iterator[_Row]:
-    """Yield a row for each kind of storage service on the resource, or one row if it has none."""
+    """Yields a row for each kind of storage service on the resource, or one row if it has none."""
     host, severity = _text(element, "ResourceFQDN").lower(), _text(element, "Severity").lower()
     # OSG counts 24 hours and adds AM or PM all the same.
     start, end = (
@@ -106,7 +106,7 @@ def _read_osg(element: Element) -> Iterator[_Row]:
 
 
 def _judge(read: Callable[[Element], Iterator[_Row]], element: Element) -> list[_Row]:
-    """Return an element's rows with their verdict, or one row that says why it is set aside."""
+    """Returns an element's rows with their verdict, or one row that says why it is rejected."""
     try:
         rows = list(read(element))
         if not all(row["site"] for row in rows):
@@ -140,7 +140,7 @@ def _is_list(head: bytes) -> bool:
 
 
 def join_pages(path: Path, fetch: Callable[[str], object]) -> None:
-    """If the file is the first page of GOCDB's downtimes, make it the whole list. Any other file is left alone.
+    """Extends a file that is the first page of GOCDB's downtimes to the whole list. Any other file is left alone.
 
     `fetch` downloads an address into the same file. Every page has a `next` link, so the last is the empty one.
     """

@@ -11,7 +11,7 @@ from ..store.staged import Target
 from .table_spec import TableSpec
 
 # Besides its target's columns, a feed's SQL gives every row `n` (passed through) and a `verdict`: one of
-# these two, or else the reason why the row is set aside. From a message feed, NULL means "not mine".
+# these two, or else the reason why the row is rejected. From a message feed, NULL means "not mine".
 LOAD, SKIP = "load", "skip"
 # Where a message's fields may be: bare, in MONIT's envelope, and either of those as an OpenSearch hit.
 ENVELOPES = ("", "data.", "_source.", "_source.data.")

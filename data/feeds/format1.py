@@ -15,7 +15,10 @@ _FTS_KEYS = ("coalesce(job_id, '')", "coalesce(file_id, '')", "epoch_ms(start)",
 
 
 def _endpoint(name: str) -> str:
-    """Format 1 kept an IPv6 address as it was written, and made `node1.node1` of a client that had no domain."""
+    """Returns SQL for an endpoint as it is stored today.
+
+    Format 1 kept an IPv6 address as it was written, and made `node1.node1` of a client that had no domain.
+    """
     return f"""CASE
         WHEN contains({name}, ':') AND NOT contains({name}, '/') THEN {labels.host(name)}
         WHEN string_split({name}, '.') = [split_part({name}, '.', 1), split_part({name}, '.', 1)] THEN '{UNKNOWN}'
@@ -24,13 +27,19 @@ def _endpoint(name: str) -> str:
 
 
 def _record_end(end: str, column: str) -> str:
-    """Format 1 took the user's name for the host where a URL's password held a slash."""
+    """Returns SQL for the endpoint of a record's end.
+
+    Format 1 took the user's name for the host where a URL's password held a slash.
+    """
     of_url = let_sql("cleaned", clean_url(f"{end}_url"), labels.host("cleaned"))
     return f"if({_IS_FTS} AND contains({end}_url, '@'), {labels.label(of_url)}, {_endpoint(f'{end}_{column}')})"
 
 
 def _url(url: str) -> str:
-    """A storage's URL was put together from a server and a path, in which # starts no fragment."""
+    """Returns SQL for a cleaned URL.
+
+    A storage's URL was put together from a server and a path, in which # starts no fragment.
+    """
     return f"if({_IS_FTS}, {clean_url(url)}, 'root://' || {clean_url(f'substr({url}, 8)')})"
 
 
@@ -41,7 +50,10 @@ def _old_id(server: str) -> str:
 
 
 def _new_id() -> str:
-    """Format 1 told an instance's letter cases apart, and did not tell apart the sources of messages without ids."""
+    """Returns SQL for a record's id as it is computed today.
+
+    Format 1 told an instance's letter cases apart, and did not tell apart the sources of messages without ids.
+    """
     # `instance` came from the command line, and is no part of the identity, where the message named none.
     server = f"if(instance = '{UNKNOWN}' OR id = {_old_id(repr(''))}, '', instance)"
     details = f"{_record_end('src', 'host')}, {_record_end('dst', 'host')}, {clean_url('src_url')}"

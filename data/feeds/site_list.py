@@ -47,7 +47,7 @@ class SiteList:
             listed.other_names.add(name)
 
     def reject(self, entry: str, reason: str) -> None:
-        """Sets an entry aside by its name alone, since the rest may hold people's addresses."""
+        """Rejects an entry by its name alone, since the rest may hold people's addresses."""
         self._rejected.append({"text": f"{entry}: {reason}", "verdict": f"{entry}: {reason}"})
 
     def to_table(self) -> pa.Table:

@@ -28,7 +28,7 @@ class TableSpec:
 
     @property
     def kind(self) -> str:
-        """Its name for `ingest --as`."""
+        """Returns its name for `ingest --as`."""
         return self.name.replace(" ", "-")
 
 

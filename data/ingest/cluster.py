@@ -75,7 +75,10 @@ def connected(address: str, store: Store, progress: Callable[[str, int], None]) 
 
 
 def load_files(cluster: Cluster, store: Store, paths: Sequence[Path], options: Options) -> LoadReport:
-    """Workers stage the files; their batches are committed in the files' order, as in a local load."""
+    """Loads files on a cluster.
+
+    Workers stage the files; their batches are committed in the files' order, as in a local load.
+    """
     if not all(path.is_file() for path in paths):
         raise GridboardError("--scheduler: workers can read only files, not standard input or a pipe.")
     table_feeds(options.feeds, options.kind)

@@ -91,7 +91,7 @@ class Content:
     """An input's uncompressed bytes, which can be read once. `head`, the first block, shows what they are."""
 
     def __init__(self, blocks: Iterator[bytes], path: Path | None = None) -> None:
-        """`path` is a file with the same bytes, if there is one."""
+        """Reads the first block. `path` is a file with the same bytes, if there is one."""
         self.head = next(blocks, b"")
         self.blocks: Iterator[bytes] = itertools.chain([self.head], blocks)
         self._path = path

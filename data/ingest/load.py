@@ -70,7 +70,7 @@ def load_files(store: Store, paths: Iterable[Path], options: Options) -> LoadRep
 
 @contextmanager
 def loading(store: Store, options: Options) -> Iterator["Load"]:
-    """Gives a `Load` that commits to a store. Its `report` is complete when the block ends."""
+    """Yields a `Load` that commits to a store. Its `report` is complete when the block ends."""
     table_feeds(options.feeds, options.kind)  # a wrong kind should fail before anything is read
     store.snapshot()  # a store that cannot be opened should fail before hours of parsing
 
@@ -89,7 +89,7 @@ class Load:
     """Stages its inputs, and hands them to `deliver` in steps, the last when its block ends well."""
 
     def __init__(self, scratch: Path, options: Options, deliver: Callable[[StagedBatch], None], first: int = 0) -> None:
-        """`first` is the place of its first input among those of the whole load."""
+        """Starts an empty load. `first` is the place of its first input among those of the whole load."""
         self.report = LoadReport()
         self._scratch, self._options, self._deliver = scratch, options, deliver
         self._pool = ThreadPoolExecutor(_THREADS)

@@ -145,7 +145,7 @@ def _explaining_overflow() -> Iterator[None]:
 
 
 class Stager:
-    """Gathers rows in memory and writes them to a `StagedBatch` on a pool's threads."""
+    """Buffers rows in memory and writes them to a `StagedBatch` on a pool's threads."""
 
     def __init__(self, scratch: Path, pool: Executor, keep: Keep | None, mark: str | None) -> None:
         self.batch = StagedBatch(scratch)
@@ -166,7 +166,7 @@ class Stager:
                 self._flush(feed.name)
 
     def add_query(self, feed: Feed, count: int, sql: Sql) -> None:
-        """Like `add`, for more rows than memory should hold."""
+        """Stages the rows of a query, for more rows than `add` should hold in memory."""
         if self._keep:
             for rows in db.stream(sql):
                 self.add(feed, rows)

@@ -1,1 +1,1 @@
-"""Pipeline runs: merging their reports, asking about them, and polling for them."""
+"""Pipeline runs: merging their reports, storing them and querying them."""

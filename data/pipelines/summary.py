@@ -28,7 +28,7 @@ _ORDERS = {
     "duration": ("usual",),
     "name": (),
 }
-# The formats of an answer spell only the times at its top level.
+# The formats of a result write only the times at its top level.
 _PRINTABLE_RUN = f"""struct_pack(
     key := {format_key("run.id")}, status := run.status, start := strftime(run.start, '%Y-%m-%dT%H:%M:%S.%gZ'),
     until := strftime(run.until, '%Y-%m-%dT%H:%M:%S.%gZ'), duration := run.duration

@@ -52,10 +52,10 @@ class Members(Protocol):
         """Sends a query without waiting, so that it runs in parallel with whatever is fetched before it."""
 
     def fetch_many(self, reads: Iterable[tuple["Query", Window]]) -> list[Result]:
-        """Like `fetch`, in parallel."""
+        """Runs `fetch` for several queries in parallel."""
 
     def fetch_varied(self, query: "Query", window: Window, variants: Mapping[str, "Query"]) -> Result:
-        """Like `fetch`, but a member that `variants` names is sent that query of the same resource instead."""
+        """Runs `fetch`, but sends a member that `variants` names that query of the same resource instead."""
 
     def fetch_each(self, query: "Query", window: Window) -> dict[str, Result]:
         """Returns `query.read` of each member that answers, by the member's name."""

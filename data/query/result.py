@@ -41,7 +41,7 @@ class MemberReply:
 
     @property
     def missing(self) -> tuple[str, ...]:
-        """The member itself if it failed, or else those of its own members that did."""
+        """Names the member itself if it failed, or else those of its own members that did."""
         if self.partial is None:
             return (self.name,)
         return tuple(f"{self.name}/{inner}" for inner in self.partial.result.missing)

@@ -58,7 +58,7 @@ class Session:
 
     @property
     def state_folder(self) -> Path:
-        """The store's folder, or a federation's own. It may not exist yet."""
+        """Returns the store's folder, or a federation's own. It may not exist yet."""
         return self.source.state_folder
 
     @property
@@ -67,7 +67,7 @@ class Session:
 
     @property
     def missing(self) -> tuple[str, ...]:
-        """The members of a federation that any result so far lacks."""
+        """Names the members of a federation that any result so far lacks."""
         if self._unredacted:
             return self._unredacted.missing
         return tuple(sorted({name for result in list(self._results.values()) for name in result.missing}))
@@ -132,7 +132,7 @@ class Session:
 
     @cached_property
     def _pinned(self) -> Pinned:
-        """Pinned on first use, so that a damaged store raises where a query's errors are handled."""
+        """Pins the source on first use, so that a damaged store raises where a query's errors are handled."""
         return self.source.pin()
 
 

@@ -61,7 +61,10 @@ class KeyedTable:
 
     @property
     def journal(self) -> RowJournal:
-        """What each update said of the table's rows. It begins with the first load that can be withdrawn."""
+        """Returns the journal of what each update said of the table's rows.
+
+        It begins with the first load that can be withdrawn.
+        """
         return RowJournal(f"{self.name}_journal")
 
     def as_journal_rows(self, rows: Sql, is_whole: bool) -> Sql:
@@ -141,7 +144,7 @@ COLLECTIONS = KeyedTable("collections", ("collection",), {**METADATA, "own": "BO
 REPLICAS = KeyedTable("replicas", ("collection", "site"), {**REPLICA_FIELDS, "own": "BOOLEAN"})
 # The location index: what other sites last said that they have. It keeps no physical names.
 LOCATIONS = KeyedTable("locations", ("collection", "site"), {"status": _TEXT, "filesystem": _TEXT})
-# Derived from those three, so that most questions need no join. `sites` have it on disk: sorted, with commas.
+# Derived from those three, so that most queries need no join. `sites` have it on disk: sorted, with commas.
 HOLDINGS = KeyedTable("holdings", ("collection",), {**METADATA, "sites": _TEXT})
 
 

@@ -84,7 +84,7 @@ class InputEntry:
 
     @property
     def size(self) -> int | None:
-        """The number of picked events, if known. With `selectors` it is an upper bound."""
+        """Returns the number of selected events, if known. With `selectors` it is an upper bound."""
         return self.events if self.picked == ALL_EVENTS else count_events(self.picked)
 
     def written(self) -> str:

@@ -28,7 +28,7 @@ from .job_sets import read_text
 
 ABSENT = "absent"
 # What a replica must be to take a status. So a wide selection cannot claim data that a site never fetched,
-# nor take a copy off the disk by asking for it again.
+# nor take a copy off the disk by selecting it again.
 _MAY_FOLLOW = {
     SELECTED: (ABSENT, SELECTED, DELETED),
     IMPORTED: (SELECTED, IMPORTED),

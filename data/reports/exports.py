@@ -50,7 +50,7 @@ _TITLES = {
 
 
 def sections(figures: ReportFigures, failures: Failures | None, pipelines: list[Line]) -> dict[str, list[Line]]:
-    """Returns all of a report as lines of one shape, under the keys of `SHEETS`."""
+    """Returns all of a report as lines with the same columns, under the keys of `SHEETS`."""
     found = {name: figures.section(name) for name in SHEETS}
     found["time"] = [line for line in figures.lines if line["step"]]
     found["mover"] = [line | {"section": "mover"} for sign in (-1, 1) for line in figures.movers(sign)]

@@ -74,7 +74,7 @@ class Failures:
 
     @property
     def unexplained(self) -> int:
-        """The failures of aggregated rows, among which users' own errors cannot be told."""
+        """Counts the failures of aggregated rows, among which users' own errors cannot be told."""
         return sum(cause["failed"] for cause in self.causes if cause["name"] == NO_MESSAGE)
 
 

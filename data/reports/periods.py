@@ -52,7 +52,7 @@ class Period:
 
     @property
     def unit(self) -> Bin | None:
-        """The day, week, month, quarter or year that the window is exactly, or else None."""
+        """Returns the day, week, month, quarter or year that the window is exactly, or else None."""
         return next((unit for unit in UNITS.values() if self.around(self.window.start, unit) == self), None)
 
     @property
@@ -69,7 +69,7 @@ class Period:
 
     @property
     def code(self) -> str:
-        """A short form for a file's name, such as 2026-Q2."""
+        """Returns a short form for a file's name, such as 2026-Q2."""
         start, last = self.window.start, self.window.end - INSTANT
         quarter = f"%Y-Q{(start.month + 2) // 3}"
         formats = {DAY: "%Y-%m-%d", WEEK: "%G-W%V", MONTH: "%Y-%m", QUARTER: quarter, YEAR: "%Y"}

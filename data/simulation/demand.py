@@ -62,7 +62,7 @@ _SPELL = 3 * HOUR  # for which an intermittent site is busy or idle
 
 
 def label(grid: Grid, rows: np.ndarray, name: str) -> tuple[Sequence[str], np.ndarray]:
-    """Return the values of a transfer dimension, and each flow's or attempt's index among them."""
+    """Returns the values of a transfer dimension, and each flow's or attempt's index among them."""
     end, _, part = name.partition("_")
     if name in _LABELS:
         return _LABELS[name], rows[name]
@@ -78,7 +78,7 @@ def label(grid: Grid, rows: np.ndarray, name: str) -> tuple[Sequence[str], np.nd
 
 
 def busyness(grid: Grid, time: int) -> float:
-    """Return the traffic as a multiple of its mean. It peaks on Europe's afternoons and midweek, and drifts."""
+    """Returns the traffic as a multiple of its mean. It peaks on Europe's afternoons and midweek, and drifts."""
     day = time / DAY
     daily = 1 + 0.25 * np.cos(2 * np.pi * (day - 14 / 24))
     weekly = 1 + 0.12 * np.cos(2 * np.pi * (day - 6.5) / 7)  # day 6 of the epoch was a Wednesday
@@ -100,7 +100,7 @@ def flows(grid: Grid, hour: int) -> np.ndarray:
 
 
 def draw_flows(grid: Grid, random: np.random.Generator, time: int | None, count: int) -> np.ndarray:
-    """Draw flows as they are at a time, or with no time as they are on average."""
+    """Draws flows as they are at a time, or with no time as they are on average."""
     weights = np.cumsum(links(grid)["weight"]) if time is None else _cumulative_weights(grid, time // _SPELL)
     link, traits = links(grid).take(choose(random, weights, count)), site_traits(grid)
     drawn = np.zeros(count, FLOW)
@@ -132,7 +132,7 @@ def draw_flows(grid: Grid, random: np.random.Generator, time: int | None, count:
 
 
 def assign_hosts(grid: Grid, random: np.random.Generator, rows: np.ndarray) -> None:
-    """Set both hosts of each flow or file. Only the choice among a site's doors is random."""
+    """Sets both hosts of each flow or file. Only the choice among a site's doors is random."""
     traits = site_traits(grid)
     for end in ("src", "dst"):
         site = rows[end]
@@ -150,7 +150,7 @@ def _flows_per_hour(grid: Grid) -> int:
 
 @lru_cache(maxsize=8)
 def _cumulative_weights(grid: Grid, spell: int) -> np.ndarray:
-    """Return the running sum of the links' weights. Each site and VO drifts at its own pace."""
+    """Returns the running sum of the links' weights. Each site and VO drifts at its own pace."""
     random, table, day = grid.random("drift"), links(grid), spell * _SPELL / DAY
     site, vo = (
         np.exp(0.25 * np.sin(day / random.uniform(2, 20, count) + random.uniform(0, 7, count)))

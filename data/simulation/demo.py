@@ -42,7 +42,7 @@ _COLLECTIONS, _REPLICA_SITES = 14_000, 20
 
 
 def claim(folder: Path) -> Store:
-    """Make the demo's store, or find it again. Refuses a store that holds anything else."""
+    """Makes the demo's store, or finds it again. Refuses a store that holds anything else."""
     store = Store(folder)
     with store.transaction() as transaction:
         if transaction.tables and "demo" not in transaction.metadata:
@@ -53,7 +53,7 @@ def claim(folder: Path) -> Store:
 
 
 def step(store: Store, feeds: Sequence[Feed], backfill: timedelta = timedelta(days=2)) -> bool:
-    """Load what has happened since the last step, then some history. Returns whether history is complete."""
+    """Loads what has happened since the last step, then some history. Returns whether history is complete."""
     now = clock.now().replace(microsecond=0)
     oldest = DAY.floor(now - HISTORY)
     loaded = [
@@ -84,7 +84,7 @@ def _exit_with_server() -> None:
 
 
 def run(store: Store, feeds: Sequence[Feed]) -> None:
-    """Take steps until standard input closes."""
+    """Takes steps until standard input closes."""
     threading.Thread(target=_exit_with_server, daemon=True).start()
     while True:
         if step(store, feeds):
@@ -94,7 +94,7 @@ def run(store: Store, feeds: Sequence[Feed]) -> None:
 
 
 def load_storage(load: Load, window: Window) -> None:
-    """Load the window's XRootD, EOS and ALICE reports."""
+    """Loads the window's XRootD, EOS and ALICE reports."""
     reported = Window(_REPORTS.floor(window.start), _REPORTS.floor(window.end))
     if reported.length:
         load.messages("simulation", storage.xrootd(DEMO, _XROOTD, reported))
@@ -103,7 +103,7 @@ def load_storage(load: Load, window: Window) -> None:
 
 
 def load_downtimes(load: Load, window: Window) -> None:
-    """Declare a downtime for some of the outages that begin in the window."""
+    """Declares a downtime for some of the outages that begin in the window."""
     rows = [
         f"{fault.site},{clock.iso(fault.start)},{clock.iso(fault.end)},Simulated maintenance of the storage"
         for fault in faults(DEMO, window.start, window.end)
@@ -119,7 +119,7 @@ def load_downtimes(load: Load, window: Window) -> None:
 
 
 def load_pipelines(load: Load, snapshot: Snapshot, window: Window) -> None:
-    """Load the window's pipeline logs, and the registry if it is not there yet."""
+    """Loads the window's pipeline logs, and the registry if it is not there yet."""
     if not snapshot.paths(REGISTRY):
         with tempfile.TemporaryDirectory() as folder:
             pipelines.write_registry(path := Path(folder, "registry.parquet"))
@@ -130,7 +130,7 @@ def load_pipelines(load: Load, snapshot: Snapshot, window: Window) -> None:
 
 
 def load_replicas(load: Load, snapshot: Snapshot, window: Window) -> None:
-    """Load the catalogue once, in the second step, so that it does not delay the first view."""
+    """Loads the catalogue once, in the second step, so that it does not delay the first view."""
     loaded = snapshot.metadata["demo"].get("loaded")
     if loaded and not snapshot.tables.get(COLLECTIONS.name) and window.start >= datetime.fromisoformat(loaded[-1][1]):
         with tempfile.TemporaryDirectory() as folder:

@@ -41,7 +41,7 @@ _CANCELLED_SHARE = FAILURES[INDEX["cancelled"]].weight / sum(failure.weight for 
 
 
 def daily_rows(grid: Grid, day: date) -> pa.Table:
-    """Return a day as aggregated rows.
+    """Returns a day as aggregated rows.
 
     The flows and faults are those of the day's attempts, but the counts are drawn a flow at a time and lack last
     hops and lost files, so the two agree only roughly.
@@ -71,7 +71,7 @@ def _key_ranges(grid: Grid) -> list[int]:
 
 
 def _count_hour(grid: Grid, random: np.random.Generator, hour: Window) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the labels of each flow in use as one number, with its successes and its failures."""
+    """Returns the labels of each flow in use as one number, with its successes and its failures."""
     middle = to_milliseconds(hour.start + hour.length / 2)
     flows = demand.flows(grid, (hour.start - EPOCH) // HOUR.width)
     success = 1 - np.minimum(flows["failure_rate"].astype(float), 1) * (1 - _CANCELLED_SHARE)
@@ -97,7 +97,7 @@ def _write_messages(grid: Grid, window: Window, file: BinaryIO) -> Iterator[time
 
 
 def _write_daily(grid: Grid, window: Window, file: BinaryIO) -> Iterator[timedelta]:
-    """Write the whole days up to the last midnight."""
+    """Writes the whole days up to the last midnight."""
     end = DAY.floor(window.end)
     schema = daily_rows(grid, end.date()).schema.with_metadata({SIMULATED: b"true"})
     with pq.ParquetWriter(file, schema, compression="zstd") as writer:
@@ -112,7 +112,7 @@ def _write_topology(grid: Grid, window: Window, file: BinaryIO) -> Iterator[time
 
 
 def _write_faults(grid: Grid, window: Window, file: BinaryIO) -> Iterator[timedelta]:
-    """Write the truth about the period as CSV, with the columns that `incidents` has for the same things."""
+    """Writes the truth about the period as CSV, with the columns that `incidents` has for the same things."""
     text = io.StringIO()
     writer = csv.DictWriter(text, _FAULT_COLUMNS, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()

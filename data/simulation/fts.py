@@ -71,13 +71,13 @@ _OTHER_METADATA = '"file_metadata":{{"dataset":"{scope}:{dataset}"}},"job_metada
 
 
 def attempts(grid: Grid, start: datetime, end: datetime) -> pa.Table:
-    """Return the attempts that ended in `[start, end)`, in that order, with a column for each transfer dimension."""
+    """Returns the attempts that ended in `[start, end)`, in that order, with a column for each transfer dimension."""
     found = list(batches(grid, start, end)) or [np.empty(0, ATTEMPT)]
     return pa.concat_tables(pa.table(_describe(grid, batch)) for batch in found)
 
 
 def messages(grid: Grid, start: datetime, end: datetime) -> Iterator[bytes]:
-    """Yield the attempts that ended in `[start, end)` as JSON Lines, in chunks of whole lines of under 32 MB."""
+    """Yields the attempts that ended in `[start, end)` as JSON Lines, in chunks of whole lines of under 32 MB."""
     for batch in batches(grid, start, end):
         columns = _describe(grid, batch)
         columns |= _timings(batch) | _outcomes(batch) | _means(batch, columns)
@@ -163,7 +163,7 @@ def _outcomes(batch: np.ndarray) -> dict[str, Any]:
 
 
 def _means(batch: np.ndarray, columns: dict[str, pa.Array]) -> dict[str, Any]:
-    """Spell out how each file was sent, and for whom, in FTS's and Rucio's words."""
+    """Spells out how each file was sent, and for whom, in FTS's and Rucio's words."""
     uses_rucio = pa.array(batch["vo"] < RUCIO_VOS)
     metadata = columns | {
         "dataset": 30_000_000 + batch["dataset"],

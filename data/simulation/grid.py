@@ -66,7 +66,7 @@ class Grid:
                 raise ValueError(f"{name} must be 0 or more")
 
     def random(self, purpose: str, *keys: int) -> np.random.Generator:
-        """Return a generator for one purpose and period, so that no draw depends on what was asked before."""
+        """Returns a generator for one purpose and period, so that no draw depends on earlier ones."""
         return np.random.default_rng([self.seed, zlib.crc32(purpose.encode()), *(k % 2**32 for k in keys)])
 
 
@@ -74,7 +74,7 @@ DEMO = Grid(per_day=80_000, sites=60, faults_per_day=0.7, background=0.02, stand
 
 
 def to_milliseconds(time: datetime) -> int:
-    """Convert a time, rounding up, which keeps both ends of a half-open range exact."""
+    """Converts a time, rounding up, which keeps both ends of a half-open range exact."""
     return -((EPOCH - time) // timedelta(milliseconds=1))
 
 
@@ -83,12 +83,12 @@ def to_datetime(milliseconds: float) -> datetime:
 
 
 def choose(random: np.random.Generator, cumulative: np.ndarray, count: int) -> np.ndarray:
-    """Draw indices in proportion to weights, which are given as their running sum."""
+    """Draws indices in proportion to weights, which are given as their running sum."""
     return np.searchsorted(cumulative, random.random(count) * cumulative[-1])
 
 
 def hash_uniform(keys: np.ndarray, salt: int) -> np.ndarray:
-    """Give each key a number in `[0, 1)` that looks random, and is the same for the same key and salt."""
+    """Gives each key a number in `[0, 1)` that looks random, and is the same for the same key and salt."""
     bits = keys.astype(np.uint64) + np.uint64(salt)
     for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):  # from SplitMix64
         bits *= np.uint64(factor)

@@ -44,7 +44,7 @@ _REGIONAL_INSTANCE = {
 
 @lru_cache(maxsize=8)
 def sites(grid: Grid) -> list[dict[str, str]]:
-    """List the grid's sites, busiest first: real names while the shipped list lasts."""
+    """Lists the grid's sites, busiest first: real names while the shipped list lasts."""
     real = [dict(row) for row in built_in_rows()[: grid.sites]]
     countries = [site["country"] for site in real]
     return real + [
@@ -71,7 +71,7 @@ def host_names(grid: Grid) -> list[str]:
 
 @lru_cache(maxsize=8)
 def rse_names(grid: Grid) -> list[str]:
-    """List a name for each site, each VO that uses Rucio and each area, in that order."""
+    """Lists a name for each site, each VO that uses Rucio and each area, in that order."""
     return [f"{site}_{suffix}" for site in site_names(grid) for suffixes in _RSE_SUFFIXES for suffix in suffixes]
 
 
@@ -81,7 +81,7 @@ def topology_rows(grid: Grid) -> pa.Table:
 
 @lru_cache(maxsize=8)
 def site_traits(grid: Grid) -> np.ndarray:
-    """Return a record for each site of what sets it apart from the others."""
+    """Returns a record for each site of what sets it apart from the others."""
     random, count = grid.random("sites"), grid.sites
     rank = np.arange(count)
     has_tape = np.array([site["tier"] in ("0", "1") for site in sites(grid)])
@@ -103,7 +103,7 @@ def site_traits(grid: Grid) -> np.ndarray:
 
 @lru_cache(maxsize=8)
 def links(grid: Grid) -> np.ndarray:
-    """Return a record for each VO and each ordered pair of its sites that exchange files."""
+    """Returns a record for each VO and each ordered pair of its sites that exchange files."""
     table = np.concatenate([_vo_links(grid, vo) for vo in range(len(VOS))])
     table["failure"] *= grid.background / np.average(table["failure"], weights=table["weight"])
     table["failure"] = table["failure"].clip(max=max(0.35, min(3 * grid.background, 1)))

@@ -35,7 +35,7 @@ _CAUSES = [
 
 @cache
 def pipelines() -> pa.Table:
-    """List the pipelines, with times in seconds.
+    """Lists the pipelines, with times in seconds.
 
     One instance is new enough to name itself in its logs. The others need a registry.
     """
@@ -114,7 +114,7 @@ _ENTRIES = f"""
 
 
 def entries(window: Window, speedup: float = 1) -> Iterator[bytes]:
-    """Yield log entries as JSON Lines. Batch pipelines run `speedup` times as often as their usual 11,000 a day."""
+    """Yields log entries as JSON Lines. Batch pipelines run `speedup` times as often as their usual 11,000 a day."""
     values = {"pipelines": pipelines(), "causes": _CAUSES, "speedup": speedup}
     for day in DAY.cut(window):
         sql = f"SELECT string_agg(entry || chr(10), '') FROM ({_ENTRIES})"

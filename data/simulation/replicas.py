@@ -59,7 +59,7 @@ _REPLICAS = """
 
 
 def write(folder: Path, count: int, sites: Sequence[str], streams: Sequence[str] = STREAMS) -> list[Path]:
-    """Write the two tables: `count` collections, with three replicas each at six or more sites."""
+    """Writes the two tables: `count` collections, with three replicas each at six or more sites."""
     collections, replicas = folder / "collections.parquet", folder / "replicas.parquet"
     db.write(_COLLECTIONS, collections, count=count, streams=list(streams))
     db.write(_REPLICAS, replicas, collections=collections, sites=list(sites), block=max(count // len(streams) // 40, 1))

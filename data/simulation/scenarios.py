@@ -76,14 +76,14 @@ _SAMPLE_FLOWS, _MAX_TRIES = 20_000, 300
 
 
 def faults(grid: Grid, start: datetime, end: datetime) -> list[PlantedFault]:
-    """List the faults that overlap `[start, end)`, whole, earliest first."""
+    """Lists the faults that overlap `[start, end)`, whole, earliest first."""
     days = range(to_milliseconds(start) // DAY - _LONGEST_DAYS, to_milliseconds(end) // DAY + 1)
     found = [*grid.planted, *(fault for day in days for fault in _beginning_on(grid, day))]
     return sorted((f for f in found if f.start < end and start < f.end), key=lambda fault: fault.start)
 
 
 def plant(grid: Grid, scenarios: Iterable[str], start: datetime, end: datetime) -> Grid:
-    """Return the grid with a fault of each scenario, wholly in `[start, end)` and in place of its random ones.
+    """Returns the grid with a fault of each scenario, wholly in `[start, end)` and in place of its random ones.
 
     Faults overlap in time, but not in traffic. A scenario for which the grid or the time is too small is left out.
     """
@@ -101,7 +101,7 @@ def plant(grid: Grid, scenarios: Iterable[str], start: datetime, end: datetime) 
 
 
 def touched(grid: Grid, fault: PlantedFault, rows: np.ndarray) -> np.ndarray:
-    """Say which flows or attempts are at the fault's place and meet its conditions."""
+    """Says which flows or attempts are at the fault's place and meet its conditions."""
     names = ("src", "dst", "instance")
     mask = np.ones(len(rows), bool)
     for name, value in [*((name, getattr(fault, name)) for name in names), *fault.only]:
@@ -119,7 +119,7 @@ def touched(grid: Grid, fault: PlantedFault, rows: np.ndarray) -> np.ndarray:
 
 
 def strength(grid: Grid, fault: PlantedFault, rows: np.ndarray, times: np.ndarray | int) -> np.ndarray:
-    """Give the chance that the fault acts on each flow or attempt, at those times."""
+    """Gives the chance that the fault acts on each flow or attempt, at those times."""
     start, end = to_milliseconds(fault.start), to_milliseconds(fault.end)
     chance = fault.rate * (touched(grid, fault, rows) & (times >= start) & (times < end))
     if fault.ramp:
@@ -132,7 +132,7 @@ def strength(grid: Grid, fault: PlantedFault, rows: np.ndarray, times: np.ndarra
 
 @lru_cache(maxsize=8)
 def typical_flows(grid: Grid) -> np.ndarray:
-    """Return a sample of the grid's flows, each standing for an equal share of its traffic."""
+    """Returns a sample of the grid's flows, each standing for an equal share of its traffic."""
     return demand.draw_flows(grid, grid.random("typical"), None, _SAMPLE_FLOWS)
 
 
@@ -166,7 +166,7 @@ def _beginning_on(grid: Grid, day: int) -> list[PlantedFault]:
 
 
 def _clash(grid: Grid, new: Sequence[PlantedFault], old: Sequence[PlantedFault]) -> bool:
-    """Say whether two faults at about the same time share a site, or one would hide much of the other."""
+    """Says whether two faults at about the same time share a site, or one would hide much of the other."""
     flows = typical_flows(grid)
     for one in new:
         for other in old:
@@ -182,7 +182,7 @@ def _clash(grid: Grid, new: Sequence[PlantedFault], old: Sequence[PlantedFault])
 def _draw(
     grid: Grid, random: np.random.Generator, name: str, start: datetime, end: datetime, min_rank: int = 0
 ) -> list[PlantedFault]:
-    """Try one place for a scenario. Returns its faults, or none if they would not be evident there."""
+    """Tries one place for a scenario. Returns its faults, or none if they would not be evident there."""
     scenario, flows = SCENARIOS[name], typical_flows(grid)
     unplaced = PlantedFault(name, start, end, scenario.kind, rate=min(random.uniform(*scenario.rate), 1))
     fault = _place(grid, random, unplaced, min_rank)
@@ -199,7 +199,7 @@ def _draw(
 
 
 def _place(grid: Grid, random: np.random.Generator, fault: PlantedFault, min_rank: int) -> PlantedFault | None:
-    """Draw a place for the fault. Returns None if it does not suit, as a site that is often idle does not."""
+    """Draws a place for the fault. Returns None if it does not suit, as a site that is often idle does not."""
     scenario, flows, traits = SCENARIOS[fault.scenario], typical_flows(grid), site_traits(grid)
     if scenario.roles:
         # Squaring favours the busy sites without sparing the quiet ones.
@@ -226,7 +226,7 @@ def _pick(grid: Grid, random: np.random.Generator, rows: np.ndarray, name: str) 
 
 
 def _elaborate(grid: Grid, random: np.random.Generator, fault: PlantedFault) -> list[PlantedFault]:
-    """Add what is peculiar to the fault's scenario."""
+    """Adds what is peculiar to the fault's scenario."""
     match fault.scenario:
         case "lost_files":
             return [replace(fault, role=None, lost_files=int(random.integers(8, 40)))]
@@ -254,7 +254,7 @@ def _elaborate(grid: Grid, random: np.random.Generator, fault: PlantedFault) -> 
 
 
 def _is_evident(grid: Grid, fault: PlantedFault, min_jobs: int) -> bool:
-    """Say whether the fault spoils enough jobs, and leaves enough beside them, for its verdict to be the only fit."""
+    """Says whether the fault spoils enough jobs, and leaves enough beside them, for its verdict to be the only fit."""
     flows, jobs = typical_flows(grid), demand.jobs_per_hour(grid) * ((fault.end - fault.start) / timedelta(hours=1))
     if jobs < min_jobs:
         return False

@@ -32,7 +32,7 @@ _IP_UNKNOWN = 2
 
 
 def batches(grid: Grid, start: datetime, end: datetime, rows: int = 12_000) -> Iterator[np.ndarray]:
-    """Yield the attempts that ended in `[start, end)`, in that order, `rows` at a time."""
+    """Yields the attempts that ended in `[start, end)`, in that order, `rows` at a time."""
     first, last = to_milliseconds(start), to_milliseconds(end)
     waiting, count = [], 0
     for slot in range(first // SLOT, (last - 1) // SLOT + 1):
@@ -49,7 +49,7 @@ def batches(grid: Grid, start: datetime, end: datetime, rows: int = 12_000) -> I
 
 
 def _concatenate(parts: Sequence[np.ndarray]) -> np.ndarray:
-    """Join arrays of attempts as plain bytes, which NumPy copies many times faster than field by field."""
+    """Joins arrays of attempts as plain bytes, which NumPy copies many times faster than field by field."""
     return np.concatenate([part.view(np.uint8) for part in parts]).view(ATTEMPT)
 
 
@@ -69,7 +69,7 @@ def _ended_in(grid: Grid, slot: int) -> np.ndarray:
 
 @lru_cache(maxsize=16)
 def _tries(grid: Grid, slot: int, step: int) -> np.ndarray:
-    """Draw a slot's first attempts (step 0), or the retries and last hops that follow the previous slot's."""
+    """Draws a slot's first attempts (step 0), or the retries and last hops that follow the previous slot's."""
     random, ongoing = grid.random("tries", slot, step), _faults_in(grid, slot)
     if step:
         tries = _follow_ups(grid, random, _tries(grid, slot - 1, step - 1))
@@ -128,7 +128,7 @@ def _as_attempts(flows: np.ndarray) -> np.ndarray:
 
 
 def _follow_ups(grid: Grid, random: np.random.Generator, before: np.ndarray) -> np.ndarray:
-    """Return the retries of some failures, and the last hop of each first hop that succeeded at once."""
+    """Returns the retries of some failures, and the last hop of each first hop that succeeded at once."""
     is_retried = _IS_RETRIED[before["failure"]] & (random.random(len(before)) < demand.RETRIED)
     moves_on = (before["hop"] == demand.FIRST_HOP) & (before["failure"] == 0)
     tries = before.compress(is_retried | moves_on)
@@ -145,13 +145,13 @@ def _follow_ups(grid: Grid, random: np.random.Generator, before: np.ndarray) -> 
 
 
 def _luck(random: np.random.Generator, tries: np.ndarray, draws: int = 1) -> list[np.ndarray]:
-    """Draw numbers in `[0, 1)` for each attempt. In every second job, all files get the same."""
+    """Draws numbers in `[0, 1)` for each attempt. In every second job, all files get the same."""
     shared = np.where(tries["job"] % 2 == 0, tries["job"], tries["file"])
     return [hash_uniform(shared, int(salt)) for salt in random.integers(2**62, size=draws)]
 
 
 def _fail_in_background(grid: Grid, random: np.random.Generator, slot: int, tries: np.ndarray) -> None:
-    """Set the outcomes that no fault is behind. More fail when the grid is busy."""
+    """Sets the outcomes that no fault is behind. More fail when the grid is busy."""
     fails, which, again = _luck(random, tries, 3)
     # Retries that fail again add to the failures, and the first attempts make room for them.
     load = demand.busyness(grid, slot * SLOT) ** 0.5 * (1 - demand.RETRIED * _FAILS_AGAIN * (1 - grid.background))
@@ -161,7 +161,7 @@ def _fail_in_background(grid: Grid, random: np.random.Generator, slot: int, trie
 
 
 def _durations(random: np.random.Generator, tries: np.ndarray, speed: np.ndarray) -> np.ndarray:
-    """Draw milliseconds. The fixed part makes small files slow in bytes a second, as real ones are."""
+    """Draws milliseconds. The fixed part makes small files slow in bytes a second, as real ones are."""
     count, failure = len(tries), tries["failure"]
     copy = tries["size"] / (speed * random.lognormal(0, 0.6, count))
     done = np.where(COPIED[failure], 1, BEGAN[failure] * random.random(count) ** 3)
@@ -171,7 +171,7 @@ def _durations(random: np.random.Generator, tries: np.ndarray, speed: np.ndarray
 
 @lru_cache(maxsize=16)
 def _lost_replicas(grid: Grid, fault: PlantedFault) -> np.ndarray:
-    """Choose the files that a site has lost, each with the destination that keeps asking for it."""
+    """Chooses the files that a site has lost, each with the destination that keeps asking for it."""
     random, flows = grid.random("lost", to_milliseconds(fault.start)), typical_flows(grid)
     reads = PlantedFault(fault.scenario, fault.start, fault.end, fault.kind, fault.site, SOURCE)
     files = _as_attempts(random.choice(flows[touched(grid, reads, flows)], fault.lost_files))
@@ -181,7 +181,7 @@ def _lost_replicas(grid: Grid, fault: PlantedFault) -> np.ndarray:
 
 
 def _lost_files(grid: Grid, fault: PlantedFault, slot: int) -> np.ndarray:
-    """Draw a slot's attempts at lost files. Rucio submits each as a new job."""
+    """Draws a slot's attempts at lost files. Rucio submits each as a new job."""
     start, end = to_milliseconds(fault.start), to_milliseconds(fault.end)
     random, files = grid.random("lost tries", slot, start), _lost_replicas(grid, fault)
     tries = files.repeat(random.poisson(_LOST_FILE_TRIES, len(files)))

@@ -57,7 +57,7 @@ class StorageLoad:
 
 
 def xrootd(grid: Grid, traffic: StorageLoad, window: Window) -> Iterator[bytes]:
-    """Yield the closes of ATLAS's and CMS's jobs in the WLCG format. Most run at the site that has their input."""
+    """Yields the closes of ATLAS's and CMS's jobs in the WLCG format. Most run at the site that has their input."""
     table = links(grid)[links(grid)["vo"] < 2]
     for random, end, kept in _draw_hours(grid, "xrootd", traffic, window):
         link = table[choose(random, np.cumsum(table["weight"]), len(end))]
@@ -66,7 +66,7 @@ def xrootd(grid: Grid, traffic: StorageLoad, window: Window) -> Iterator[bytes]:
 
 
 def eos(grid: Grid, traffic: StorageLoad, window: Window) -> Iterator[bytes]:
-    """Yield the reports of the Tier-0's disks, which are read mostly from its own farm."""
+    """Yields the reports of the Tier-0's disks, which are read mostly from its own farm."""
     table = links(grid)[(links(grid)["src"] == 0) & (links(grid)["vo"] < len(_ROOTS))]
     for random, end, kept in _draw_hours(grid, "eos", traffic, window):
         link = table[choose(random, np.cumsum(table["weight"]), len(end))]
@@ -77,7 +77,7 @@ def eos(grid: Grid, traffic: StorageLoad, window: Window) -> Iterator[bytes]:
 def _draw_hours(
     grid: Grid, purpose: str, traffic: StorageLoad, window: Window
 ) -> Iterator[tuple[np.random.Generator, np.ndarray, np.ndarray]]:
-    """Yield for each hour its random generator, the times of its closes, and which of those are in the window."""
+    """Yields for each hour its random generator, the times of its closes, and which of those are in the window."""
     first, last = to_milliseconds(window.start), to_milliseconds(window.end)
     for hour in range(first // HOUR, (last - 1) // HOUR + 1):
         random = grid.random(purpose, hour)
@@ -135,7 +135,7 @@ def _render_lines(template: str, columns: dict[str, Any], kept: np.ndarray) -> b
 
 
 def alice_rates(grid: Grid, mib_a_second: float, window: Window) -> Iterator[bytes]:
-    """Yield the reports of the intervals that end in the window or at its end. The rate is of all sites together."""
+    """Yields the reports of the intervals that end in the window or at its end. The rate is of all sites together."""
     names = [site["alice_name"] for site in sites(grid) if site.get("alice_name")][:_ALICE_SITES]
     shares = 1 / np.arange(1, len(names) + 1)
     step = alice.INTERVAL_SECONDS * 1000

@@ -12,12 +12,12 @@ _HEX_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 
 
 def pick(values: Sequence[Any], indices: np.ndarray) -> pa.Array:
-    """Return the value at each index."""
+    """Returns the value at each index."""
     return pa.array(values).take(pa.array(indices))
 
 
 def fill(template: str, columns: Mapping[str, Any]) -> pa.Array:
-    """Return `template.format(**row)` for every row."""
+    """Returns `template.format(**row)` for every row."""
     parts, texts = [], {}
     for literal, name, _, _ in Formatter().parse(template):
         parts.append(pa.scalar(literal, pa.string()))
@@ -29,7 +29,7 @@ def fill(template: str, columns: Mapping[str, Any]) -> pa.Array:
 
 
 def fill_each(templates: Sequence[str], which: np.ndarray, columns: Mapping[str, Any]) -> pa.Array:
-    """Fill for each row the template that `which` gives it."""
+    """Fills for each row the template that `which` gives it."""
     table, pieces = pa.record_batch(dict(columns)), [pa.array([], pa.string())]
     for index in np.unique(which):
         rows = table.filter(pa.array(which == index))
@@ -39,7 +39,7 @@ def fill_each(templates: Sequence[str], which: np.ndarray, columns: Mapping[str,
 
 
 def hexadecimal(keys: np.ndarray, shape: str) -> pa.Array:
-    """Make an identifier that depends only on each key: `shape` with a scrambled digit for each x."""
+    """Makes an identifier that depends only on each key: `shape` with a scrambled digit for each x."""
     # Two rounds of multiplying and folding spread neighbouring keys over all 128 bits.
     bits = keys.astype(np.uint64)[:, None] + np.array([1, 2**62], np.uint64)
     for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):

@@ -17,7 +17,7 @@ def mark(load: str | None) -> str | None:
 
 
 def mark_of(staged: list[Path]) -> str | None:
-    """Staged rows are all of one load."""
+    """Returns the mark of the load that staged these files. Staged rows are all of one load."""
     return db.rows(f"SELECT loads FROM {db.parquet('paths')} LIMIT 1", paths=staged)[0][0]
 
 

@@ -30,7 +30,7 @@ class Outcome:
     failed: list[Window] = field(default_factory=list)  # the times at which those that failed ended
     ended: list[Window] = field(default_factory=list)  # the times at which counts changed
     added: list[File] = field(default_factory=list)  # those that hold the loaded events and no others
-    refused: list[Path] = field(default_factory=list)  # rows to set aside: `source`, `reason` and `text`
+    refused: list[Path] = field(default_factory=list)  # rows to reject: `source`, `reason` and `text`
     simulated: bool = False
 
     def add(self, other: "Outcome") -> None:
@@ -85,7 +85,7 @@ def stage(target: Target, scratch: Path, sql: str, /, mark: str | None = None, *
 
 
 def stage_rows(target: Target, scratch: Path, rows: pa.Table, mark: str | None) -> Staged:
-    """Like `stage`, for rows in memory, which Arrow writes in half the time."""
+    """Stages rows that are in memory, which Arrow writes in half the time of `stage`."""
     if target.grouped_by:  # batch by batch, so that each row group still covers a short time
         rows = pa.Table.from_batches(_grouped(batch, target.grouped_by) for batch in rows.to_batches())
     if target.withdraw:

@@ -78,7 +78,10 @@ class Transaction(Snapshot):
                     self._unverified.pop(str(path), None)
 
     def write_rows(self, table: str, partition: str, rows: pa.Table, span: Window) -> File:
-        """Like `write`, for a few rows in memory. Arrow writes them sooner than DuckDB plans a statement."""
+        """Writes a few rows from memory, as `write` does a query's.
+
+        Arrow is done sooner than DuckDB plans a statement.
+        """
         path = self._new_path(table, partition)
         pq.write_table(rows, path, store_schema=False)
         return self._make_entry(path, rows.num_rows, span)

@@ -39,7 +39,7 @@ _Row = dict[str, Any]
 
 
 def _commit(transaction: Transaction, staged: Staged) -> Outcome:
-    """Apply each input in turn.
+    """Applies each input in turn.
 
     Rows of a registry's whole list also have `listed_at`, the time at which it was read. An empty list is one such
     row with no key.
@@ -71,7 +71,7 @@ def _stored(row: _Row) -> _Row:
 
 
 def _find_cancelled(stored: list[_Row], listed: list[_Row]) -> list[str]:
-    """Return the keys of the downtimes that an earlier edition of this list had, and that it would still show.
+    """Returns the keys of the downtimes that an earlier edition of this list had, and that it would still show.
 
     A list does not say which question it answers: it may be of one site, and it leaves out what ended before some
     time. So it replaces only lists of the same name or with a downtime in common, over the time that it evidently
@@ -176,7 +176,7 @@ class Cover(NamedTuple):
 
 
 def judge_cover(declared: list[_Row], failing: Failing, span: Window, is_ongoing: bool) -> Cover:
-    """Decide whether downtimes excuse an incident. `declared` holds rows of `Downtimes(caches=True)`.
+    """Decides whether downtimes excuse an incident. `declared` holds rows of `Downtimes(caches=True)`.
 
     An ongoing incident is excused if they cover the end of `span`, and one that is over if they cover half of it.
     """
@@ -195,7 +195,7 @@ def judge_cover(declared: list[_Row], failing: Failing, span: Window, is_ongoing
 
 
 def find_excused_times(declared: list[_Row], failing: Failing, span: Window) -> list[Window]:
-    """Return the parts of the span in which one site's downtimes, taken together, cover what fails."""
+    """Returns the parts of the span in which one site's downtimes, taken together, cover what fails."""
     moments = {time for row in declared for time in (row["start"], row["end"]) if span.start < time < span.end}
     parts = map(Window, sorted({span.start, *moments}), sorted({*moments, span.end}))
     return [

@@ -1,4 +1,4 @@
-"""How the aggregated rows of one link share out the finer data that they have in common.
+"""How the aggregated rows of one link divide the finer data that they have in common.
 
 Rows take their turn from the finest to the coarsest. Each claims, measure by measure, as much of the finer amounts with
 its labels as it has itself, and then stands for them towards later rows. No amount is claimed twice, so a total is

@@ -279,7 +279,7 @@ def _sum_records(snapshot: Snapshot, rows: pa.Table, window: Window) -> pa.Table
 def _read_records(snapshot: Snapshot, rows: pa.Table, window: Window) -> Sql | None:
     """Returns a query of the records, or of their sums in the widest bins that no row's edge cuts.
 
-    Pruned days have only sums, which an edge within a bin then shares out.
+    Pruned days have only sums, which an edge within a bin then prorates.
     """
     edges = [edge for (edge,) in db.rows('SELECT DISTINCT unnest([start, "end"]) FROM rows', rows=rows)]
     fitting = [bin for bin in (DAY, HOUR, TEN_MINUTES) if all(bin.floor(edge) == edge for edge in edges)]

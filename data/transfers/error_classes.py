@@ -60,7 +60,7 @@ _WHO_ACTS = {
 
 
 def advise(cause: str, side: str) -> Advice:
-    """Say who should act on errors of a class and side, and what to check first."""
+    """Says who should act on errors of a class and side, and what to check first."""
     who = _WHO_ACTS.get(side, _WHO_ACTS[UNCLASSIFIED])
     if side == SOURCE and cause in ("missing file", "checksum"):  # Only the catalogue's keepers can retire a replica.
         who += " and the experiment's data management"
@@ -74,12 +74,12 @@ class Rule(NamedTuple):
 
 
 def _status(codes: str) -> str:
-    """Match HTTP or FTP status codes as whole words."""
+    """Matches HTTP or FTP status codes as whole words."""
     return rf"\b({codes})\b"
 
 
 # The first rule that matches decides. A message often wraps its cause in vaguer words ("internal error: no space"),
-# so exact causes come first, and wording that would mislead a later rule is settled before that rule.
+# so exact causes come first, and wording that would mislead a later rule is matched before that rule.
 RULES = (
     Rule("fts error", FTS,            r"^AGENT\b|(transfer|copy) process (died|has been killed|crashed)|fts_url_copy"
                                       r"|(start|fork|spawn) (the|a) \w+ process|failed to fork"),
@@ -170,7 +170,7 @@ _lock = threading.Lock()
 
 
 def causes_of(patterns: Sequence[str | None]) -> pa.Table:
-    """Give each pattern its `id`, `cause` and `side`. They are cached, since compiling the rules takes 20 ms."""
+    """Gives each pattern its `id`, `cause` and `side`. They are cached, since compiling the rules takes 20 ms."""
     with _lock:
         rows = {pattern: _known.get(pattern) for pattern in patterns}
     if new := [pattern for pattern, row in rows.items() if row is None]:
@@ -183,7 +183,7 @@ def causes_of(patterns: Sequence[str | None]) -> pa.Table:
 
 
 def with_causes(rows: str) -> str:
-    """Return SQL for the rows with the `cause` and `side` of their `pattern`.
+    """Returns SQL for the rows with the `cause` and `side` of their `pattern`.
 
     The rules are written into the text, since DuckDB compiles an expression only once if it is a constant.
     """

@@ -42,12 +42,12 @@ _SCHEMA = pa.schema(
 
 
 def newest(feed: Mapping[str, Any]) -> datetime | None:
-    """Return when a row's feed last had news. An event dated in the future counts from when it was loaded."""
+    """Returns when a row's feed last had news. An event dated in the future counts from when it was loaded."""
     return feed["last_event"] and min(feed["last_event"], feed["last_load"])
 
 
 def members_of(health: Result) -> list[dict[str, Any]]:
-    """List the members of a federation, each with the `age` of its newest event."""
+    """Lists the members of a federation, each with the `age` of its newest event."""
     return [
         member
         | {"age": (time := member["last_event"]) and (clock.now() - datetime.fromisoformat(time)).total_seconds()}
@@ -98,7 +98,7 @@ class Health(Query):
         return replace(partials, rows=db.table(sql, partials=partials.rows).cast(_SCHEMA))
 
     def merge_members(self, replies: Sequence[MemberReply]) -> Result:
-        """Also describe each member, and give a version that changes with any member's data or absence."""
+        """Merges the replies, describes each member, and gives a version that changes with their data or absence."""
         merged = super().merge_members(replies)
         versions = (reply.partial.result.metadata["version"] if reply.partial else "missing" for reply in replies)
         members = [member for reply in replies for member in _describe_member(reply)]
@@ -113,7 +113,7 @@ class Health(Query):
 
 
 def _describe_member(reply: MemberReply) -> list[dict[str, Any]]:
-    """Return the state of a member and, if it is a federation, those of its own members."""
+    """Returns the state of a member and, if it is a federation, those of its own members."""
     state = {"name": reply.name, "answered": False, "problem": reply.problem, "seconds": None, "last_event": None}
     if reply.partial is None:
         return [state]
@@ -170,7 +170,7 @@ def freshness(session: Session) -> Freshness:
 
 
 def judge_freshness(health: Result) -> Freshness:
-    """Sum up the `health` resource. The data is stale only when every deciding feed is."""
+    """Sums up the `health` resource. The data is stale only when every deciding feed is."""
     feeds = health.records()
     live = deciding_feeds(feeds)
     stale = bool(live) and all(feed["stale"] for feed in live)
@@ -186,7 +186,7 @@ def judge_freshness(health: Result) -> Freshness:
 
 
 def deciding_feeds(feeds: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Pick the feeds of transfers, or with none those of pipelines, which must not hide that transfers stopped."""
+    """Picks the feeds of transfers, or with none those of pipelines, which must not hide that transfers stopped."""
     return _with_events(feeds, TRANSFERS) or _with_events(feeds, PIPELINES)
 
 

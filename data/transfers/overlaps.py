@@ -85,7 +85,7 @@ def match_all(transaction: Transaction) -> list[Window]:
 
 
 def match_moved(transaction: Transaction, before: Snapshot) -> list[Window]:
-    """Like `match`, for the records at endpoints that the topology places otherwise than it did before."""
+    """Marks the twins afresh at the endpoints that the topology has moved to another site."""
     records = _read(transaction, ALL_TIME) if _has_rivals(transaction) else None
     if not records:
         return []
@@ -202,7 +202,10 @@ def _find_changes(snapshot: Snapshot, window: Window) -> pa.Table | None:
 
 
 def _lend_sql(name: str) -> str:
-    """A storage's activity is only the direction of the traffic, so it lends none."""
+    """Returns SQL for the value that a record passes on to a better twin.
+
+    A storage's activity is only the direction of the traffic, so it is not passed on.
+    """
     is_lent = f"{name} IS DISTINCT FROM {_DEFAULTS[name]}" + (" AND side IS NULL" if name == "activity" else "")
     return f"arg_min({name}, (kind, id)) FILTER ({is_lent}) AS lent_{name}"
 
@@ -262,7 +265,10 @@ def _find_candidates(snapshot: Snapshot, window: Window) -> pa.Table | None:
 
 
 def _file_name_sql(url: str) -> str:
-    """Older records of storage have `<user>` in place of the account in a name such as user.jdoe.17.root."""
+    """Returns SQL for the file name by which twins are compared.
+
+    Older records of storage have `<user>` in place of the account in a name such as user.jdoe.17.root.
+    """
     name = f"string_split({url}, '/')[-1]"
     decoded = f"if(contains({url}, '%'), coalesce(try(url_decode({name})), {name}), {name})"
     return rf"nullif(regexp_replace({decoded}, '^user\.[^.]+', 'user'), '')"
@@ -324,7 +330,10 @@ def _group(links: Iterator[tuple[int, int]], kinds: list[int]) -> list[list[int]
 
 
 def _ends_agree_sql(end: str) -> str:
-    """A client that no topology places is known by its domain, and a storage's door and disk servers share one."""
+    """Returns the condition that two records have the same end.
+
+    A client that no topology places is known by its domain, and a storage's door and disk servers share one.
+    """
     one, other = f"a.{end}_site", f"b.{end}_site"
     return f"""({one} = {other} OR ends_with({one}, '.' || {other}) OR ends_with({other}, '.' || {one})
         OR a.{end}_wider = b.{end}_wider AND (a.side IS NOT DISTINCT FROM '{end}') != (b.side = '{end}'))"""

@@ -33,7 +33,10 @@ def _sample_sql(rows: Sql) -> Sql:
 
 
 def _sample_records_sql(paths: list[str]) -> Sql:
-    """A record is sampled for each day that its span touches, since it has bytes in each."""
+    """Returns SQL that samples records.
+
+    A record is sampled for each day that its span touches, since it has bytes in each.
+    """
     days = f"generate_series({DAY.floor_sql(SPAN[0])}, {SPAN[1]}, {DAY.interval_sql})"
     sql = f"SELECT technology, instance, vo, unnest({days}) AS time, {FINGERPRINT} AS fingerprint FROM ($records)"
     return _sample_sql(Sql(sql, records=scan(RECORD, paths)))

@@ -186,7 +186,7 @@ def test_a_huge_request_is_refused(client):
     assert client.post("/_dash-update-component", json={"x": "y" * 3 * 10**6}).status_code == 413
 
 
-def test_security_headers_are_on_pages_answers_and_refusals(server):
+def test_security_headers_are_on_pages_results_and_refusals(server):
     client = server(token=TOKEN).test_client()
     for reply in (client.get("/"), *(client.get(path, headers=BEARER) for path in ("/", "/api/v1/health"))):
         assert "default-src 'self'" in reply.headers["Content-Security-Policy"]

@@ -23,7 +23,7 @@ DAY = "from=2026-06-15&to=2026-06-15"
 LISTED = [name for name, kind in RESOURCES.items() if not kind.is_internal]
 
 
-def test_an_answer_states_its_window_and_who_is_missing(client, load):
+def test_a_result_states_its_window_and_who_is_missing(client, load):
     load([message(), message(), message(size=10**12 + 1), message(error="Timeout")])
     result = client.get("/api/v1/transfers?from=2026-06-15T12:01Z&to=2026-06-15").json
     assert (result["from"], result["to"], result["missing"]) == ("2026-06-15T12:00:00Z", "2026-06-16T00:00:00Z", [])
@@ -44,7 +44,7 @@ def test_the_three_formats_hold_the_same_text(client, load):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_an_answer_that_is_written_in_pieces_is_the_same(client, load, monkeypatch, format):
+def test_a_result_that_is_written_in_pieces_is_the_same(client, load, monkeypatch, format):
     load([message() for _ in range(5)])
     whole = client.get(f"/api/v1/attempts?{DAY}&format={format}").data
     for module in (formats, routes):
@@ -166,7 +166,7 @@ def test_replies_to_other_machines_are_compressed(source, load):
         assert client.get(path, headers=headers | {"If-None-Match": reply.headers["ETag"]}).status_code == 304
 
 
-def test_the_description_is_valid_and_every_answer_fits_it(client, load):
+def test_the_description_is_valid_and_every_result_fits_it(client, load):
     load([message(), message(error="Timeout"), "not a message"])
     document = client.get("/api/v1/openapi.json").json
     validate(document)

@@ -65,7 +65,7 @@ def public(marked):
 
 
 def text_of(content):
-    """A zip or a workbook is unpacked."""
+    """Returns a reply's text. A zip or a workbook is unpacked."""
     if not zipfile.is_zipfile(io.BytesIO(content)):
         return content.decode(errors="replace")
     archive = zipfile.ZipFile(io.BytesIO(content))

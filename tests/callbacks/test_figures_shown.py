@@ -75,7 +75,7 @@ def test_a_silent_feed_is_a_gap_and_a_quiet_link_is_not(load, source, result):
 
 
 @pytest.mark.parametrize(("now", "last"), [("10:11", None), ("10:21", 0)])
-def test_a_bin_that_has_just_begun_is_not_drawn_as_an_outage(load, source, result, monkeypatch, now, last):
+def test_a_bin_that_has_just_begun_is_not_shown_as_an_outage(load, source, result, monkeypatch, now, last):
     load([*(message("2026-06-15 10:05") for _ in range(50)), message("2026-06-15 10:10:30", error="Oops")])
     monkeypatch.setattr(clock, "now", lambda: at(f"2026-06-15 {now}"))
     window = "from=2026-06-15T10:00&to=2026-06-15T10:20"

@@ -67,7 +67,7 @@ def test_a_reply_is_the_version_that_it_names_though_a_commit_comes_in_between(c
     assert counter.show() == (1, before)
 
 
-def test_viewers_who_ask_at_once_share_one_rendering(counter):
+def test_viewers_at_the_same_moment_share_one_rendering(counter):
     counter.show("last=2h")
     together = threading.Barrier(6)
     with ThreadPoolExecutor(6) as pool:

@@ -27,7 +27,10 @@ COMMANDS = {" ".join(path): command for path, command in commands(typer.main.get
 
 @pytest.fixture
 def command(load, store, tmp_path, monkeypatch, capsys):
-    """The exit status and the output, in this process. The store has one record, and `file` is not data."""
+    """Runs a command in this process, for its exit status and output.
+
+    The store has one record, and `file` is not data.
+    """
     load([message()])
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GRIDBOARD_STORE", str(store.root))

@@ -15,7 +15,7 @@ JUNE = "from=2026-06-01&to=2026-06-30"
 
 @pytest.fixture
 def command(store, tmp_path, monkeypatch, capsys):
-    """The exit status and the output, in this process."""
+    """Runs a command in this process, for its exit status and output."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GRIDBOARD_STORE", str(store.root))
 

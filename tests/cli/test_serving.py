@@ -49,7 +49,7 @@ def test_serve_listens_on_loopback_writes_nothing_and_stops_cleanly(store, load)
     assert files(store) == before
 
 
-def test_a_federation_needs_no_store_and_the_command_line_can_ask_one(url, load, tmp_path):
+def test_a_federation_needs_no_store_and_the_command_line_can_query_one(url, load, tmp_path):
     load([message()])
     with running("serve", "--upstream", f"fts={url}") as (server, http):
         assert "a federation of fts" in server.greeting

@@ -90,7 +90,7 @@ def _choices(schema):
 
 
 def parameters(names, odd):
-    """A few of these parameters: with likely values, or with any."""
+    """Generates a few of these parameters: with likely values, or with any."""
     fields = [(name, field) for schema in SCHEMAS for name, field in schema.items() if name in names]
     likely = {(name, value) for name, field in fields for value in _choices(field)}
     likely |= {(name, value) for name in names for value in LIKELY.get(name, ())}

@@ -17,7 +17,7 @@ CAUSE = "Table <b>sales</b> was not found"
 
 @pytest.fixture
 def runs(load):
-    """`orders` has just failed twice after two successes, and `leads` is silent. FTS has data too."""
+    """Loads runs. `orders` has just failed twice after two successes, and `leads` is silent. FTS has data too."""
     hours = [clock.now() - timedelta(hours=back) for back in range(12)]
     entries = [
         *(one for n in (8, 9) for one in whole_run(hours[n + 1], hours[n], run=f"good{n}")),

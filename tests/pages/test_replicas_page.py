@@ -50,7 +50,7 @@ def test_from_a_search_to_a_zip_of_jobs(page, url, store):
     assert b"Held nowhere: /tau/mc-b" in archive.read("jobs/README.txt")
 
 
-def test_a_zip_holds_exactly_the_events_asked_for(client, store):
+def test_a_zip_holds_exactly_the_requested_events(client, store):
     fill(store, COLLECTIONS, REPLICAS)
     archive = zipfile.ZipFile(io.BytesIO(client.get("/replicas.zip?stream=Tau&events=5&language=edg").data))
     assert archive.read("jobs/jobs-0001.tcl").endswith(b"lappend inputList /tau/3%selectEventSequence=1-5\n")

@@ -111,7 +111,7 @@ class ActiveMQ:
         connection.disconnect()
 
     def left_in(self, queue):
-        """The messages that no one has acknowledged. They stay in the queue."""
+        """Returns the messages that no one has acknowledged. They stay in the queue."""
         connection, replies = self.client()
         connection.subscribe(queue, "1", browser="true", ack="client")
         until(lambda: any(frame.headers.get("browser") == "end" for frame in replies.messages))

@@ -77,7 +77,7 @@ while {[gets stdin path] >= 0} {
 
 
 def run_tcl(folder, paths):
-    """What tclsh makes of each file: its last condition alias and its input list, or None if it fails."""
+    """Returns what tclsh makes of each file: its last condition alias and its input list, or None if it fails."""
     (folder / "driver").write_text(_DRIVER)
     command, names = [program("tclsh"), folder / "driver"], "".join(f"{path}\n" for path in paths)
     lines = subprocess.run(command, input=names, capture_output=True, text=True, check=True, cwd=folder).stdout

@@ -24,7 +24,7 @@ def _without_none(record):
 
 
 def wlcg(**fields):
-    """As the Python collector writes it. Each call is another close, and None leaves a field out."""
+    """Returns a close as the Python collector writes it. Each call is another close, and None leaves a field out."""
     record = {
         "unique_id": f"close-{next(_numbers)}",
         "start_time": (END - 60) * 1000,
@@ -47,7 +47,7 @@ def wlcg(**fields):
 
 
 def gled(**fields):
-    """As GLED sends it to the broker: quoted numbers, seconds, and names split in two."""
+    """Returns a close as GLED sends it to the broker: quoted numbers, seconds, and names split in two."""
     record = wlcg(start_time=END - 60, end_time=END, server_host="xrootd1", client_host="wn7", vo=None, metadata=None)
     return {name: str(value) for name, value in (record | {"user_vo": "cms"} | fields).items()}
 
@@ -72,7 +72,7 @@ def osg(**fields):
 
 
 def report_fields(**fields):
-    """An EOS report's keys in their order. Write `sec_app` for `sec.app`."""
+    """Returns an EOS report's keys in their order. Write `sec_app` for `sec.app`."""
     record = {
         "log": f"log-{next(_numbers)}",
         "path": "/eos/cms/store/data/file.root",
@@ -116,12 +116,12 @@ def rates(rates, **fields):
 
 
 def stored_text(store):
-    """Everything that a store's tables hold."""
+    """Returns everything that a store's tables hold."""
     return "".join(str(pq.read_table(path).to_pylist()) for path in store.root.rglob("*.parquet"))
 
 
 def parsed(*records, vo="", instance=""):
-    """For each record, the rows that it gives, or the reason why it is set aside. It needs no store."""
+    """Returns for each record the rows that it gives, or the reason why it is rejected. It needs no store."""
     texts = [record.strip() if isinstance(record, str) else json.dumps(record) for record in records]
     places = range(len(texts))
     table = pa.table({"line": places, "text": texts, "file": [""] * len(texts), "source": places})

@@ -14,7 +14,10 @@ TIMEOUT = "Operation timed out after 300 seconds"
 
 
 def traffic(fails=lambda **_: 0, start=START, minutes=240, error=TIMEOUT, background=0.03):
-    """Two attempts on each link in each 10 minutes. `fails` gives an attempt's chance to fail, or None for silence."""
+    """Makes two attempts on each link in each 10 minutes.
+
+    `fails` gives an attempt's chance to fail, or None for silence.
+    """
     chance = random.Random(1)
     for minute, (src, dst) in itertools.product(range(2, minutes, 5), itertools.permutations(SITES, 2)):
         instance = chance.choice(["fts1.example", "fts2.example"])

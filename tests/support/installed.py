@@ -38,7 +38,7 @@ def run(*command, **options):
 
 
 def install(requirement, folder):
-    """Into a new environment that borrows this one's libraries, which is quick and needs no network."""
+    """Installs into a new environment that borrows this one's libraries, which is quick and needs no network."""
     venv.create(folder, symlinks=True)
     made = Installation(folder)
     (made.site_packages / "libraries.pth").write_text("\n".join(site.getsitepackages()))
@@ -53,7 +53,7 @@ def wheel(folder):
 
 
 def repository(folder):
-    """A git repository of the files as they are now, committed or not."""
+    """Makes a git repository of the files as they are now, committed or not."""
     shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".git", ".venv", ".*_cache", "__pycache__"))
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
     for arguments in (["init"], ["add", "."], ["commit", "--message", "Test"]):
@@ -63,5 +63,5 @@ def repository(folder):
 
 @pytest.fixture(scope="session")
 def installed(tmp_path_factory):
-    """The built wheel, installed."""
+    """Builds the wheel and installs it."""
     return install(wheel(tmp_path_factory.mktemp("dist")), tmp_path_factory.mktemp("installed"))

@@ -16,7 +16,10 @@ def milliseconds(time):
 
 
 def message(end="2026-06-15 12:05", start=None, size=1000, state="Ok", src="a.example", dst="b.example", **fields):
-    """Each call is another attempt. Times are UTC text or datetimes, and an `error` makes it a failure."""
+    """Returns an FTS message.
+
+    Each call is another attempt. Times are UTC text or datetimes, and an `error` makes it a failure.
+    """
     number, error = next(_numbers), fields.pop("error", "")
     return {
         "tr_id": f"2026-06-15-1205__{src}__{dst}__{number}__job-{number}",

@@ -19,7 +19,7 @@ def at(time):
 
 
 def run_id(requested, serial=0):
-    """A version-1 UUID, as CDAP makes them."""
+    """Returns a version-1 UUID, as CDAP makes them."""
     ticks = round(at(requested).timestamp() * 1000) * 10_000 + 0x01B21DD213814000
     return str(uuid.UUID(fields=(ticks & 0xFFFFFFFF, ticks >> 32 & 0xFFFF, ticks >> 48, 0, 0, serial), version=1))
 

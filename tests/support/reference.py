@@ -88,7 +88,7 @@ def floor(time, bin):
 
 
 def counted(attempts, files):
-    """The records that count, after these attempts in any order and these files of rows in this order."""
+    """Returns the records that count, after these attempts in any order and these files of rows in this order."""
     latest = {}
     for rows in files:
         sums = defaultdict(Counter)

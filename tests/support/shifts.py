@@ -13,7 +13,7 @@ TOPOLOGY = f"site,hosts,cms_name\nALDER,{A},T2_XX_Alder\n"
 
 
 def fails_twice(src, minute, **_):
-    """A fails as a source from 08:30 to 09:30, and again from 11:20."""
+    """Makes traffic in which A fails as a source from 08:30 to 09:30, and again from 11:20."""
     return src == A and (30 < minute < 90 or minute > 200)
 
 
@@ -22,7 +22,7 @@ def set_clock(monkeypatch, time, day=15):
 
 
 def restore_old_notes(load, ingest, source):
-    """Load the traffic on which version 0.1 wrote `stores/notes-0.1.sql`, and put those notes beside it."""
+    """Loads the traffic on which version 0.1 wrote `stores/notes-0.1.sql`, and puts those notes beside it."""
     ingest(TOPOLOGY)
     load(traffic(lambda src, dst, minute, **_: fails_twice(src, minute) or (src, dst) == (B, C)))
     with closing(sqlite3.connect(source.session().notes_path)) as database:

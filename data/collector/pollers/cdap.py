@@ -37,7 +37,7 @@ class CdapPipeline:
 
     @property
     def program(self) -> tuple[str, str, str]:
-        """Its program's type, as a path and as a word, and the program's name."""
+        """Returns the type of its program, as a path and as a word, and the program's name."""
         if self.streaming:
             return "spark", "Spark", "DataStreamsSparkStreaming"
         return "workflows", "Workflow", "DataPipelineWorkflow"

@@ -122,7 +122,7 @@ class Settings(BaseSettings):
     @field_validator("trusted_proxies", "allowed_hosts", "embedded_in", mode="before")
     @classmethod
     def _read_list(cls, value: Any) -> Any:
-        """Text may be a JSON list, like any other setting's, or simply names with commas."""
+        """Parses a list from text: JSON, like any other setting's, or simply names with commas."""
         if not isinstance(value, str):
             return value
         return json.loads(value) if value.startswith("[") else value.replace(",", " ").split()
@@ -158,7 +158,7 @@ class Settings(BaseSettings):
 
 
 def load_settings(**options: Any) -> Settings:
-    """Options that were not given are None and leave the setting alone."""
+    """Reads the settings. Options that were not given are None and leave the setting alone."""
     given = {name: value for name, value in options.items() if value is not None}
     try:
         settings = Settings(**given)

@@ -179,7 +179,7 @@ class Download(TlsSettings):
 
     @property
     def title(self) -> str:
-        """Without the query, which may hold a token."""
+        """Returns the address without its query, which may hold a token."""
         return urlsplit(self.url)._replace(query="", fragment="").geturl()
 
     @field_validator("url")

@@ -47,7 +47,7 @@ class ReportsSettings(BaseModel):
     )
 
     def target_for(self, vos: Sequence[str], tier: str | None = None) -> float:
-        """From 0 to 1. A VO's targets apply only to figures of that VO alone."""
+        """Returns the target success rate, from 0 to 1. A VO's targets apply only to figures of that VO alone."""
         vo = vos[0] if len(set(vos)) == 1 else ""
         by_tier = self.tier_targets | self.vo_tier_targets.get(vo, {})
         percent = by_tier.get(_tier(tier or "")) or self.vo_targets.get(vo) or self.target

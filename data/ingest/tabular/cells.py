@@ -43,7 +43,7 @@ class Convention:
         return readings.get(self.choice)
 
     def revised(self) -> bool:
-        """Whether a cell was read before the evidence that decides it, so that reading must start again."""
+        """Tells whether a cell was read before the evidence that decides it, so that reading must start again."""
         stale = bool(self._evidence_used - {len(self.evidence)})
         if stale:
             self._evidence_used.clear()

@@ -32,7 +32,7 @@ class CellBatch:
     lines: Sequence[int]
     # One array for each name in the header: text, or else already of its column's type.
     cells: list[pa.Array]
-    # The rows as written, asked for only if one is bad.
+    # The rows as written, computed only if one is bad.
     written: Callable[[], Sequence[str]] | None = None
     problems: pa.Array | None = None
 

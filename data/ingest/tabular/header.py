@@ -36,19 +36,19 @@ class Header:
 
     @property
     def unknown(self) -> list[str]:
-        """The names that are not the table's columns."""
+        """Lists the names that are not the table's columns."""
         known = set(self.positions.values())
         return [name for position, name in enumerate(self.names) if position not in known and key(name)]
 
     @property
     def renamed(self) -> dict[ColumnSpec, str]:
-        """The columns that were found by a synonym, with the name that the file gives them."""
+        """Returns the columns that were found by a synonym, with the name that the file gives them."""
         written = {column: self.names[position] for column, position in self.positions.items()}
         return {column: name for column, name in written.items() if key(name) != key(column.name)}
 
     @property
     def doubts(self) -> list[str]:
-        """The unknown names that suggest an unrelated table, which has the required columns by chance."""
+        """Lists the unknown names that suggest an unrelated table, which has the required columns by chance."""
         if self.spec.companions is not None:
             usual = (*self.spec.companions, *(column.name for column in self.spec.columns if column.type == "text"))
             return [name for name in self.unknown if not any(_is_name_of(other, name) for other in usual)]

@@ -52,7 +52,7 @@ def is_fixed_sql(snapshot: Snapshot) -> Sql:
 
 
 def admit(snapshot: Snapshot, day: str, staged: Path) -> tuple[list[Path], list[Path]]:
-    """Splits staged records into files that may be loaded, and files of those to set aside.
+    """Splits staged records into files that may be loaded, and files of those to reject.
 
     A record that touches a frozen day is in neither if the store has it, or had it before pruning.
     """

@@ -29,7 +29,7 @@ from ..schema import (
 )
 from . import frozen, rollups
 
-# Any less, and a long transfer that ends now could touch a frozen day and be set aside.
+# Any less, and a long transfer that ends now could touch a frozen day and be rejected.
 YOUNGEST = LONGEST_SPAN
 RESERVE = "reserve"  # a file in the store's folder, which `prune` deletes to have room on a full disk
 _MIN_RESERVE_BYTES = 1 << 20

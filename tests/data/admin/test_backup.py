@@ -42,7 +42,7 @@ def kill_backup(store, folder, after_files):
 
 
 def count_whole(folder):
-    """The successes in a store, all of whose files must be sound."""
+    """Counts the successes in a store, all of whose files must be sound."""
     assert find_damaged(Store(folder), deep=True) == []
     query = RESOURCES["transfers"].parse([("from", "2026-01-01"), ("to", "2026-12-31")])
     return LocalSource(Store(folder)).query(query).records()[0]["succeeded"]

@@ -173,7 +173,7 @@ def test_tls_connections_that_are_cut_or_go_silent(broker, queue, ledger, store,
     assert broker.left_in(queue) == []
 
 
-def test_poison_is_set_aside_and_harms_no_neighbour(broker, queue, ledger, store, query_rows):
+def test_poison_is_rejected_and_harms_no_neighbour(broker, queue, ledger, store, query_rows):
     poison = [
         b'{"cut": [',
         b"]}",
@@ -222,13 +222,13 @@ def test_a_durable_subscription_keeps_what_is_sent_meanwhile(broker, ledger, sto
 
 
 def test_a_connection_that_is_not_verified_is_refused(broker, tmp_path):
-    stranger, tls = trustme.CA(), f"stomp+ssl://localhost:{broker.tls_port}"
-    stranger.cert_pem.write_to_path(tmp_path / "stranger.pem")
+    untrusted, tls = trustme.CA(), f"stomp+ssl://localhost:{broker.tls_port}"
+    untrusted.cert_pem.write_to_path(tmp_path / "untrusted.pem")
     (tmp_path / "wrong").write_text("not the password\n")
     ours = {"ca": broker.ca, "certificate": broker.certificate}
     for settings, reason in [
         ({"url": tls, "certificate": broker.certificate}, "not trusted"),
-        ({"url": tls, **ours, "ca": tmp_path / "stranger.pem"}, "not trusted"),
+        ({"url": tls, **ours, "ca": tmp_path / "untrusted.pem"}, "not trusted"),
         ({"url": tls.replace("localhost", "127.0.0.1"), **ours}, "not valid for '127.0.0.1'"),
         ({"url": tls, "ca": broker.ca}, "TLS failed|closed|Connection failed"),
         ({"url": f"stomp://localhost:{broker.tls_port}"}, "closed|Connection failed"),

@@ -267,7 +267,7 @@ def test_a_damaged_batch_is_kept_scrubbed_and_holds_up_no_other(store, spool, co
 
 @pytest.fixture
 def fragile(monkeypatch):
-    """A loader with a bug, which a message with the word "fatal" meets."""
+    """Makes a loader with a bug, which a message with the word "fatal" meets."""
     parse = loader.parse
 
     def failing(records, *rest):
@@ -278,7 +278,7 @@ def fragile(monkeypatch):
     monkeypatch.setattr(loader, "parse", failing)
 
 
-def test_a_message_that_breaks_the_loader_is_set_aside(store, spool, query_rows, counted, fragile):
+def test_a_message_that_breaks_the_loader_is_rejected(store, spool, query_rows, counted, fragile):
     spool.put(LoadRules(), [body(), body(activity="fatal"), body()])
     inserter.insert(store, spool, FEEDS)
     assert counted() == 2 and "broke the loader" in query_rows("set_aside")[0]["reason"] and not spool.waiting()
@@ -342,7 +342,7 @@ def names(folder):
     return sorted(str(path.relative_to(folder)) for path in folder.rglob("[!.]*") if path.is_file())
 
 
-def test_a_dropped_file_is_loaded_once_it_has_settled(store, drop, counted, monkeypatch):
+def test_a_dropped_file_is_loaded_once_it_stops_changing(store, drop, counted, monkeypatch):
     now = [0]
     monkeypatch.setattr(folders.time, "monotonic", lambda: now[0])
     watcher = folders.Watcher(Folder(path=drop), store, FEEDS)
@@ -437,7 +437,7 @@ def test_pipeline_pollers_alone_make_a_collector_and_are_restarted(store, query_
 
 
 @pytest.mark.parametrize(("settings", "kept"), [({}, 2), ({"keep_raw_days": 30}, 1)])
-def test_raw_records_are_pruned_only_when_asked(store, load, query_rows, counted, drop, settings, kept):
+def test_raw_records_are_pruned_only_on_request(store, load, query_rows, counted, drop, settings, kept):
     load([message(), message(clock.now())])
     with collecting(store, folders=[{"path": drop}], **settings):
         until(lambda: {job["state"] for job in query_rows("collectors")} == {"working"})

@@ -86,7 +86,7 @@ def test_a_truncated_file_is_named_and_dropped_files_wait_for_its_cure(store, lo
 
 
 @pytest.mark.parametrize("harm", [os.unlink, lambda path: os.truncate(path, 100)])
-def test_the_next_batch_heals_a_file_of_recent_sums(store, load, query_rows, harm):
+def test_the_next_batch_heals_a_damaged_head(store, load, query_rows, harm):
     load([message()])
     load([message()])
     [file] = store.snapshot().files(RECORD_SUMS.head)

@@ -157,7 +157,7 @@ def test_a_busy_pipeline_is_not_cut_short(instance, query_rows, monkeypatch, pag
     assert query_rows("run_counts")[0]["succeeded"] == 150
 
 
-def test_open_runs_are_asked_after_and_quiet_pipelines_cost_no_call(instance, load, query_rows):
+def test_open_runs_are_followed_up_and_quiet_pipelines_cost_no_call(instance, load, query_rows):
     long = instance.start("sales", "orders", ago(hours=20), "RUNNING")
     lost = instance.start("sales", "orders", ago(days=5), "FAILED")
     instance.start("sales", "orders", ago(hours=1))

@@ -29,7 +29,7 @@ TOTALS = Transfers.parse(parse_qsl(DAY))
 
 @pytest.fixture
 def pair(members):  # noqa: F811
-    """One success at the first member; at the second, 10 of 100."""
+    """Makes two members: the first has one success, and the second 10 of 100."""
     fts, eos, _ = members
     fts.load([message()])
     eos.load([message(error="" if number < 10 else "Timeout") for number in range(100)])
@@ -51,7 +51,7 @@ def test_ratios_come_from_the_merged_sums(pair):
     assert row["efficiency"] == 11 / 101
 
 
-def test_members_are_asked_at_once(pair):
+def test_members_are_queried_at_once(pair):
     source = federation(fts=pair[0], eos=pair[1])
     for member in pair:
         member.fault = member.hang
@@ -130,7 +130,7 @@ def test_the_api_names_a_dead_member_in_every_format(pair):
     assert not eos["answered"] and "cannot connect" in eos["problem"]
 
 
-def test_a_member_that_hangs_is_not_asked_again_by_every_query(pair):
+def test_a_member_that_hangs_is_not_waited_for_by_every_query(pair):
     source = federation(seconds=3, fts=pair[0], eos=pair[1])
     pair[1].fault = pair[1].hang
     assert [succeeded(source) for _ in range(8)] == [(1, ("eos",))] * 8
@@ -147,7 +147,7 @@ def test_with_no_member_there_is_an_error_and_not_zeros(pair):
     assert create_app(source).server.test_client().get("/poll").json["label"] == "No member answers"
 
 
-def test_a_question_past_a_limit_is_the_askers_fault(pair):
+def test_a_query_past_a_limit_is_the_clients_fault(pair):
     with pytest.raises(QueryError, match=r"^bin: more than"):
         federation(fts=pair[0]).query(Transfers(last="900w", bin="10m"))
 

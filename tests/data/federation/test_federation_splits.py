@@ -68,7 +68,7 @@ ONLY_TOGETHER = [(0, fts(7, 1, 5, "cms", *HOSTS[:2], "")), (1, copy_in_eos(7, 5)
 
 @pytest.fixture(autouse=True)
 def still_clock(monkeypatch):
-    """Default windows follow the present, which must not move between two answers."""
+    """Stops the clock, since default windows follow the present and must not move between two results."""
     now = clock.now()
     monkeypatch.setattr(clock, "now", lambda: now)
 
@@ -86,7 +86,7 @@ def summary(result):
     return result.window, result.records(), result.next, result.missing, json.dumps(metadata, sort_keys=True)
 
 
-def test_any_split_of_the_messages_gives_the_single_stores_answers(members, tmp_path):  # noqa: F811
+def test_any_split_of_the_messages_gives_the_single_stores_results(members, tmp_path):  # noqa: F811
     together = federation(a=members[0], b=members[1], c=members[2])
 
     @settings(max_examples=4, phases=[Phase.explicit, Phase.generate])
@@ -104,7 +104,7 @@ def test_any_split_of_the_messages_gives_the_single_stores_answers(members, tmp_
     check()
 
 
-def test_every_resource_can_be_asked_of_a_federation(members, monkeypatch):  # noqa: F811
+def test_every_resource_can_be_queried_in_a_federation(members, monkeypatch):  # noqa: F811
     disk = shutil.disk_usage(ROOT)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: disk)
     full, empty, _ = members

@@ -76,7 +76,7 @@ def test_osg_with_its_hours_and_the_topologys_name(ingest, query_rows):
         ("site,start,end\nA,2026-06-15,2026-06-15\n", "end is not after start"),
     ],
 )
-def test_what_is_unreadable_is_set_aside(ingest, content, reason):
+def test_what_is_unreadable_is_rejected(ingest, content, reason):
     [example] = ingest(content).examples
     assert reason in example["reason"]
 

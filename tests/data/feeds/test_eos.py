@@ -145,7 +145,7 @@ def test_closes_that_eos_also_sent_to_gled_are_told_apart_by_instance_and_techno
     ]
 
 
-def test_a_damaged_report_is_set_aside_and_never_half_read():
+def test_a_damaged_report_is_rejected_and_never_half_read():
     whole = report().strip()
     cuts = range(whole.index("&path=") + 6, len(whole))
     check(

@@ -23,7 +23,7 @@ def without(record, *names):
 
 
 def before_3_5(record):
-    """Numbers are text, and the job and file are named only inside tr_id."""
+    """Returns a message of FTS before 3.5. Numbers are text, and the job and file are named only inside tr_id."""
     times = {name: f"{record[name]}.000000" for name in ("tr_timestamp_start", "tr_timestamp_complete")}
     old = {"f_size": str(record["file_size"]), "t_error_code": "", "file_metadata": "", "job_metadata": None}
     return without(record, "job_id", "file_id", "file_size") | times | old
@@ -209,7 +209,7 @@ def test_the_first_page_of_an_export_is_not_taken_for_the_whole(ingest):
     assert "matched 10,000 records, and only 1 were read" in ingest(json.dumps(search([message()], 10_000))).notes[0]
 
 
-def test_unreadable_records_are_set_aside_once_and_stop_nothing(ingest, query_rows):
+def test_unreadable_records_are_rejected_once_and_stop_nothing(ingest, query_rows):
     good = json_lines([message()])
     content = good[40:] + good + b"\xff\xfe binary\n" + json_lines([{"other": 1}, message(state="?"), message()])
     for loaded in (2, 0):

@@ -120,7 +120,7 @@ def test_previews_and_service_logs_are_skipped(load, query_rows):
     assert (report.total("skipped"), report.total("set_aside"), query_rows("runs")) == (4, 0, [])
 
 
-def test_entries_that_cannot_be_placed_are_set_aside_with_the_reason(load, query_rows):
+def test_entries_that_cannot_be_placed_are_rejected_with_the_reason(load, query_rows):
     load([entry(START, "failed", run=None), entry(START, "failed") | {"timestamp": "soon"}, entry(START, "hi", run="")])
     assert [record["reason"][:20] for record in query_rows("set_aside")] == [
         "no label gives the r",
@@ -131,8 +131,8 @@ def test_entries_that_cannot_be_placed_are_set_aside_with_the_reason(load, query
 
 def test_runtime_arguments_are_never_stored(ingest, store):
     cut = json.dumps(entry(START, "started"))[:-40].encode() + b"\n"
-    echo = entry(START, "Spark program 'p' failed with error: bad call with arguments {db.password=hunter2}")
-    report = ingest(json_lines([*FAILURE, echo, entry(START, "started", run=None)]) + cut)
+    duplicate = entry(START, "Spark program 'p' failed with error: bad call with arguments {db.password=hunter2}")
+    report = ingest(json_lines([*FAILURE, duplicate, entry(START, "started", run=None)]) + cut)
     assert report.total("set_aside") == 2
     assert "hunter2" not in stored_text(store)
 

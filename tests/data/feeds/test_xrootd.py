@@ -77,7 +77,7 @@ def test_a_close_that_read_and_wrote_moves_bytes_both_ways_and_counts_once(load,
     ]
 
 
-def test_an_open_that_moved_nothing_is_skipped_and_nonsense_is_set_aside():
+def test_an_open_that_moved_nothing_is_skipped_and_nonsense_is_rejected():
     check(
         [
             (wlcg(read_bytes=0), SKIPPED),
@@ -197,7 +197,7 @@ def test_a_clients_domain_is_used_only_where_it_names_a_site():
     check([(wlcg(client_host=host, client_domain=of), {"dst_endpoint": to}) for (host, of), to in endpoints.items()])
 
 
-def test_no_name_is_stored_even_of_what_is_set_aside(ingest, store):
+def test_no_name_is_stored_even_of_what_is_rejected(ingest, store):
     person = {"user": "secretname", "CRAB_Workflow": "260615:secretname_crab"}
     packet = {"remote": "192.0.2.1:9993", "version": "1", "data": "c2VjcmV0bmFtZSBzZWNyZXRuYW1l"}
     billing = {
@@ -235,10 +235,10 @@ def test_what_is_known_but_not_supported_is_named():
 def test_a_batch_of_one_feed_is_parsed_by_no_other(ingest):
     offered = []
 
-    def watched(feed):
+    def recording(feed):
         return replace(feed, values=lambda: offered.append(feed.name) or feed.values())
 
-    feeds = [watched(feed) if isinstance(feed, MessageFeed) else feed for feed in FEEDS]
+    feeds = [recording(feed) if isinstance(feed, MessageFeed) else feed for feed in FEEDS]
     for text in (*map(json.dumps, (message(), wlcg(), osg())), report()):
         ingest(text, feeds=feeds)
     assert offered == ["fts", "xrootd", "xrootd", "eos"]

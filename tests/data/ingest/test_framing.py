@@ -32,7 +32,7 @@ LAYOUTS = {
 
 
 def cut(text, piece=1 << 30):
-    """The records as the feeds get them, when the text arrives in pieces of this size."""
+    """Returns the records as the feeds get them, when the text arrives in pieces of this size."""
     framer = Framer()
     found = framer.frames(text[at : at + piece] for at in range(0, len(text), piece))
     rows = [row for frame in found for row in frame.to_pylist()]
@@ -80,7 +80,7 @@ def test_lines_that_end_in_a_carriage_return_read_like_any_others(ingest, indent
     ],
     ids=["long record", "long line", "open objects", "deep lists", "digits"],
 )
-def test_input_past_a_limit_is_set_aside_as_one_record(ingest, bad, reason):
+def test_input_past_a_limit_is_rejected_as_one_record(ingest, bad, reason):
     result = ingest("\n".join([json.dumps(message()), bad, json.dumps(message())]))
     assert result.total("loaded") == 2
     assert [(example["line"], reason in example["reason"]) for example in result.examples] == [(2, True)]

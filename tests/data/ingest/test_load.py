@@ -39,7 +39,7 @@ def test_aggregated_rows_take_every_dimension(ingest, query_rows):
 
 
 @pytest.mark.parametrize("cells", [f"{2**63 - 1},1", f"1,{2**63 - 1}"])
-def test_a_figure_that_would_overflow_sets_its_row_aside(ingest, cells):
+def test_a_figure_that_would_overflow_rejects_its_row(ingest, cells):
     report = ingest(
         f"start,end,src,dst,bytes,failed\n2026-06-01,2026-06-02,A,B,{cells}\n2026-06-02,2026-06-03,A,B,1,1\n"
     )

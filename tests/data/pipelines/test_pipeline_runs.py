@@ -227,7 +227,7 @@ def frozen(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-def test_no_answer_depends_on_order_or_batching(tmp_path, frozen, monkeypatch, seed):
+def test_no_result_depends_on_order_or_batching(tmp_path, frozen, monkeypatch, seed):
     monkeypatch.setattr(partitions, "RECENT_RUNS", 4)
     chance = random.Random(seed)
     lines = [line for run in tangle(chance) for line in run]

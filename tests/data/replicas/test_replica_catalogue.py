@@ -171,7 +171,7 @@ def test_any_run_of_loads_and_removals_leaves_the_last_word(store):
         assert {row["collection"]: row["sites"] for row in rows(store, "collections")} == held
 
 
-def test_bad_rows_are_set_aside_and_the_rest_load(ingest, query_rows):
+def test_bad_rows_are_rejected_and_the_rest_load(ingest, query_rows):
     bad = [
         ("/a", "RAL", "lost"),
         ("/a", "RAL,QMW", "imported"),

@@ -33,7 +33,7 @@ def indexed(catalogue, tmp_path):
     return indexed
 
 
-def test_select_writes_blocks_by_condition_alias_and_cuts_at_the_number_asked(catalogue):
+def test_select_writes_blocks_by_condition_alias_and_cuts_at_the_requested_number(catalogue):
     assert replicas(catalogue, "select", "--stream", "Tau", "--events", "0.505k").stdout == (
         "# Selected 3 collections, 505/5000 events\n"
         "# Stream Tau\n"
@@ -50,7 +50,7 @@ def test_select_writes_blocks_by_condition_alias_and_cuts_at_the_number_asked(ca
     )
 
 
-def test_select_fails_when_it_cannot_give_what_was_asked(catalogue, monkeypatch):
+def test_select_fails_when_it_cannot_give_what_was_requested(catalogue, monkeypatch):
     assert "The nearest: Tau, Mu" in replicas(catalogue, "select", "-s", "Tua", exit_code=1).stderr
     assert "only 7 of the 8 events" in replicas(catalogue, "select", "-s", "Mu", "--events", 8, exit_code=1).stderr
     monkeypatch.setenv("GRIDBOARD_REPLICAS__SITE", "RHUL")
@@ -78,7 +78,7 @@ def test_from_a_selection_to_files_that_tclsh_runs(catalogue, tmp_path):
 
 
 def events_of(name, size):
-    """The events that a written entry reads, worked out apart from the product's ranges."""
+    """Returns the events that a written entry reads, worked out apart from the product's ranges."""
     events = set(range(1, size + 1))
     for verb, ranges in re.findall(r"%(select|reject)EventSequence=([\d,-]+)", name):
         named = {n for first, last in re.findall(r"(\d+)-(\d+)", ranges) for n in range(int(first), int(last) + 1)}

@@ -133,7 +133,7 @@ def test_a_token_goes_only_to_its_own_address(store, central, remote, monkeypatc
 
 @pytest.fixture
 def site(store, remote):
-    """RAL has its own catalogue, which differs from the store's, and is in the store's location index."""
+    """Serves RAL's own catalogue, which differs from the store's, and is in the store's location index."""
     fill(store, COLLECTIONS, REPLICAS)
     own = "collection,site,status,pfn\n/tau/1,ral,imported,/own/1\n/mu/1,ral,imported,/own/mu\n/tau/3,QMW,imported,/x\n"
     ral = remote("ral", own)

@@ -193,7 +193,7 @@ def test_the_largest_incident_comes_first_though_it_is_over(load, source):
 
 @pytest.fixture
 def split(load, ingest, members, tmp_path):  # noqa: F811
-    """The same records in one store and shared between two members, of which a third has the downtimes."""
+    """Puts the same records in one store, and divides them between two members. A third has the downtimes."""
     retried = [attempt("split", "2026-06-10", TIMEOUT), attempt("split", "2026-06-11")]
     messages = [*retried, *scattered(200)]
     load(messages)

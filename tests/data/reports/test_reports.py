@@ -35,7 +35,7 @@ def table(*rows):
 
 
 def scattered(count, seed=1):
-    """Over May and June and a little beyond, with spans that cross the ends of days and months."""
+    """Makes transfers over May and June and a little beyond, with spans that cross the ends of days and months."""
     rng = random.Random(seed)
     # Few days, since a load's time grows with the days that it touches.
     starts = [at(f"2026-{day}") for day in ("04-30", "05-31", "06-10", "06-30")]

@@ -37,7 +37,7 @@ def failed_share(rows):
 
 
 def is_at(fault, row):
-    """Whether the attempt is of the fault's place and conditions, at any time."""
+    """Tells whether the attempt is of the fault's place and conditions, at any time."""
     wanted = {"src": fault.src, "dst": fault.dst, "instance": fault.instance, **dict(fault.only)}
     door = wanted.pop("endpoint", None)
     ends = {"source": ["src"], "destination": ["dst"]}.get(fault.role, ["src", "dst"])
@@ -51,7 +51,7 @@ def touches(fault, row):
 
 
 def plant_one(scenario, hours=24):
-    """A small grid with that fault alone: the fault, its attempts, the others of its time, and what was due."""
+    """Simulates a small grid with one fault. Returns it, its attempts, the others of its time, and what was due."""
     calm = Grid(per_day=30_000, sites=24, leaves=0.4, seed=3, faults_per_day=0)
     grid = plant(calm, [scenario], START, START + hours * HOUR)
     fault = grid.planted[0]
@@ -142,7 +142,7 @@ def test_a_store_reads_the_messages_as_the_attempts_they_stand_for(store, query_
         assert {tuple(row[name] for name in names): row[measure] for row in stored if row[measure]} == expected
 
 
-def test_a_day_has_the_rate_and_sizes_asked_for(day):
+def test_a_day_has_the_requested_rate_and_sizes(day):
     assert len(day) == pytest.approx(DEMO.per_day, rel=0.3)
     assert sum(row["size"] for row in day) / len(day) == pytest.approx(1.5e9, rel=0.15)
     assert all(row["start"] < row["end"] for row in day)

@@ -26,7 +26,7 @@ def format_1(store):
 
 
 def check_whole(store, query_rows):
-    """May was pruned. In each month EOS saw FTS's copy too, and XRootD saw EOS's read."""
+    """Checks a migrated store. May was pruned. In each month EOS saw FTS's copy too, and XRootD saw EOS's read."""
     rows = query_rows("transfers", f"{YEAR}&by=technology&bin=1mo")
     assert [(row["time"].month, row["technology"], row["bytes"], row["failed"]) for row in rows] == [
         (5, "eos", 70, 0),

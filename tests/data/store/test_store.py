@@ -44,7 +44,7 @@ def on_disk(store):
 
 
 def counts(query_rows):
-    """From raw records, and from the finest and coarsest rollups."""
+    """Counts from raw records, and from the finest and coarsest rollups."""
     by_bin = [sum(row["succeeded"] for row in query_rows("transfers", f"{JUNE}&bin={bin}")) for bin in ("10m", "1mo")]
     return {len(query_rows("attempts", JUNE)), *by_bin}
 

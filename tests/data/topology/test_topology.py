@@ -128,7 +128,7 @@ def test_the_built_in_list_gives_each_host_and_name_to_one_site():
     assert [sites.of_host(f"{door}.ihep.ac.cn").name for door in ("cceos", "eoslhcb")] == ["BEIJING-LCG2", "BEIJING-T1"]
 
 
-def test_a_bad_or_doubly_listed_host_sets_its_row_aside(ingest):
+def test_a_bad_or_doubly_listed_host_rejects_its_row(ingest):
     bad = ["10.0.0.0/33", "300.1.1.0/24", "10.1.2", "1:2:3:4::5:6:7:8/64", "(old)", "a.example/24", "se*.a.example"]
     rows = [f"S{number},{host}" for number, host in enumerate(bad)] + ["X,x.example", "Y,x.example", "Z,z.example"]
     report = ingest("\n".join(["site,hosts", *rows, ""]))
@@ -180,7 +180,7 @@ def test_crics_rses_give_hosts_and_atlas_names(ingest, known):
     assert (site.name, site.tier, site.country, site.atlas_name) == ("E", "1", "X", "E-ATLAS")
 
 
-def test_a_bad_entry_of_cric_is_set_aside_and_the_rest_loads(ingest, known):
+def test_a_bad_entry_of_cric_is_rejected_and_the_rest_loads(ingest, known):
     routes = {"lan": {"networks": {"ipv4": ["10.0.0.0/99", "10.1.0.0/16"]}}}
     report = ingest(json.dumps({"A": {"netroutes": routes}, "B": {"rc_tier_level": "two"}, "C": 5}))
     assert [example["reason"].split(":")[0] for example in report.examples] == ["A", "B", "C"]

@@ -116,7 +116,7 @@ def test_each_measure_is_reduced_alone_and_the_user_is_told(ingest, load, query_
     assert sum(row["left_out"] for row in query_rows("health")) == 1
 
 
-def test_part_files_add_up_but_repeats_do_not(store, tmp_path, total):
+def test_part_files_add_up_but_duplicates_do_not(store, tmp_path, total):
     parts = [row(1, remark="x") + row(1, remark="y") + row(20), row(20) + row(300), row(20, src="A.EXAMPLE")]
     paths = [tmp_path / f"part-{number}.csv" for number in range(3)]
     for path, part in zip(paths, parts, strict=True):
@@ -151,7 +151,7 @@ def test_a_table_that_is_loaded_again_and_again_does_not_pile_up(store, add, tot
     assert total() == 4
 
 
-def test_a_period_that_partly_overlaps_an_earlier_one_is_set_aside(add, query_rows, total):
+def test_a_period_that_partly_overlaps_an_earlier_one_is_rejected(add, query_rows, total):
     add(row(100))
     next_day, later = "2026-06-16,2026-06-17", "2026-06-16 22:00,2026-06-17 22:00"
     done = add(row(1, ZURICH_DAY), row(20, next_day), row(300, later), row(4000, "2026-06-17,2026-06-18"))

@@ -70,7 +70,7 @@ def test_a_pattern_says_where_and_when(failures, query_rows):
 def test_errors_are_those_of_the_attempts(load, query_rows, filters):
     chance, texts = random.Random(0), [GONE, "TRANSFER timed out on /data/{}", "DESTINATION quota of /data/{}"]
     days = ["2026-05-30", "2026-06-02", "2026-06-03", "2026-06-15", "2026-06-15"]
-    for day, size in zip(days, [60, 60, 60, 60, 5], strict=True):  # settled days, the newest, and a live batch
+    for day, size in zip(days, [60, 60, 60, 60, 5], strict=True):  # closed days, the newest, and a live batch
         load(
             message(
                 f"{day} {chance.randrange(10, 14)}:{chance.choice(['00', '35'])}",

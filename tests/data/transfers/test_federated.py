@@ -66,7 +66,7 @@ def test_members_with_mostly_different_records_of_one_instance_add_up(members, r
     assert "share a few of their records on 2026-06-15" in run_query().metadata["notes"][0]
 
 
-def test_a_federation_settles_its_own_overlaps_as_a_member(members, run_query):  # noqa: F811
+def test_a_federation_resolves_its_own_overlaps_as_a_member(members, run_query):  # noqa: F811
     record = message()
     for member in members[:2]:
         member.load([record])
@@ -119,7 +119,7 @@ def test_a_storages_log_wins_over_its_stream(members, run_query):  # noqa: F811
     assert total(run_query()) == 2000
 
 
-def test_members_that_cannot_overlap_are_asked_nothing_more(members, run_query):  # noqa: F811
+def test_members_that_cannot_overlap_get_no_further_query(members, run_query):  # noqa: F811
     members[0].load([message()])
     members[1].load([message(endpnt="other.example")])
     assert (total(run_query()), members[0].requests) == (2000, ["holdings", "transfers"])

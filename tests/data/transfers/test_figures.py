@@ -82,7 +82,7 @@ def test_sums_beyond_64_bits_are_exact(load, query_rows):
     assert query_rows("transfers", "from=2026-05-01&to=2026-06-30")[0]["bytes"] == 10**19
 
 
-def test_a_row_is_shared_out_and_counted_at_its_last_instant(ingest, query_rows, source):
+def test_a_row_is_prorated_and_counted_at_its_last_instant(ingest, query_rows, source):
     ingest(HEADER + row())
     parts = query_rows("transfers", "from=2026-06-15T21:30&to=2026-06-16T01:00&bin=1h&by=src")
     assert [(part["src"], part["bytes"], part["succeeded"], part["active"]) for part in parts] == [
@@ -93,7 +93,7 @@ def test_a_row_is_shared_out_and_counted_at_its_last_instant(ingest, query_rows,
     assert query_rows("extent") == [{"start": at("2026-06-15"), "end": at("2026-06-16"), "finest_bin": "1d"}]
 
 
-def test_impossible_rows_are_set_aside(ingest, query_rows):
+def test_impossible_rows_are_rejected(ingest, query_rows):
     report = ingest(HEADER + row(end="2026-06-15") + row("1970-01-01", "1970-01-02") + row(size=-1) + row())
     assert [example["line"] for example in report.examples] == [2, 3, 4]
     assert query_rows("transfers", DAY)[0]["bytes"] == 2400

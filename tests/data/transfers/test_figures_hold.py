@@ -90,7 +90,7 @@ def test_any_order_batching_and_repetition_gives_the_reference_figures(store, lo
     assert moved == sum(attempt.size for attempt in attempts if attempt.state == "Ok")
 
 
-# Over weeks, some bins settle, and later loads and withdrawals change those.
+# Over weeks, some bins close, and later loads and withdrawals change those.
 @pytest.mark.parametrize(("seed", "days"), [(0, 1), (1, 1), (2, 1), (3, 20), (4, 20)])
 def test_aggregated_rows_replacements_and_withdrawals_give_the_reference_figures(store, load, ingest, seed, days):
     chance = random.Random(seed)

@@ -101,7 +101,7 @@ def test_two_stores_merge_to_what_one_gives(tmp_path, query, columns):
     assert merged.rows.select(columns).to_pylist() == whole.rows.select(columns).to_pylist() != []
 
 
-def test_a_trickle_of_bad_records_leaves_few_files_and_no_repeats(store, query_rows):
+def test_a_trickle_of_bad_records_leaves_few_files_and_no_duplicates(store, query_rows):
     assert query_rows("set_aside") == query_rows("set_aside_reasons") == []
     for number in [*range(1, 8), 1, 2]:
         fill(store, "trickle", [], [10**number])

@@ -89,8 +89,8 @@ def closes(chance, day):
         lines.append(report(rb=0, wb=size, path=f"/eos/{vo}/file", tpc_src="c.example", **times))
         lines.append(report(rb=size, **times))
         sent = {"read_bytes": size, "start_time": end - 900, "end_time": end + 2}
-        echo = gled(server_host="disk1", file_lfn="/eos/cms/store/data/file.root", **sent)
-        lines += [json.dumps(record) + "\n" for record in (echo, gled(client_domain="c.example", **sent))]
+        duplicate = gled(server_host="disk1", file_lfn="/eos/cms/store/data/file.root", **sent)
+        lines += [json.dumps(record) + "\n" for record in (duplicate, gled(client_domain="c.example", **sent))]
     return "".join(lines).encode()
 
 
@@ -147,7 +147,7 @@ def answer(source, query):
 
 
 def records(store, query):
-    """The selected raw records, by way of SQL and no rollup."""
+    """Reads the selected raw records, by way of SQL and no rollup."""
     snapshot = store.snapshot()
     ended = rollups.select_ended(snapshot, query.given_window())
     return db.records(db.table(query.select(snapshot, ended, with_sites=True))) if ended else []
@@ -229,18 +229,18 @@ def test_labels_that_differ_in_letter_case_are_one_row(load, query_rows):
     assert [(row["activity"], row["succeeded"]) for row in rows] == [("Data Challenge", 2)]
 
 
-def test_a_source_that_has_kept_results_answers_like_a_new_one(grid, store, monkeypatch):
+def test_a_source_that_has_cached_results_agrees_with_a_new_one(grid, store, monkeypatch):
     shutil.copytree(grid.root, store.root)
     chance, lasting = random.Random(2), LocalSource(store, cache_mb=50)
-    watched = [kind().within(EVER) for kind in (Errors, Attempts)] + [Transfers(by=["src", "dst"]).within(EVER)]
-    queries = [*watched, *(some_transfers(chance) for _ in range(5)), Speeds(hours=3, dst=["gamma"]).within(EVER)]
+    standing = [kind().within(EVER) for kind in (Errors, Attempts)] + [Transfers(by=["src", "dst"]).within(EVER)]
+    queries = [*standing, *(some_transfers(chance) for _ in range(5)), Speeds(hours=3, dst=["gamma"]).within(EVER)]
     queries += [kind(**some_filter(chance)) for kind in (Errors, ErrorTrends, Attempts, Speeds)]
 
     def checked():
         results = [answer(lasting, query) for query in queries]
         for query, result in zip(queries, results, strict=True):
             assert result == answer(LocalSource(store), query), f"{query.resource}?{query.query_string()}"
-        return results[: len(watched)]
+        return results[: len(standing)]
 
     states = [checked()]
     add(store, fts(chance, TODAY, 40))
