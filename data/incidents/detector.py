@@ -108,7 +108,8 @@ def detect(parts: Sequence[SliceSums], earliest: int, rules: Rules) -> Iterator[
     The parts are in time order, and lack the rows of faults that are already known.
     """
     rejected: set[Suspect] = set()
-    cells, count = join([part.cells for part in parts]), 0
+    cells = every = join([part.cells for part in parts])
+    count = 0
     while count < MAX_DETECTIONS:
         taken: list[tuple[Suspect, int, int]] = []
         tried: set[str] = set()
@@ -120,7 +121,7 @@ def detect(parts: Sequence[SliceSums], earliest: int, rules: Rules) -> Iterator[
             if detection := judge(cells, seed, earliest, parts[-1].start, rules):
                 yield detection
                 taken.append((detection.suspect, detection.start, parts[-1].end))
-                cells = cells.replace(time=np.where(mask_any(cells, taken[-1:]), _SET_ASIDE, cells["time"]))
+                cells = every.replace(time=np.where(mask_any(cells, taken[-1:]), _SET_ASIDE, cells["time"]))
             elif not taken:
                 rejected.add(seed)
                 if len(rejected) >= MAX_REJECTED:

@@ -11,6 +11,7 @@ from data.incidents import ledger
 from data.incidents.query import Incidents, incidents
 from data.query.source import LocalSource
 from data.store import Store
+from data.transfers.write.pruning import prune
 from tests.support.grids import START, WINDOW, A, B, C, traffic
 from tests.support.loading import loading
 from tests.support.members import federation, members  # noqa: F401
@@ -153,3 +154,38 @@ def test_rows_that_records_account_for_make_no_second_incident(load, ingest, sou
     load(traffic(lambda src, minute, **_: src == A and minute > 60))
     ingest(f"start,end,src,dst,bytes,succeeded,failed\n2026-06-15,2026-06-16,{A},{B},0,0,30\n")
     assert [(one.kind, one.site) for one in list_incidents(source)] == [("site", A)]
+
+
+def test_a_pruned_day_gives_the_same_incident_from_its_rollups(load, store, source):
+    load(traffic(lambda src, minute, **_: src == A and minute > 60))
+    before = list_incidents(source)
+    assert prune(store, timedelta(days=2)).records
+    with store.transaction() as transaction:
+        ledger.update(transaction, None)
+    fields = {"id", "site", "role", "since", "failed", "cause"}
+    assert [one.model_dump(include=fields) for one in list_incidents(source)] == [before[0].model_dump(include=fields)]
+
+
+def test_monthly_rows_have_incidents_of_whole_months(ingest, source):
+    rows = [
+        f"2025-{month:02}-01,2025-{month + 1:02}-01,{src},{dst},1,{'50,950' if (dst, month) == ('X', 2) else '980,20'}"
+        for month in range(1, 5)
+        for src in "AB"
+        for dst in "XY"
+    ]
+    ingest("\n".join(["start,end,src,dst,bytes,succeeded,failed", *rows]))
+    [found] = list_incidents(source, "from=2025-02-10&to=2025-02-11")
+    assert (found.site, found.since, found.until, found.failed) == ("X", at("2025-02-01"), at("2025-03-01"), 1900)
+
+
+def test_a_federation_keeps_its_incidents_while_a_member_is_missing(members, tmp_path, monkeypatch):  # noqa: F811
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    messages = list(traffic(lambda src, minute, **_: src == A and 30 < minute < 90))
+    add(members[0].store, [message for message in messages if A in message["src_url"]])
+    add(members[1].store, [message for message in messages if A not in message["src_url"]])
+    joined = federation(first=members[0], second=members[1])
+    before = list_incidents(joined)
+    members[0].fault = lambda reply: ("", 500)
+    result = joined.query(Incidents.parse(parse_qsl(WINDOW)))
+    assert (incidents(result), result.missing) == (before, ("first",))
+    assert [incident.site for incident in before] == [A]
