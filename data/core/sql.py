@@ -14,6 +14,9 @@ class Sql:
     clash. An Arrow table is read by its bare name, which therefore stays. Values that the text lacks are dropped.
     """
 
+    text: str
+    params: dict[str, Any]
+
     def __init__(self, text: "str | Sql", /, **values: Any) -> None:
         if isinstance(text, Sql):
             text, values = text.text, text.params | values

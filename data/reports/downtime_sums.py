@@ -104,7 +104,9 @@ class DowntimeSums(TransferFilter):
 
     def read(self, reader: Reader, window: Window) -> Result:
         """Returns the attempts in a row with no pattern, and the failures of raw records again by pattern."""
-        down = {source: list(self._find_down(reader.snapshot, source, window)) for source in (RAW, IMPORTED)}
+        down = {
+            base_table: list(self._find_down(reader.snapshot, base_table, window)) for base_table in (RAW, IMPORTED)
+        }
         selects = [select for bin in _COARSER for select in self._select(reader.snapshot, bin, down)]
         rows = db.table(_SUMMED, rows=Sql.join("UNION ALL", selects)) if selects else _SCHEMA.empty_table()
         return Result(window, rows)
@@ -121,37 +123,39 @@ class DowntimeSums(TransferFilter):
         downtimes = len({outage.partition("?")[0] for outage in self.outage})
         return replace(result, rows=db.table(sql, sums=result.rows, downtimes=downtimes))
 
-    def _find_down(self, snapshot: Snapshot, source: str, window: Window) -> Iterator[tuple[str, str, Window]]:
+    def _find_down(self, snapshot: Snapshot, base_table: str, window: Window) -> Iterator[tuple[str, str, Window]]:
         """Yields each endpoint and medium with the times at which it is excused, by the rule for incidents."""
         sites, declared, endpoints = topology(snapshot), defaultdict(list), defaultdict(list)
         for row in map(_parse_outage, self.outage):
             if row["start"] < row["end"] and window.overlaps(Window(row["start"], row["end"])):
                 declared[fold_case(sites.of_name(row["site"]).name)].append(row)
-        for place in site_columns(snapshot, source).lookup(snapshot).table.to_pylist() if declared else ():
+        for place in site_columns(snapshot, base_table).lookup(snapshot).table.to_pylist() if declared else ():
             endpoints[place["key"]].append(place["endpoint"])
         for site, rows in declared.items():
             spans = merged(sorted(Window(row["start"], row["end"]).clip(window) for row in rows))
             active = {span: [row for row in rows if span.overlaps(Window(row["start"], row["end"]))] for span in spans}
             for span, endpoint, media in product(spans, endpoints[site], _MEDIA):
                 # The endpoint of an aggregated row is a site's name, which says nothing of the host.
-                hosts, known = ([endpoint], endpoints[site]) if source == RAW else ([], [])
+                hosts, known = ([endpoint], endpoints[site]) if base_table == RAW else ([], [])
                 for time in merged(find_excused_times(active[span], Failing([site], hosts, media, known), span)):
                     yield endpoint, media, time
 
     def _select(self, snapshot: Snapshot, bin: Bin, down: dict[str, list[tuple[str, str, Window]]]) -> Iterator[Sql]:
         """Selects a link's bins in which an end is down throughout, unless a coarser such bin holds them."""
         is_taken = " OR ".join(_is_down(end, coarser) for end in ("src", "dst") if (coarser := _COARSER[bin]))
-        for table, source, columns in _TABLES:
-            times = {time for _, _, time in down[source]}
+        for table, base_table, columns in _TABLES:
+            times = {time for _, _, time in down[base_table]}
             spans = merged(sorted(span for time in times for of, span in split_window(time, [*_COARSER]) if of is bin))
             stored = (table.table(table.root, bin), table.head) if spans else ()
             if not (paths := [path for name in stored for path in snapshot.paths(name, *spans)]):
                 continue
             starts: list[datetime] = [cut.start for span in spans for cut in bin.cut(span)]
             wanted = f"FROM ($rows) WHERE {bin.floor_sql('time')} IN (SELECT unnest($starts))"
-            rows = self.select(snapshot, Sql(wanted, rows=scan(table.fields, paths), starts=starts), "time", source)
-            name = "down_hosts" if source == RAW else "down_sites"  # One statement has both tables.
-            listed = [dict(zip(_DOWN_SCHEMA.names, (*key, t.start, t.end), strict=True)) for *key, t in down[source]]
+            rows = self.select(snapshot, Sql(wanted, rows=scan(table.fields, paths), starts=starts), "time", base_table)
+            name = "down_hosts" if base_table == RAW else "down_sites"  # One statement has both tables.
+            listed = [
+                dict(zip(_DOWN_SCHEMA.names, (*key, t.start, t.end), strict=True)) for *key, t in down[base_table]
+            ]
             joins = (
                 f"""LEFT JOIN {name} AS {end}_down ON {end}_down.endpoint = {end}_endpoint
                     AND {end}_down.media = {end}_media AND {_is_down(end, bin)}"""

@@ -42,7 +42,7 @@ class Field:
 
     @property
     def model_field(self) -> tuple[Any, Any]:
-        """Its declaration in a row model, for `pydantic.create_model`."""
+        """Returns its declaration in a row model, for `pydantic.create_model`."""
         kind = _TYPES[self.type][0]
         return kind | None if self.default is None else kind, pydantic.Field(description=self.description or None)
 
@@ -76,7 +76,7 @@ class Measure(Field):
 
     @property
     def definition(self) -> str:
-        """A text that changes whenever the stored values would."""
+        """Returns a text that changes whenever the stored values would."""
         return self.aggregate
 
 

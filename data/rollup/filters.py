@@ -68,7 +68,10 @@ def _split_patterns(values: frozenset[str]) -> tuple[set[str], list[str]]:
 
 @lru_cache(maxsize=64)
 def _make_matcher(values: frozenset[str]) -> Callable[[str | None], bool]:
-    """The matcher remembers its verdicts, since one row group after another has the same names."""
+    """Returns a function that tests a name.
+
+    It caches its results, since one row group after another has the same names.
+    """
     plain, patterns = _split_patterns(values)
     # `fnmatch` writes an expression that cannot backtrack for long. Its other wildcards are escaped.
     regex = re.compile("|".join(fnmatch.translate(re.sub(r"[?[]", r"[\g<0>]", pattern)) for pattern in patterns))

@@ -13,10 +13,10 @@ from .spec import FactTable, Rollup
 
 @dataclass(frozen=True)
 class Segment:
-    """Files of one rollup that change together, and the runs of their bins that are wanted. It is a cache key."""
+    """Files of one rollup that change together, and the spans of their bins that are wanted. It is a cache key."""
 
     resolution: Bin
-    runs: tuple[Window, ...]
+    spans: tuple[Window, ...]
     paths: tuple[str, ...]
     rows: int  # in the whole files
     is_head: bool = False  # it changes with every commit
@@ -26,7 +26,7 @@ class Segment:
 class Plan:
     window: Window  # widened where there is no data beyond its edge
     segments: tuple[Segment, ...]
-    runs: tuple[tuple[Bin, Window], ...]  # the window in runs of whole bins, each with the resolution that has it
+    spans: tuple[tuple[Bin, Window], ...]  # the window in spans of whole bins, each with the resolution that has it
     uncovered: tuple[Window, ...]  # what is finer than any rollup that has the keys
 
 
@@ -50,28 +50,31 @@ def make_plan(
     rest = [Window(start, end) for start, end in pairwise(edges)]
     for resolution in reversed(resolutions):
         for rollup in (rollup for rollup in rollups if resolution in rollup.all_resolutions):
-            runs, rest = _take_whole_bins(rest, resolution, table.closed_until(snapshot, rollup, resolution))
-            held[rollup, resolution] += runs
-    runs_held = sorted((run, resolution) for (_, resolution), runs in held.items() for run in runs)
+            spans, rest = _take_whole_bins(rest, resolution, table.closed_until(snapshot, rollup, resolution))
+            held[rollup, resolution] += spans
+    spans_held = sorted((span, resolution) for (_, resolution), spans in held.items() for span in spans)
     segments = [
         segment
-        for (rollup, resolution), runs in held.items()
-        for segment in _find_segments(snapshot, table, table.table(rollup, resolution), resolution, runs)
+        for (rollup, resolution), spans in held.items()
+        for segment in _find_segments(snapshot, table, table.table(rollup, resolution), resolution, spans)
     ]
-    segments += _find_segments(snapshot, table, table.head, table.finest, merged([run for run, _ in runs_held]))
-    return Plan(window, tuple(segments), tuple((resolution, run) for run, resolution in runs_held), tuple(rest))
+    segments += _find_segments(snapshot, table, table.head, table.finest, merged([span for span, _ in spans_held]))
+    return Plan(window, tuple(segments), tuple((resolution, span) for span, resolution in spans_held), tuple(rest))
 
 
 def split_window(window: Window, resolutions: Sequence[Bin]) -> Iterator[tuple[Bin, Window]]:
-    """Yields a window as runs of whole bins: the coarsest that fit, and finer ones at its edges."""
+    """Yields a window as spans of whole bins: the coarsest that fit, and finer ones at its edges."""
     rest = [window]
     for resolution in sorted(resolutions, reverse=True):
-        runs, rest = _take_whole_bins(rest, resolution)
-        yield from ((resolution, run) for run in runs)
+        spans, rest = _take_whole_bins(rest, resolution)
+        yield from ((resolution, span) for span in spans)
 
 
 def _usable_resolutions(narrowest: Rollup, table: FactTable, bin: Bin | None) -> list[Bin]:
-    """A wider rollup is only used where the narrowest is too coarse, since its month has more rows than their days."""
+    """Returns the resolutions that a plan may read.
+
+    A wider rollup is only used where the narrowest is too coarse, since its month has more rows than their days.
+    """
     own = narrowest.all_resolutions
     stored = [each for each in BINS.values() if each in own or table.finest <= each < own[0]]
     # A week can lie in two months.
@@ -89,32 +92,32 @@ def _widen_beyond(data: Window, window: Window, resolution: Bin) -> Window:
 def _take_whole_bins(
     windows: list[Window], resolution: Bin, until: datetime | None = None
 ) -> tuple[list[Window], list[Window]]:
-    """Returns the runs of whole bins in the windows, and what is left of those."""
-    runs, rest = [], []
+    """Returns the spans of whole bins in the windows, and what is left of those."""
+    spans, rest = [], []
     for window in windows:
-        run = Window(resolution.ceil(window.start), resolution.floor(min(window.end, until or window.end)))
-        if run.start < run.end:
-            runs.append(run)
-            rest += [edge for edge in (Window(window.start, run.start), Window(run.end, window.end)) if edge.length]
+        span = Window(resolution.ceil(window.start), resolution.floor(min(window.end, until or window.end)))
+        if span.start < span.end:
+            spans.append(span)
+            rest += [edge for edge in (Window(window.start, span.start), Window(span.end, window.end)) if edge.length]
         else:
             rest.append(window)
-    return runs, rest
+    return spans, rest
 
 
 def _find_segments(
-    snapshot: Snapshot, table: FactTable, stored: str, resolution: Bin, runs: Sequence[Window]
+    snapshot: Snapshot, table: FactTable, stored: str, resolution: Bin, spans: Sequence[Window]
 ) -> Iterator[Segment]:
     """Keeps the files of the newest day apart, since they change every few minutes and the others stay cached."""
     data = table.span(snapshot)
-    if not (data and runs):
+    if not (data and spans):
         return
     today, by_age = DAY.floor(data.end - INSTANT), defaultdict(list)
-    for file in snapshot.files(stored, *runs):
+    for file in snapshot.files(stored, *spans):
         assert file.span  # as for every file of a rollup
         by_age[file.span.end > today].append((file.span, file))
     for own in by_age.values():
-        spans, files = zip(*own, strict=True)
-        reach = Window(min(span.start for span in spans), max(span.end for span in spans))
-        wanted = tuple(run.clip(reach) for run in runs if run.overlaps(reach))
+        covered, files = zip(*own, strict=True)
+        reach = Window(min(span.start for span in covered), max(span.end for span in covered))
+        wanted = tuple(span.clip(reach) for span in spans if span.overlaps(reach))
         paths = tuple(map(snapshot.path, files))
         yield Segment(resolution, wanted, paths, sum(file.rows for file in files), stored == table.head)

@@ -97,7 +97,7 @@ class RollupReader:
 
     def _window_end(self, plan: Plan, segment: Segment, grouping: Grouping) -> datetime | None:
         """Returns the window's end if the segment's sums depend on it, so that other segments stay cached."""
-        return plan.window.end if self._gauges(grouping) and segment.runs[-1].end == plan.window.end else None
+        return plan.window.end if self._gauges(grouping) and segment.spans[-1].end == plan.window.end else None
 
     def _sum_segment(self, grouping: Grouping, end: datetime | None, scanner: Scanner, segment: Segment) -> Columns:
         return self.add_up(self._read_frames(grouping, end, scanner, segment), grouping)
@@ -109,12 +109,12 @@ class RollupReader:
         gauges = self._gauges(grouping) if segment.resolution is not bin else []
 
         def closes_bin(time: datetime) -> bool:
-            """Only the rows that close a bin of the result count what is still in progress."""
+            """Tells whether a row is the last of a bin of the result. Only those count what is still in progress."""
             after = segment.resolution.after(time)
             return after == end or (bin is not None and bin.floor(after) == after)
 
         names = [*grouping.by, *stored.intersection(grouping.measures), *(gauge.ended for gauge in gauges)]
-        for frame in scanner.frames(segment.paths, segment.runs, ["time", *names]):
+        for frame in scanner.frames(segment.paths, segment.spans, ["time", *names]):
             for name in set(grouping.measures) - stored:
                 frame[name] = np.zeros(frame.size, np.int8)
             for gauge in gauges:

@@ -26,7 +26,7 @@ class Rollup:
 
     @cached_property
     def all_resolutions(self) -> list[Bin]:
-        """The finest is first."""
+        """Lists the resolutions of all rollups, the finest first."""
         return sorted(self.resolutions + self.closed)
 
     def partitioning(self, resolution: Bin) -> Bin:
@@ -58,17 +58,17 @@ class FactTable:
 
     @property
     def base(self) -> str:
-        """The stored table from which every other can be computed again."""
+        """Names the stored table from which every other can be computed again."""
         return self.table(self.root, self.finest)
 
     @property
     def head(self) -> str:
-        """The stored table that has the sums of the latest small commits."""
+        """Names the stored table that has the sums of the latest small commits."""
         return f"{self.name}/head"
 
     @cached_property
     def definition(self) -> str:
-        """A text that changes whenever the stored rollups would."""
+        """Returns a text that changes whenever the stored rollups would."""
         measures = (f"{measure.name}={measure.definition}" for measure in self.measures)
         rollups = (
             f"{rollup.name}({','.join(rollup.keys)})@{','.join(bin.name for bin in rollup.resolutions)}"

@@ -80,7 +80,10 @@ def add_to_head(transaction: Transaction, table: FactTable, facts: Sql) -> None:
 
 
 def _record_definition(transaction: Transaction, table: FactTable) -> None:
-    """An earlier definition stays until `clear`, since only a rebuild brings every partition up to this one."""
+    """Records the rollups' definition in the manifest.
+
+    An earlier definition stays until `clear`, since only a rebuild brings every partition up to this one.
+    """
     transaction.metadata.setdefault(DEFINITIONS, {}).setdefault(table.name, table.definition)
 
 
@@ -96,7 +99,7 @@ def _touches(window: Window, others: Sequence[Window]) -> bool:
 def _stale_partitions(
     transaction: Transaction, update: Update, rollup: Rollup, resolution: Bin
 ) -> Iterator[tuple[str, Window]]:
-    """Yields each partition that needs work, with the run of bins from its first touched one to its last."""
+    """Yields each partition that needs work, with the span of bins from its first touched one to its last."""
     table, touched, partitioning = update.table, update.touched, rollup.partitioning(resolution)
     if (closed_until := table.closed_until(transaction, rollup, resolution)) is not None:
         touched = [Window(window.start, min(window.end, closed_until)) for window in touched]

@@ -28,9 +28,9 @@ class DictionaryColumn:
     def of(cls, column: pa.ChunkedArray) -> Self:
         if not len(column):
             return cls(np.zeros(0, np.int32), [])
-        coded = column.dictionary_encode().combine_chunks()
-        values = coded.dictionary.to_pylist() + ([None] if coded.null_count else [])
-        codes = coded.indices.fill_null(len(values) - 1) if coded.null_count else coded.indices
+        encoded = column.dictionary_encode().combine_chunks()
+        values = encoded.dictionary.to_pylist() + ([None] if encoded.null_count else [])
+        codes = encoded.indices.fill_null(len(values) - 1) if encoded.null_count else encoded.indices
         return cls(codes.to_numpy(), list(map(db.aware, values)) if pa.types.is_timestamp(column.type) else values)
 
     @classmethod

@@ -59,20 +59,20 @@ class RowGroup:
 
     def texts(self, name: str, rows: np.ndarray) -> DictionaryColumn:
         """Reads a few rows of a column that has too many distinct values for a dictionary."""
-        with self._open(coded=[]) as file:
+        with self._open(dictionary_columns=[]) as file:
             return DictionaryColumn.of(file.read_row_group(self.number, [name], use_threads=False)[name].take(rows))
 
     def _decode(self, names: list[str]) -> Columns:
         texts = [column.name for column in _footer(self.path).schema if column.physical_type == "BYTE_ARRAY"]
-        with self._open(coded=texts) as file:
+        with self._open(dictionary_columns=texts) as file:
             return Columns.of(file.read_row_group(self.number, names, use_threads=False)).narrowed()
 
     @contextmanager
-    def _open(self, coded: list[str]) -> Iterator[pq.ParquetFile]:
+    def _open(self, dictionary_columns: list[str]) -> Iterator[pq.ParquetFile]:
         db.check_time()
         footer = _footer(self.path)
         with _name_in_errors(self.path), pa.OSFile(self.path) as stream:
-            yield pq.ParquetFile(stream, metadata=footer, read_dictionary=coded, pre_buffer=False)
+            yield pq.ParquetFile(stream, metadata=footer, read_dictionary=dictionary_columns, pre_buffer=False)
 
 
 def row_groups(path: str, time: str = "time", windows: Sequence[Window] = ()) -> list[RowGroup]:

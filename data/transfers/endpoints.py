@@ -27,9 +27,9 @@ DERIVED = (*_AT_ENDS, "access")
 class SiteColumns:
     """Derives the columns of `DERIVED` from a row's endpoints, in memory or in SQL. It is its own cache key."""
 
-    def __init__(self, sites: Topology, source: str, vo: str) -> None:
-        self._source = source
-        locate: Callable[[str], Site] = cache(sites.of_name if source == IMPORTED else sites.of_host)
+    def __init__(self, sites: Topology, base_table: str, vo: str) -> None:
+        self._base_table = base_table
+        locate: Callable[[str], Site] = cache(sites.of_name if base_table == IMPORTED else sites.of_host)
         names = {site.lower(): name for site, name in sites.names(vo).items()}
         self._details: dict[str, Callable[[str], str]] = {
             "site": cache(lambda endpoint: names.get(locate(endpoint).name.lower(), locate(endpoint).name)),
@@ -60,12 +60,12 @@ class SiteColumns:
 
     def lookup(self, snapshot: Snapshot) -> Lookup:
         """Returns every `endpoint` that the rollups have, with its `site`, `key`, `tier` and `country`."""
-        table = SUMS_OF[self._source]
+        table = SUMS_OF[self._base_table]
         return self._make_lookup(list_values(snapshot, table, ENDS[:1]) | list_values(snapshot, table, ENDS[1:]))
 
     def join(self, snapshot: Snapshot, rows: Sql) -> Sql:
         """Returns a query of the rows with the derived columns."""
-        name = "row_sites" if self._source == IMPORTED else "record_sites"  # One statement may join both.
+        name = "row_sites" if self._base_table == IMPORTED else "record_sites"  # One statement may join both.
         columns = ", ".join(f"{end}_site.{detail} AS {column}" for column, (end, detail) in _AT_ENDS.items())
         return Sql(
             f"""SELECT own.*, {columns},
@@ -84,12 +84,12 @@ class SiteColumns:
         return Lookup(pa.table({name: pa.array(column, pa.string()) for name, column in columns.items()}))
 
 
-def site_columns(snapshot: Snapshot, source: str = RAW, names: str = "") -> SiteColumns:
+def site_columns(snapshot: Snapshot, base_table: str = RAW, names: str = "") -> SiteColumns:
     """Returns the sites of raw records' hosts, or of the names in aggregated rows (`IMPORTED`).
 
     With `names`, a VO, a site is shown under that VO's name for it where it has one.
     """
-    return _make_site_columns(topology(snapshot), source, names.lower())
+    return _make_site_columns(topology(snapshot), base_table, names.lower())
 
 
 _make_site_columns = lru_cache(maxsize=32)(SiteColumns)

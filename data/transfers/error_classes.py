@@ -19,10 +19,6 @@ SIDES: tuple[Side, ...] = get_args(Side)
 SOURCE, DESTINATION, IN_TRANSIT, FTS, USER, UNCLASSIFIED = SIDES
 
 
-def side_label(side: str) -> str:
-    return "FTS" if side == FTS else side.capitalize()
-
-
 class Advice(NamedTuple):
     who: str  # completes "This is for ..."
     check: str  # a whole sentence
@@ -49,7 +45,7 @@ CLASSES = {
     "cancelled": "Find out who cancelled the job, and why.",
     UNCLASSIFIED: "Read the FTS log of one failed attempt.",
 }
-_WHO_ACTS = {
+_WHO_ACTS: dict[str, str] = {
     SOURCE: "the source site",
     DESTINATION: "the destination site",
     IN_TRANSIT: "both sites and their network teams",

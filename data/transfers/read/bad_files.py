@@ -73,26 +73,26 @@ class BadFiles(TransferFilter, ListQuery):
         return replace(partials, rows=db.table(sql, partials=partials.rows))
 
     def _read_repeated_failures(self, reader: Reader, window: Window) -> pa.Table | None:
-        """Read the failed records, with their patterns, of the URLs that failed often enough for any reason."""
+        """Reads the failed records, with their patterns, of the URLs that failed often enough for any reason."""
         if not (paths := reader.snapshot.paths(RAW, window)):
             return None
         repeated = """
             SELECT src AS site, src_endpoint, vo, src_url AS file, dst_url, "end", error, error_scope
             FROM ($records)
             WHERE failed > 0 AND src_url IS NOT NULL AND "end" >= $start AND "end" < $end
-            QUALIFY count(*) OVER (PARTITION BY src_url) >= $least"""
+            QUALIFY count(*) OVER (PARTITION BY src_url) >= $min_failures"""
         return reader.table(
             Sql(
                 with_patterns(repeated),
                 records=self.select(reader.snapshot, scan(RECORD, paths), with_sites=True),
                 start=window.start,
                 end=window.end,
-                least=self.min_failures,
+                min_failures=self.min_failures,
             )
         )
 
     def _sum_by_file(self, failures: pa.Table) -> pa.Table:
-        """Sum up the failures that may be the replica's own, for each URL that has enough of them."""
+        """Sums up the failures that may be the replica's own, for each URL that has enough of them."""
         sql = f"""
             SELECT min(site) AS site, file, count(*) AS failures, arg_max(cause, "end") AS cause,
                    min("end") AS first, max("end") AS last, arg_max(error, "end") AS error,
@@ -100,13 +100,15 @@ class BadFiles(TransferFilter, ListQuery):
                    min(src_endpoint) AS src_endpoint, min(vo) AS vo, list(DISTINCT dst_url) AS targets
             FROM failures JOIN causes USING (pattern)
             WHERE cause IN $classes AND side NOT IN ('{DESTINATION}', '{FTS}', '{USER}')
-            GROUP BY file HAVING count(*) >= $least"""
+            GROUP BY file HAVING count(*) >= $min_failures"""
         causes = causes_of(failures["pattern"].unique().to_pylist())
         classes = (*_OF_THE_FILE, *_AMBIGUOUS)
-        return db.table(sql, failures=failures, causes=causes, lost=_LOST, classes=classes, least=self.min_failures)
+        return db.table(
+            sql, failures=failures, causes=causes, lost=_LOST, classes=classes, min_failures=self.min_failures
+        )
 
     def _without_recovered(self, reader: Reader, suspects: pa.Table) -> pa.Table:
-        """Compare the suspects with all successes since, whatever the filters and the window.
+        """Compares the suspects with all successes since, whatever the filters and the window.
 
         A replica that was read after the window must not be declared bad, which would have it deleted.
         """
@@ -117,7 +119,7 @@ class BadFiles(TransferFilter, ListQuery):
             WITH successes AS NOT MATERIALIZED (
                 SELECT src_endpoint, vo, src_url, dst_url, "end" FROM ($records) WHERE succeeded > 0 AND "end" >= $since
             ),
-            -- URLs are the bulk of the records, so they are read once, and sifted by the file's name alone.
+            -- URLs are the bulk of the records, so they are read once, and filtered by the file's name alone.
             namesakes AS MATERIALIZED (
                 FROM successes WHERE {_file_name("src_url")} IN (SELECT {_file_name("file")} FROM suspects)
             ),
@@ -156,12 +158,12 @@ class BadFiles(TransferFilter, ListQuery):
 
 
 def _file_name(url: str) -> str:
-    """Return SQL for the last part of a URL's path."""
+    """Returns SQL for the last part of a URL's path."""
     return f"split_part(parse_filename({url}, 'forward_slash'), '?', 1)"
 
 
 def _tail(url: str) -> str:
-    """Return SQL for the last three parts of a URL's path, which are the same at every site.
+    """Returns SQL for the last three parts of a URL's path, which are the same at every site.
 
     They are Rucio's two hash folders and the file's name, or the end of a logical name.
     """
@@ -169,7 +171,7 @@ def _tail(url: str) -> str:
 
 
 def to_rucio_list(files: list[str]) -> str:
-    """Write one URL a line, as `rucio replica state update bad --as-file` reads them.
+    """Writes one URL a line, as `rucio replica state update bad --as-file` reads them.
 
     Rucio takes a line that is no URL for a name, and declares every replica of it bad, so those are left out. So are
     URLs of which a part was masked. Options that FTS added to a URL are no part of the replica's name, and SRM's

@@ -38,7 +38,7 @@ class Usage(BaseModel):
 class Busiest(TransferFilter, ListQuery):
     KEYS: ClassVar[dict[str, str]]  # the SQL of each column that names a row
     # Each store of a federation sends this many rows, so a sum is exact unless a store ranks it lower than that.
-    SHARED_ROWS: ClassVar[int] = 100_000
+    MEMBER_ROWS: ClassVar[int] = 100_000
 
     site: Annotated[Names, Field(description="The site of the server.")] = ()
 
@@ -56,10 +56,10 @@ class Busiest(TransferFilter, ListQuery):
             SELECT {", ".join(f"{sql} AS {name}" for name, sql in self.KEYS.items())},
                 if("end" < $end, {" + ".join(COUNTS)}, 0) AS closes,
                 if("end" < $end, failed, 0) AS failed,
-                if(activity = 'read', share, 0) AS bytes_read,
-                if(activity = 'read', 0, share) AS bytes_written,
-                share AS bytes
-            FROM (SELECT *, {share_sql("$start", "$end")} AS share FROM own)"""
+                if(activity = 'read', prorated, 0) AS bytes_read,
+                if(activity = 'read', 0, prorated) AS bytes_written,
+                prorated AS bytes
+            FROM (SELECT *, {share_sql("$start", "$end")} AS prorated FROM own)"""
         snapshot = reader.snapshot
         rows = site_columns(snapshot, RAW, self.names).join(snapshot, scan(RECORD, paths))
         sql = Sql(
@@ -68,11 +68,14 @@ class Busiest(TransferFilter, ListQuery):
         return Result(window, reader.table(sql))
 
     def _condition(self, reader: Reader) -> Sql:
-        """A copy loads a server even if FTS counts it. Only a close that EOS's own log has too is left out."""
+        """Returns the condition on records.
+
+        A copy loads a server even if FTS counts it. Only a close that EOS's own log has too is left out.
+        """
 
         def where(**changes: tuple[str, ...]) -> Sql:
-            selection = self.convert_to(TransferFilter, **changes)
-            return selection.row_filter(reader.snapshot, every_witness=True).sql('"end"')
+            transfer_filter = self.convert_to(TransferFilter, **changes)
+            return transfer_filter.row_filter(reader.snapshot, every_witness=True).sql('"end"')
 
         conditions: list[str | Sql] = [where(site=())]
         if self.site:
@@ -89,7 +92,7 @@ class Busiest(TransferFilter, ListQuery):
         return f"""
             SELECT {keys}, {", ".join(f"sum({name})::BIGINT AS {name}" for name in _MEASURES)}
             FROM ({records}) GROUP BY {keys} HAVING {next(iter(self.KEYS))} IS NOT NULL
-            ORDER BY sum(bytes) DESC, {keys} LIMIT {max(self.needed, self.SHARED_ROWS)}"""
+            ORDER BY sum(bytes) DESC, {keys} LIMIT {max(self.needed, self.MEMBER_ROWS)}"""
 
 
 class Server(Usage):
@@ -133,5 +136,5 @@ class BusiestFiles(Busiest):
     resource = "busiest_files"
     Row = FileUsage
     is_private: ClassVar[bool] = True
-    SHARED_ROWS: ClassVar[int] = 1000
+    MEMBER_ROWS: ClassVar[int] = 1000
     KEYS: ClassVar = {"file": "substr(url, strpos(substr(url, 8), '/') + 8)"}  # after root://server/

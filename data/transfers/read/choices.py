@@ -20,8 +20,8 @@ class Choices(ChoiceQuery):
     def read(self, reader: Reader, window: Window) -> Result:
         snapshot, rows = reader.snapshot, list[tuple[str, str, str | None]]()
         labels = [each.name for each in DIMENSIONS if each.title and each.public and each.name not in ENDS]
-        for source, table in SUMS_OF.items():
-            endpoints = site_columns(snapshot, source, self.names).lookup(snapshot).table
+        for base_table, table in SUMS_OF.items():
+            endpoints = site_columns(snapshot, base_table, self.names).lookup(snapshot).table
             for name in ("site", "tier", "country", "endpoint"):
                 rows += [(name, value, None) for value in endpoints[name].unique().to_pylist()]
             for name in labels:

@@ -1,4 +1,4 @@
-"""The `errors` and `error_trends` resources: a selection's failures by pattern."""
+"""The `errors` and `error_trends` resources: a filter's failures by pattern."""
 
 from dataclasses import replace
 from datetime import datetime

@@ -81,28 +81,28 @@ class Holdings(TransferFilter):
     def read(self, reader: Reader, window: Window) -> Result:
         by, parts = (*_FEED, "activity", *(("src", "dst") if self.by_link else ())), [_SCHEMA.empty_table()]
         ends = "lower(src) AS src, lower(dst) AS dst" if self.by_link else "'' AS src, '' AS dst"
-        for source in (RAW, IMPORTED):
-            rows = sums.read(reader, self, window, by, DAY, [source]).table()
-            attempts = " + ".join(f"{name}::DOUBLE" for name in (["active"] if source == RAW else COUNTS))
+        for base_table in (RAW, IMPORTED):
+            rows = sums.read(reader, self, window, by, DAY, [base_table]).table()
+            attempts = " + ".join(f"{name}::DOUBLE" for name in (["active"] if base_table == RAW else COUNTS))
             if rows.num_rows:
                 sql = f"""
                     SELECT time, period_start, period_end, {", ".join(f"lower({name}) AS {name}" for name in _FEED)},
                         {ends}, lower(activity) = '{THIRD_PARTY}' AND technology NOT IN {SERVICES} AS is_copy,
-                        {source == IMPORTED} AS is_aggregated,
+                        {base_table == IMPORTED} AS is_aggregated,
                         sum({attempts}) AS attempts, sum(bytes::DOUBLE) AS bytes
                     FROM rows JOIN periods USING (time) GROUP BY ALL"""
-                parts.append(db.table(sql, rows=rows, periods=_list_periods(reader, rows, source)).cast(_SCHEMA))
+                parts.append(db.table(sql, rows=rows, periods=_list_periods(reader, rows, base_table)).cast(_SCHEMA))
         return Result(window, pa.concat_tables(parts))
 
     def merge(self, partials: Result) -> Result:
         return partials
 
 
-def _list_periods(reader: Reader, rows: pa.Table, source: str) -> pa.Table:
+def _list_periods(reader: Reader, rows: pa.Table, base_table: str) -> pa.Table:
     """Returns for each day the shortest period over which its figures are exact."""
     days = [db.aware(time) for time in rows["time"].unique().to_pylist()]
     periods = [Window(day, DAY.after(day)) for day in days]
-    if source == IMPORTED:
+    if base_table == IMPORTED:
         periods = [max(coverage.finest_bin(reader, day), DAY).widen(day) for day in periods]
     columns = {"time": days, "period_start": [own.start for own in periods], "period_end": [own.end for own in periods]}
     return pa.table(columns, pa.schema(dict.fromkeys(columns, pa.timestamp("us"))))
@@ -141,14 +141,14 @@ def read_once(query: TransferFilter, members: Members, window: Window) -> Result
     if not suspects:
         return members.fetch(query, window)
     # A member loses only to traffic that the query selects, or its filters would lose both.
-    selection = Holdings(**query.filters(), without=query.without, names=query.names)
+    transfer_filter = Holdings(**query.filters(), without=query.without, names=query.names)
     losses: list[dict[str, Any]] = []
     if same := [suspect for suspect in suspects if suspect["has_records"]]:
         sampled = _fetch(members, Samples(), _join_periods(same), True)
-        selected = _fetch(members, selection, days, False) if query.filters() or query.without else everything
+        selected = _fetch(members, transfer_filter, days, False) if query.filters() or query.without else everything
         losses += db.records(db.table(_SAME_RECORDS, sampled=sampled, held=everything, selected=selected))
     if others := [suspect for suspect in suspects if not suspect["has_records"]]:
-        losses += _judge_links(members, selection, _join_periods(others), everything, query.counts_rows)
+        losses += _judge_links(members, transfer_filter, _join_periods(others), everything, query.counts_rows)
     losses = [loss for loss in losses if Window(loss["start"], loss["end"]).overlaps(days)]
     variants = {
         member: query.model_copy(update={"without": (*query.without, *texts)})
@@ -266,14 +266,14 @@ _GROUPED = f"""
 
 
 def _judge_links(
-    members: Members, selection: Holdings, window: Window, everything: pa.Table, with_rows: bool
+    members: Members, transfer_filter: Holdings, window: Window, everything: pa.Table, with_rows: bool
 ) -> list[dict[str, Any]]:
     """Returns the losses of worse witnesses, and those between aggregated rows and finer data."""
     sql = f"""
         SELECT coalesce(sum(if(attempts BETWEEN 1 AND {_LINKS_OF_A_FEED}, attempts, {_LINKS_OF_A_FEED})), 0)
         FROM held WHERE time >= $start AND time < $end"""
-    [(most_rows,)] = db.rows(sql, held=everything, **vars(window))
-    query = selection.model_copy(update={"by_link": most_rows <= MAX_LINK_ROWS})
+    [(max_rows,)] = db.rows(sql, held=everything, **vars(window))
+    query = transfer_filter.model_copy(update={"by_link": max_rows <= MAX_LINK_ROWS})
     held = _fetch(members, query, window, with_rows)
     return db.records(db.table(_GROUPED, witnesses=Sql(_WORSE_WITNESS), rows=Sql(_ROWS_OR_FINER), held=held))
 
@@ -292,12 +292,12 @@ def _write_exclusions(losses: Iterable[dict[str, Any]]) -> dict[str, list[str]]:
 
 
 def _join_days(losses: list[dict[str, Any]]) -> list[str]:
-    """Writes one exclusion for each set of filters and each run of days."""
+    """Writes one exclusion for each set of filters and each span of days."""
     windows = defaultdict(list)
     for loss in losses:
         for filters in _list_filters(loss):
             windows[urlencode(filters, doseq=True)].append(Window(loss["start"], loss["end"]))
-    return [f"{run.iso()}/{filters}" for filters in sorted(windows) for run in merged(sorted(windows[filters]))]
+    return [f"{span.iso()}/{filters}" for filters in sorted(windows) for span in merged(sorted(windows[filters]))]
 
 
 def _list_filters(loss: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

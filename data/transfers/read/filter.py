@@ -73,7 +73,7 @@ def _declare_filter(name: str) -> Any:
 if TYPE_CHECKING:
 
     class _Filters(Query):
-        """The filters that code names. At run time there is one for each of `FILTERS`."""
+        """The filters that the code refers to by name. At run time there is one for each of `FILTERS`."""
 
         vo: Names = ()
         instance: Names = ()
@@ -122,25 +122,25 @@ class TransferFilter(_Filters):
             _parse_exclusion(text)
         return texts
 
-    def row_filter(self, snapshot: Snapshot, source: str = RAW, every_witness: bool = False) -> RowFilter:
+    def row_filter(self, snapshot: Snapshot, base_table: str = RAW, every_witness: bool = False) -> RowFilter:
         """Returns the filter for raw records and their rollups, or for aggregated rows (`IMPORTED`) and theirs.
 
         It leaves out a record whose copy is counted by another technology that the query selects, unless the query
         asks for one technology only or `every_witness` is set.
         """
-        filters, sites = tuple(self.filters().items()), site_columns(snapshot, source, self.names)
+        filters, sites = tuple(self.filters().items()), site_columns(snapshot, base_table, self.names)
         return _make_row_filter(filters, self.without, topology(snapshot), sites, every_witness)
 
     def select(
-        self, snapshot: Snapshot, rows: Sql, time: str = '"end"', source: str = RAW, with_sites: bool = False
+        self, snapshot: Snapshot, rows: Sql, time: str = '"end"', base_table: str = RAW, with_sites: bool = False
     ) -> Sql:
         """Returns a query of the selected rows. They must have every dimension, and `time` is SQL for their time.
 
         `with_sites` adds the columns `src`, `dst`, `access`, and each end's `_key`, `_tier` and `_country`.
         """
-        filter = self.row_filter(snapshot, source)
+        filter = self.row_filter(snapshot, base_table)
         if with_sites or set(filter.columns()) & set(DERIVED):
-            rows = site_columns(snapshot, source, self.names).join(snapshot, rows)
+            rows = site_columns(snapshot, base_table, self.names).join(snapshot, rows)
         return Sql("FROM ($rows) WHERE $selected", rows=rows, selected=filter.sql(time))
 
     def read_members(self, members: Members, window: Window) -> Result:
@@ -150,10 +150,6 @@ class TransferFilter(_Filters):
 
     def relay(self, members: Members, window: Window) -> Result:
         return self.read_members(members, window)
-
-    def timeless(self) -> "TransferFilter":
-        """Returns its filters alone, whatever kind of query it is."""
-        return TransferFilter.model_construct(**self.filters(), names=self.names, without=self.without)  # type: ignore[arg-type]
 
     def default_window(self, session: Session) -> Window:
         """Returns the last four hours, or the data's last weeks if it is older or coarser than that."""
@@ -201,11 +197,14 @@ _FilterValues = tuple[tuple[str, tuple[str, ...]], ...]
 def _make_row_filter(
     filters: _FilterValues, without: tuple[str, ...], sites: Topology, columns: SiteColumns, every_witness: bool
 ) -> RowFilter:
-    """Equal filters share one object, since it is in the keys of thousands of cached results."""
+    """Returns the row filter.
+
+    Equal filters share one object, since it is in the keys of thousands of cached results.
+    """
     conditions = _make_conditions(filters, sites)
     technologies = dict(filters).get("technology", ())
-    asks_for_one = len(set(technologies)) == 1 and not {NEGATION, WILDCARD} & set(technologies[0])
-    if not (every_witness or asks_for_one):
+    names_one = len(set(technologies)) == 1 and not {NEGATION, WILDCARD} & set(technologies[0])
+    if not (every_witness or names_one):
         selecting = parse_conditions(["technology"], technologies)
         counted = [name for name in SUPERSEDING if all(condition.accepts(name) for condition in selecting)]
         if technologies:

@@ -55,13 +55,13 @@ class Speeds(GroupedQuery):
         bin, by = self.checked_bin(window), (*self.by, "bucket")
         rollups = RollupReader(reader, RATE_COUNTS, self.row_filter(reader.snapshot))
         plan, grouping = rollups.plan(window, by, bin), Grouping(by, bin, ("count",))
-        rest = self._sample_hours(reader, window) if self.hours and not plan.runs else plan.uncovered
+        rest = self._sample_hours(reader, window) if self.hours and not plan.spans else plan.uncovered
         frames = [
             rollups.sum(plan, grouping),
             *(own for part in rest for own in self._count_records(reader, part, bin)),
         ]
         result = Result(window, sums.add_up(frames, grouping.keys, ["count"]).table())
-        is_pruned = any(run.overlaps(part) for run in frozen.runs(reader.snapshot) for part in rest)
+        is_pruned = any(span.overlaps(part) for span in frozen.runs(reader.snapshot) for part in rest)
         return add_notes(result, [_PRUNED] if is_pruned else [])
 
     def merge(self, partials: Result) -> Result:
@@ -71,7 +71,10 @@ class Speeds(GroupedQuery):
         return replace(result, rows=percentiles(Columns.of(result.rows), self.keys))
 
     def _count_records(self, reader: Reader, window: Window, bin: Bin | None) -> Iterator[Columns]:
-        """Each day is cached by itself, so that a window that moves on reads little again."""
+        """Counts raw records into histograms.
+
+        Each day is cached by itself, so that a window that moves on reads little again.
+        """
         snapshot, stored = reader.snapshot, reader.snapshot.span(RAW)
         keys = [f'"{name}"' for name in self.by]
         if bin:
@@ -110,6 +113,6 @@ def percentiles(histogram: Columns, keys: Sequence[str]) -> pa.Table:
 
 
 def _interpolate(values: np.ndarray, ends: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """Returns the value at each rank, counted from 0. `ends` has the rank at which each value's run ends."""
+    """Returns the value at each rank, counted from 0. `ends` has the rank at which each value ends."""
     below, above = (values[np.searchsorted(ends, rounded(ranks), side="right")] for rounded in (np.floor, np.ceil))
     return np.asarray(below + (above - below) * (ranks % 1))

@@ -22,28 +22,28 @@ from ..endpoints import DERIVED
 from ..schema import AGGREGATED_SUMS, IMPORTED, RAW, RESOLUTIONS, SHOWN_MEASURES, SUMS_OF, share_sql
 from .filter import TransferFilter
 
-MAX_SHARES = 100_000_000  # aggregated rows times bins, which is some seconds of work
+MAX_PRORATED = 100_000_000  # aggregated rows times bins, which is some seconds of work
 
 
 def read(
     reader: Reader,
-    selection: TransferFilter,
+    transfer_filter: TransferFilter,
     window: Window,
     by: Sequence[str],
     bin: Bin | None,
-    sources: Sequence[str] = (RAW, IMPORTED),
+    base_tables: Sequence[str] = (RAW, IMPORTED),
     measures: tuple[str, ...] = SHOWN_MEASURES,
 ) -> Columns:
     """Returns the sums by `time`, if there is a bin, and then by the dimensions. They may be narrowed and shared."""
     grouping, frames = Grouping(tuple(by), bin, measures), []
-    for source in sources:
-        if SUMS_OF[source].span(reader.snapshot):
-            rollups = RollupReader(reader, SUMS_OF[source], selection.row_filter(reader.snapshot, source))
+    for base_table in base_tables:
+        if SUMS_OF[base_table].span(reader.snapshot):
+            rollups = RollupReader(reader, SUMS_OF[base_table], transfer_filter.row_filter(reader.snapshot, base_table))
             plan = rollups.plan(window, by, bin)
             if plan.segments:
                 frames.append(rollups.sum(plan, grouping))
-            if source == IMPORTED:
-                frames += _prorate(reader, selection, plan, grouping)
+            if base_table == IMPORTED:
+                frames += _prorate(reader, transfer_filter, plan, grouping)
     return add_up(frames, grouping.keys, measures)
 
 
@@ -66,17 +66,17 @@ def unify_spellings(column: DictionaryColumn) -> DictionaryColumn | None:
     return column.map(lambda label: label and spellings[fold_case(label)]) if len(spellings) < len(labels) else None
 
 
-def _prorate(reader: Reader, selection: TransferFilter, plan: Plan, grouping: Grouping) -> list[Columns]:
-    """An aggregated row is in no rollup finer than itself, so runs of finer bins take their share of it directly."""
-    snapshot, shares = reader.snapshot, []
-    breaks = selection.row_filter(snapshot, IMPORTED).breaks()
+def _prorate(reader: Reader, transfer_filter: TransferFilter, plan: Plan, grouping: Grouping) -> list[Columns]:
+    """Prorates aggregated rows over the bins that are finer than they are, since no rollup that fine has them."""
+    snapshot, prorated = reader.snapshot, []
+    breaks = transfer_filter.row_filter(snapshot, IMPORTED).breaks()
     for resolution in RESOLUTIONS[1:]:
-        runs = merged([run for finer, run in plan.runs if finer < resolution])
-        # Without bins the runs are a window's two edges, and the files between those are not needed.
-        for group in [[run] for run in runs] if len(runs) <= 2 else [runs]:
-            if rows := _select_shares(snapshot, resolution, _cut(group, breaks), grouping):
-                shares.append(rows)
-    if not shares:
+        spans = merged([span for finer, span in plan.spans if finer < resolution])
+        # Without bins the spans are a window's two edges, and the files between those are not needed.
+        for group in [[span] for span in spans] if len(spans) <= 2 else [spans]:
+            if rows := _select_prorated(snapshot, resolution, _cut(group, breaks), grouping):
+                prorated.append(rows)
+    if not prorated:
         return []
     keys = [f'"{name}"' for name in grouping.by]
     if grouping.bin:
@@ -84,27 +84,29 @@ def _prorate(reader: Reader, selection: TransferFilter, plan: Plan, grouping: Gr
     stored = {measure.name for measure in AGGREGATED_SUMS.measures}
     sums = [f"coalesce(sum({name if name in stored else 0}), 0) AS {name}" for name in grouping.measures]
     with_sites = bool(set(grouping.by) & set(DERIVED))
-    rows = selection.select(snapshot, Sql.join("UNION ALL", shares), "cut_start", IMPORTED, with_sites)
+    rows = transfer_filter.select(snapshot, Sql.join("UNION ALL", prorated), "cut_start", IMPORTED, with_sites)
     table = reader.table(f"SELECT {', '.join(keys + sums)} FROM ($rows) GROUP BY ALL LIMIT {MAX_ROWS + 1}", rows=rows)
     if table.num_rows > MAX_ROWS:
         raise QueryError(TOO_MANY_ROWS)
     return [sum_by([Columns.of(table)], grouping.keys, grouping.measures)]  # which sorts them
 
 
-def _cut(runs: Iterable[Window], breaks: Sequence[datetime]) -> list[Window]:
-    edges = (sorted({run.start, run.end, *(time for time in breaks if run.start < time < run.end)}) for run in runs)
+def _cut(spans: Iterable[Window], breaks: Sequence[datetime]) -> list[Window]:
+    edges = (
+        sorted({span.start, span.end, *(time for time in breaks if span.start < time < span.end)}) for span in spans
+    )
     return [Window(start, end) for own in edges for start, end in pairwise(own)]
 
 
-def _select_shares(snapshot: Snapshot, resolution: Bin, runs: list[Window], grouping: Grouping) -> Sql | None:
-    """Returns a row for each aggregated row of this resolution and each bin of the runs that it overlaps."""
-    files, bin = list(snapshot.files(coverage.table(resolution), *runs)), grouping.bin
-    if not files or not (rows := coverage.counted_rows(snapshot, resolution, runs[0].join(runs[-1]))):
+def _select_prorated(snapshot: Snapshot, resolution: Bin, spans: list[Window], grouping: Grouping) -> Sql | None:
+    """Returns a row for each aggregated row of this resolution and each bin of the spans that it overlaps."""
+    files, bin = list(snapshot.files(coverage.table(resolution), *spans)), grouping.bin
+    if not files or not (rows := coverage.counted_rows(snapshot, resolution, spans[0].join(spans[-1]))):
         return None
-    if bin and sum(file.rows for file in files) * (resolution.width / bin.width) > MAX_SHARES:
+    if bin and sum(file.rows for file in files) * (resolution.width / bin.width) > MAX_PRORATED:
         raise QueryError(f"bin: the window has too many rows of a {resolution.noun} to cut so finely. Use a wider bin.")
     reach = reduce(Window.join, (file.span for file in files if file.span))
-    cuts = [cut for run in runs for cut in (bin.cut(run) if bin else [run]) if cut.overlaps(reach)]
+    cuts = [cut for span in spans for cut in (bin.cut(span) if bin else [span]) if cut.overlaps(reach)]
     overlap = 'start < cut_end AND "end" > cut_start'
     if len(cuts) == 1:  # a window's edge, which needs no join
         text = f"FROM (SELECT *, $first AS cut_start, $last AS cut_end FROM ($rows)) WHERE {overlap}"
@@ -115,12 +117,12 @@ def _select_shares(snapshot: Snapshot, resolution: Bin, runs: list[Window], grou
             FROM ($rows) JOIN (FROM periods, cuts WHERE {overlap}) USING (start, "end")"""
     starts, ends = [cut.start for cut in cuts], [cut.end for cut in cuts]
     pairs = Sql(text, rows=rows, starts=starts, ends=ends, first=starts[0], last=ends[0])
-    shares = (
+    prorated = (
         f"{share_sql('cut_start', 'cut_end', m.name) if m.spread else f'if(is_last, {m.name}, 0)'} AS {m.name}"
         for m in AGGREGATED_SUMS.measures
         if isinstance(m, Sum)
     )
     return Sql(
-        f'SELECT * REPLACE ({", ".join(shares)}) FROM (SELECT *, "end" <= cut_end AS is_last FROM ($pairs))',
+        f'SELECT * REPLACE ({", ".join(prorated)}) FROM (SELECT *, "end" <= cut_end AS is_last FROM ($pairs))',
         pairs=pairs,
     )

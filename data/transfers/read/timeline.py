@@ -1,4 +1,4 @@
-"""Timelines for drawing: a fitting bin, the stretches with no data, and the period before."""
+"""Time axes for charts: a fitting bin, the gaps with no data, and the period before."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -50,26 +50,26 @@ def _period_before(window: Window) -> Window:
     return Window(window.start - window.length, min(window.end, TEN_MINUTES.ceil(clock.now())) - window.length)
 
 
-def feeds_query(selection: TransferFilter, window: Window, bin: Bin) -> Transfers:
+def feeds_query(transfer_filter: TransferFilter, window: Window, bin: Bin) -> Transfers:
     """Returns the query from which `time_axis` finds the bins in which the feeds were silent."""
-    return Transfers(technology=selection.technology, bin=bin.name).within(window)
+    return Transfers(technology=transfer_filter.technology, bin=bin.name).within(window)
 
 
-def previous_query(selection: TransferFilter, window: Window) -> Transfers:
+def previous_query(transfer_filter: TransferFilter, window: Window) -> Transfers:
     """Returns the query of the period with which `changes` compares."""
-    return selection.convert_to(Transfers).within(_period_before(window))
+    return transfer_filter.convert_to(Transfers).within(_period_before(window))
 
 
-def time_axis(session: Session, selection: TransferFilter, totals: Result, wanted: str | None = None) -> TimeAxis:
+def time_axis(session: Session, transfer_filter: TransferFilter, totals: Result, wanted: str | None = None) -> TimeAxis:
     window, bin = totals.window, choose_bin(totals, wanted)
-    feeds = feeds_query(selection, window, bin)
+    feeds = feeds_query(transfer_filter, window, bin)
     heard = {row["time"] for row in session.query(feeds).records()}
     # The present 10 minutes may simply not have been loaded yet.
     past = Window(window.start, min(window.end, TEN_MINUTES.floor(clock.now())))
     return TimeAxis(window, bin, merged([cut for cut in bin.cut(past) if bin.floor(cut.start) not in heard]))
 
 
-def changes(session: Session, selection: TransferFilter, totals: Result) -> dict[str, float]:
+def changes(session: Session, transfer_filter: TransferFilter, totals: Result) -> dict[str, float]:
     """Compares each measure with the period before: a difference for efficiency, else a ratio less one.
 
     Sums are compared per second, since this period may be unfinished. Empty where the data begins too late.
@@ -78,7 +78,7 @@ def changes(session: Session, selection: TransferFilter, totals: Result) -> dict
     first = session.query(Extent()).records()[0]["start"]
     if not elapsed or first is None or first > before.start:
         return {}
-    [current], [previous] = totals.records(), session.query(previous_query(selection, totals.window)).records()
+    [current], [previous] = totals.records(), session.query(previous_query(transfer_filter, totals.window)).records()
     scale = before.length.total_seconds() / elapsed
     found: dict[str, Any] = {
         name: float(current[name]) * scale / float(previous[name]) - 1
@@ -92,12 +92,12 @@ def changes(session: Session, selection: TransferFilter, totals: Result) -> dict
     return found
 
 
-def newest_day(session: Session, selection: TransferFilter) -> Window | None:
-    """Returns the last day on which anything matches the filters, whatever the selection's window."""
+def newest_day(session: Session, transfer_filter: TransferFilter) -> Window | None:
+    """Returns the last day on which anything matches the filters, whatever the filter's window."""
     [extent] = session.query(Extent()).records()
     window = Window(extent["start"], extent["end"])
     for bin in (MONTH, DAY):
-        times = session.query(selection.convert_to(Transfers, bin=bin.name).within(window)).records()
+        times = session.query(transfer_filter.convert_to(Transfers, bin=bin.name).within(window)).records()
         if not times:
             return None
         window = Window(times[-1]["time"], bin.after(times[-1]["time"]))

@@ -32,7 +32,7 @@ class Axis:
 
     @property
     def total(self) -> int:
-        """The place of the total. Before it come the names and, if there are others, "Other"."""
+        """Returns the place of the total. Before it come the names and, if there are others, "Other"."""
         return len(self.names) + bool(self.others)
 
 
@@ -74,7 +74,9 @@ def add_rates(matrix: Matrix, histogram: Result) -> Matrix:
 
 def _sum_cells(rows: Columns, across: Axis, down: Axis, keys: Sequence[str], measures: Sequence[str]) -> Columns:
     """Turns the names in `x` and `y` into places, and sums by `keys`, also for the totals on both edges."""
-    cells = sum_by([Columns(rows, x=_find_places(rows["x"], across), y=_find_places(rows["y"], down))], keys, measures)
+    cells = sum_by(
+        [Columns(rows, x=_find_indexes(rows["x"], across), y=_find_indexes(rows["y"], down))], keys, measures
+    )
     totals = {"x": cells["x"].map(lambda _: across.total), "y": cells["y"].map(lambda _: down.total)}
     edged = [cells, Columns(cells, x=totals["x"]), Columns(cells, y=totals["y"]), Columns(cells, **totals)]
     return sum_by(edged, keys, measures)
@@ -110,17 +112,17 @@ def _choose_axis(dimension: str, sums: Columns, axis: str, must_show: set[str], 
     return Axis(dimension, sorted(shown, key=str.lower), len(names) - len(shown))
 
 
-def _find_places(names: DictionaryColumn, axis: Axis) -> DictionaryColumn:
+def _find_indexes(names: DictionaryColumn, axis: Axis) -> DictionaryColumn:
     # Two queries may pick different spellings of one name.
     places = {fold_case(name): place for place, name in enumerate(axis.names)}
     return names.map(lambda name: places.get(fold_case(name), len(axis.names)))
 
 
-def series(timeline: Result, dimension: str, most: int = 7) -> dict[str | None, list[dict[str, Any]]]:
+def series(timeline: Result, dimension: str, limit: int = 7) -> dict[str | None, list[dict[str, Any]]]:
     """Returns a timeline's rows for each of the largest values of a dimension, and under None for all the rest."""
     rows = _select(timeline, name=dimension, time="time")
     totals = sum_by([rows], ["name"], ["bytes"])
-    largest = totals["name"][np.argsort(-totals["bytes"], kind="stable")[:most]].to_list()
+    largest = totals["name"][np.argsort(-totals["bytes"], kind="stable")[:limit]].to_list()
     rows["name"] = rows["name"].map(lambda name: name if name in largest else None)
     named: dict[str | None, list[dict[str, Any]]] = {name: [] for name in largest}
     for row in _by_time(timeline, rows, ["name", "time"]):
@@ -128,11 +130,11 @@ def series(timeline: Result, dimension: str, most: int = 7) -> dict[str | None, 
     return named
 
 
-def rate_series(histogram: Result, dimension: str, most: int = 7) -> dict[str | None, list[dict[str, Any]]]:
-    """Like `series`, with the percentiles of files' rates, given what `Speeds` reads by this dimension and a bin."""
+def rate_series(histogram: Result, dimension: str, limit: int = 7) -> dict[str | None, list[dict[str, Any]]]:
+    """Returns `series` with the percentiles of files' rates, given what `Speeds` reads by this dimension and a bin."""
     rows = Columns.of(histogram.rows)
     totals = sum_by([rows], [dimension], ["count"])
-    largest = totals[dimension][np.argsort(-totals["count"], kind="stable")[:most]].to_list()
+    largest = totals[dimension][np.argsort(-totals["count"], kind="stable")[:limit]].to_list()
     rows["name"] = rows[dimension].map(lambda name: name if name in largest else None)
     named: dict[str | None, list[dict[str, Any]]] = {name: [] for name in largest}
     for row in db.records(percentiles(sum_by([rows], ["name", "time", "bucket"], ["count"]), ["name", "time"])):

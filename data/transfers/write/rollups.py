@@ -48,7 +48,7 @@ def refresh(
     `failed` narrows `raw` to the times at which failures ended.
     """
     updates = _record_updates(transaction, raw, raw if failed is None else failed) if raw else []
-    writer.refresh(transaction, [*updates, Update(AGGREGATED_SUMS, _aggregated_facts, imported)])
+    writer.refresh(transaction, [*updates, Update(AGGREGATED_SUMS, _aggregated_rows, imported)])
 
 
 def fold(transaction: Transaction) -> None:
@@ -89,9 +89,9 @@ def try_adding_to_head(transaction: Transaction, added: Sequence[File], has_fail
 
 def _record_updates(snapshot: Snapshot, raw: Sequence[Window], failed: Sequence[Window]) -> list[Update]:
     tables: list[tuple[FactTable, Facts, Sequence[Window]]] = [
-        (RECORD_SUMS, _record_facts, raw),
-        (ERROR_COUNTS, _error_facts, failed),
-        (RATE_COUNTS, _rate_facts, raw),
+        (RECORD_SUMS, _record_rows, raw),
+        (ERROR_COUNTS, _error_rows, failed),
+        (RATE_COUNTS, _rate_rows, raw),
     ]
     return [Update(*table, frozen=frozen.runs(snapshot)) for table in tables]
 
@@ -100,7 +100,7 @@ def _list_spans(snapshot: Snapshot, *tables: str) -> list[Window]:
     return [file.span for table in tables for file in snapshot.files(table) if file.span]
 
 
-def _record_facts(snapshot: Snapshot, resolution: Bin, window: Window) -> Sql | None:
+def _record_rows(snapshot: Snapshot, resolution: Bin, window: Window) -> Sql | None:
     if resolution is not RECORD_SUMS.finest or not (paths := snapshot.paths(RAW, window)):
         return None
     measures = (f"({m.formula or m.name})::BIGINT AS {m.name}" for m in RECORD_SUMS.measures if isinstance(m, Sum))
@@ -113,7 +113,7 @@ def _record_facts(snapshot: Snapshot, resolution: Bin, window: Window) -> Sql | 
     return _spread(RECORD_SUMS, records, resolution, window)
 
 
-def _aggregated_facts(snapshot: Snapshot, resolution: Bin, window: Window) -> Sql | None:
+def _aggregated_rows(snapshot: Snapshot, resolution: Bin, window: Window) -> Sql | None:
     if not (rows := coverage.counted_rows(snapshot, resolution, window)):
         return None
     rows = Sql('SELECT *, "end" - INTERVAL 1 MILLISECOND AS last FROM ($rows)', rows=rows)
@@ -147,7 +147,7 @@ def _spread(table: FactTable, rows: Sql, resolution: Bin, window: Window) -> Sql
     )
 
 
-def _error_facts(snapshot: Snapshot, resolution: Bin, window: Window) -> Sql | None:
+def _error_rows(snapshot: Snapshot, resolution: Bin, window: Window) -> Sql | None:
     failures = f"""
         SELECT {TEN_MINUTES.floor_sql('"end"')} AS time, {_DIMENSIONS}, failed AS count,
                "end" AS first, "end" AS last, error, error_scope, error AS sample
@@ -156,7 +156,7 @@ def _error_facts(snapshot: Snapshot, resolution: Bin, window: Window) -> Sql | N
     return records and Sql(with_patterns(failures), records=records)
 
 
-def _rate_facts(snapshot: Snapshot, resolution: Bin, window: Window) -> Sql | None:
+def _rate_rows(snapshot: Snapshot, resolution: Bin, window: Window) -> Sql | None:
     rates = f"""
         SELECT {HOUR.floor_sql('"end"')} AS time, {_DIMENSIONS}, {RATE_BUCKET} AS bucket, 1 AS count
         FROM ($records) WHERE bucket IS NOT NULL"""

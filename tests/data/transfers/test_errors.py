@@ -130,7 +130,7 @@ def test_a_slow_search_stops_early_and_says_how_far_it_got(load, source, monkeyp
 
 @pytest.mark.parametrize(
     ("module", "limit", "address", "named"),
-    [(sums, "MAX_SHARES", "transfers?bin=10m", "bin"), (files, "_MAX_FILES", "file_outcomes?", "one_in")],
+    [(sums, "MAX_PRORATED", "transfers?bin=10m", "bin"), (files, "_MAX_FILES", "file_outcomes?", "one_in")],
 )
 def test_hopeless_questions_are_refused_by_name(failures, ingest, client, monkeypatch, module, limit, address, named):
     ingest("start,end,src,dst,bytes,failed\n2026-06-15,2026-06-16,A,B,0,7\n")
