@@ -56,11 +56,11 @@ class Incidents(TransferFilter, ListQuery):
             stored = self._read_ledger(federated.update_ledger(session), self.window(session))
         window, sites = stored.window, _SiteDetails(session, self)
         as_of = clock.now() if self.id else window.end
-        chosen = []
-        for row in db.records(stored.rows):
+        chosen, filters = [], self.filters()
+        for row in db.records(stored.rows if self.id else sites.shortlist(stored.rows)):
             _bring_up_to_date(row, stored.metadata["ends"], as_of)
             is_in_time = row["until"] is None or row["until"] > window.start
-            if share := 1.0 if self.id else is_in_time and self._measure_share(row, sites):
+            if share := 1.0 if self.id else is_in_time and _measure_share(row, filters, sites):
                 chosen.append((Incident.model_validate(row), row["affected"] * share))
         found = self._count_failures(session, chosen, window)
         _attach_downtimes(session, found)
@@ -104,32 +104,14 @@ class Incidents(TransferFilter, ListQuery):
         rows = rows.set_column(rows.schema.get_field_index("earlier"), field, pa.array(earlier, field.type))
         return Result(window, rows, {"ends": ledger.list_ends(snapshot)})
 
-    def _measure_share(self, row: _Row, sites: "_SiteDetails") -> float:
-        """Estimates the share of an incident's failures that the filters select, taking labels to be independent."""
-        filters, share = self.filters(), 1.0
-        if not filters:
-            return share
-        if row["kind"] == "silence":
-            return float(_is_silence_selected(row, filters, sites))
-        counts = orjson.loads(row["shares"])
-        for name, values in filters.items():
-            labels = EITHER_END.get(name, (name,))
-            for condition in parse_conditions(labels, values) if labels[0] in counts else ():
-                shares = [_sum_accepted(counts[label], condition) / max(row["affected"], 1) for label in labels]
-                share *= min(shares) if condition.is_negated else min(sum(shares), 1)
-        if share and sites.conditions:
-            failed = sum(count for link, count in counts["link"].items() if sites.accepts(link))
-            share *= failed / max(row["affected"], 1)
-        return share
-
     def _count_failures(self, session: Session, chosen: list[tuple[Incident, float]], window: Window) -> list[Incident]:
         """Fills in `failed_here`, and leaves out an incident whose selected failures are outside the window."""
-        cut = []
+        cut, filters = [], self.filters()
         for incident, failed in chosen:
-            span, inside = incident.span, incident.span.clip(window)
+            inside = (span := incident.span).clip(window)
             if incident.kind in ("silence", "slow") or (inside.start >= inside.end and not self.id):
                 continue
-            if self.id or (inside == span and not self.filters()):
+            if self.id or (inside == span and not filters):
                 incident.failed_here = round(failed)
             else:
                 incident.failed_here = round(failed * (inside.length / span.length))
@@ -142,7 +124,7 @@ class Incidents(TransferFilter, ListQuery):
             if incident.kind == "files":  # No filter selects the files, so the site's other failures are in the count.
                 incident.failed_here = min(incident.failed_here, round(explained[incident.id]))
         untouched = {incident.id for incident in cut if not (incident.id in shares or incident.ongoing)}
-        return [incident for incident, _ in chosen if not (self.filters() and incident.id in untouched)]
+        return [incident for incident, _ in chosen if not (filters and incident.id in untouched)]
 
 
 class _SiteDetails:
@@ -159,6 +141,22 @@ class _SiteDetails:
         self._sites = {row["site"].lower(): row for row in rows}
         self._column = VO_NAMES.get(query.names.lower())
         self._verdicts: dict[str, bool] = {}
+
+    def shortlist(self, rows: pa.Table) -> pa.Table:
+        """Drops the rows that have no site which a filter asks for, which is quicker than testing their links."""
+        for condition in self.conditions:
+            if condition.is_negated or condition.columns == ("access",):
+                continue
+            is_kept = pc.equal(rows["kind"], "silence").to_numpy().copy()
+            for column in (rows[name].combine_chunks() for name in ("site_keys", "peers")):
+                sites = column.flatten()
+                wanted = [
+                    site for site in sites.unique().to_pylist() if self.meets(condition, dict.fromkeys(ENDS, site))
+                ]
+                is_wanted = pc.is_in(sites, pa.array(wanted, pa.string()))
+                is_kept[pc.list_parent_indices(column).filter(is_wanted).to_numpy()] = True
+            rows = rows.filter(is_kept)
+        return rows
 
     def accepts(self, link: str) -> bool:
         if link not in self._verdicts:
@@ -201,6 +199,25 @@ def incidents(result: Result) -> list[Incident]:
 
 def _to_scalar(time: datetime) -> pa.Scalar:
     return pa.scalar(time, pa.timestamp("us"))
+
+
+def _measure_share(row: _Row, filters: dict[str, tuple[str, ...]], sites: _SiteDetails) -> float:
+    """Estimates the share of an incident's failures that the filters select, taking labels to be independent."""
+    share = 1.0
+    if not filters:
+        return share
+    if row["kind"] == "silence":
+        return float(_is_silence_selected(row, filters, sites))
+    counts = orjson.loads(row["shares"])
+    for name, values in filters.items():
+        labels = EITHER_END.get(name, (name,))
+        for condition in parse_conditions(labels, values) if labels[0] in counts else ():
+            shares = [_sum_accepted(counts[label], condition) / max(row["affected"], 1) for label in labels]
+            share *= min(shares) if condition.is_negated else min(sum(shares), 1)
+    if share and sites.conditions:
+        failed = sum(count for link, count in counts["link"].items() if sites.accepts(link))
+        share *= failed / max(row["affected"], 1)
+    return share
 
 
 def _sum_accepted(counts: dict[str, float], condition: Condition) -> float:

@@ -14,6 +14,7 @@ MIN_EXPECTED = 30  # attempts
 # than the number of tests would need, and a gap must also be `GAP_FACTOR` times as long as the usual ones.
 MAX_CHANCE = 1e-9
 GAP_FACTOR = 3
+MAX_CHANCE_OF_SPELLS = 1e-3  # the same, if time were empty or busy in spells as long as its longest gap
 ONE_OFF = 6  # a gap that stands out is taken for a past fault, and ignored, if busy times were this much longer
 STEADY = 0.4  # traffic that has no gaps and varies less than this from bin to bin is missed at once
 
@@ -69,7 +70,8 @@ def count_bins_until_silent(past: np.ndarray, day: int) -> float:
     if len(past) < day:  # It may just have been a busy spell.
         return np.inf
     chance = (gaps.sum() + 1) / (gaps.sum() + len(busy) + 2)
-    return float(np.ceil(max(least, np.log(MAX_CHANCE) / np.log(chance))))
+    by_bins, by_spells = np.log([MAX_CHANCE, MAX_CHANCE_OF_SPELLS]) / np.log(chance) * (1, gaps[-1])
+    return float(np.ceil(max(least, by_bins, by_spells)))
 
 
 def measure_pace(past: np.ndarray) -> float:

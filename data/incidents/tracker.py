@@ -176,8 +176,8 @@ class _Step:
         overlap = min(wide.last_seen, narrow.last_seen) - max(wide.since, narrow.since)
         if 2 * overlap < narrow.last_seen - narrow.since:
             return False
-        if wide.suspect.contains(narrow.suspect):
-            return True
+        if wide.suspect.contains(narrow.suspect) or narrow.suspect.contains(wide.suspect):
+            return wide.suspect.contains(narrow.suspect)
         # A site falls silent with the VO, feed or peer that most of its traffic is with.
         own = join([narrow.suspect.select(interval.cells) for interval in self._intervals])
         own = own.where(own["time"] < min(wide.since, narrow.since))

@@ -108,7 +108,16 @@ class Trial:
         return [part[2:] for part in sorted(parts)]
 
     def _vote(self, part: Suspect, whole: Suspect) -> float:
-        return self._poll_links(part, *self._select_rest(part, whole))
+        before, during = self._select_rest(part, whole)
+        vote = self._poll_links(part, before, during)
+        if whole.ends or not part.ends or vote <= HEALTHY or not during.total("bad"):
+            return vote
+        # A failing hub has most of a small grid's links, so the grid must also fail without its worst other site.
+        sites = during.sum_by("src", "bad") + during.sum_by("dst", "bad")
+        worst = min(during.vocabulary.values("src")[code] for code in np.flatnonzero(sites == sites.max()))
+        hub = Suspect.of([("src", worst)], both=True)
+        without = self._poll_links(part, *(cells.where(~hub.mask(cells)) for cells in (before, during)))
+        return without if without <= 2 * HEALTHY else vote
 
     def _poll_links(self, suspect: Suspect, before: Cells, during: Cells) -> float:
         """Returns the evidence that other traffic shares the suspect's fault, at half its strength, or is as usual.
@@ -140,9 +149,8 @@ class Trial:
             )
             if (all_bad - bad) * (good + bad) < MIN_STRENGTH * bad * (all_good + all_bad - good - bad):
                 return False
-        before, during = self._select_rest(part, whole)
-        is_enough = bool(whole.ends) or during.total("bad") >= MIN_BAD_ELSEWHERE
-        return is_enough and self._poll_links(part, before, during) >= FAILING
+        is_enough = bool(whole.ends) or self._select_rest(part, whole)[1].total("bad") >= MIN_BAD_ELSEWHERE
+        return is_enough and self._vote(part, whole) >= FAILING
 
     def _spares_others(self, suspect: Suspect, name: str) -> bool:
         """Says whether just one other value of a condition fails while some are healthy, as when two doors die."""
