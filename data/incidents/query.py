@@ -29,7 +29,7 @@ from .cells import CONDITIONS, ENDS, SCALES
 from .evidence import describe_evidence
 from .incident import SCHEMA, Incident, Kind, Occurrence, State
 from .notes import attach_notes
-from .shares import EITHER_END, share_failures
+from .shares import EITHER_END, find_unrelated_silences, share_failures
 
 MAX_EARLIER = 5
 MAX_COUNTED = 12  # incidents whose `failed_here` is counted in the rollups; that of any others is estimated
@@ -63,6 +63,10 @@ class Incidents(TransferFilter, ListQuery):
             if share := 1.0 if self.id else is_in_time and _measure_share(row, filters, sites):
                 chosen.append((Incident.model_validate(row), row["affected"] * share))
         found = self._count_failures(session, chosen, window)
+        if self.filters() and not self.id:
+            silences = sorted((one for one in found if one.kind == "silence"), key=Incident.rank)
+            unrelated = find_unrelated_silences(session, self, silences[:MAX_COUNTED])
+            found = [incident for incident in found if incident.id not in unrelated]
         _attach_downtimes(session, found)
         attach_notes(session, found)
         kinds, states = self.kind or get_args(Kind), self.state or get_args(State)
@@ -120,7 +124,7 @@ class Incidents(TransferFilter, ListQuery):
         shares = share_failures(session, self, cut, window)
         explained = {incident.id: failed for incident, failed in chosen}
         for incident in cut:
-            incident.failed_here = shares[incident.id]
+            incident.failed_here = shares.get(incident.id, 0)
             if incident.kind == "files":  # No filter selects the files, so the site's other failures are in the count.
                 incident.failed_here = min(incident.failed_here, round(explained[incident.id]))
         untouched = {incident.id for incident in cut if not (incident.id in shares or incident.ongoing)}
@@ -245,7 +249,7 @@ def _bring_up_to_date(row: _Row, ends: dict[str, datetime], as_of: datetime) -> 
 
 
 def _is_silence_selected(row: _Row, filters: dict[str, tuple[str, ...]], sites: _SiteDetails) -> bool:
-    """A silence has no traffic to select, so it is left out only by a filter that its own subject fails."""
+    """Says whether a silence's own subject meets the filters. Its peers' pages do not show it."""
     own = {"instance": row["instance"], "technology": row["technology"]} | Incident.model_validate(row).conditions
     for name, value in own.items():
         if value and not all(condition.accepts(value) for condition in parse_conditions([name], filters.get(name, ()))):

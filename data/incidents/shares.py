@@ -1,6 +1,6 @@
-"""Sharing out the failures of some traffic among incidents, so that no failure is explained twice."""
+"""What incidents have to do with the traffic under a filter: each one's share of its failures, or of its silence."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..core.clock import Window
+from ..core.clock import DAY, Window
 from ..query.session import Session
 from ..transfers.read.filter import TransferFilter
 from ..transfers.read.transfers import Transfers
@@ -16,15 +16,17 @@ from .cells import ENDS
 from .incident import Incident
 
 EITHER_END = {"endpoint": ("src_endpoint", "dst_endpoint"), "rse": ("src_rse", "dst_rse"), "site": ENDS}
+_BEFORE_SILENCE = 7 * DAY.width  # Traffic that comes more seldom is not missed.
 
 
 def share_failures(
     session: Session, query: TransferFilter, incidents: Sequence[Incident], window: Window
-) -> Counter[str]:
+) -> dict[str, int]:
     """Counts the query's failures that each incident explains, by its id. One whose traffic has none gets no entry.
 
     A failure in the traffic of several goes to the one with the highest failure rate, which would have been enough
-    to cause it. Failing files come last, since their filters select all that their site sends.
+    to cause it. No filter selects failing files, so they first take their estimate in `failed_here` from all that their
+    site sends, and at the end whatever is left of that.
     """
     ranked = sorted(
         incidents, key=lambda one: (one.kind == "files", -one.failed / max(one.failed + one.succeeded, 1), one.id)
@@ -38,16 +40,30 @@ def share_failures(
         query.convert_to(Transfers, names="", by=_list_labels(active)).within(period)
         for period, active in periods.items()
     )
-    shares: Counter[str] = Counter()
-    for active, result in zip(periods.values(), results, strict=True):
+    shares: dict[str, float] = defaultdict(float)
+    for (period, active), result in zip(periods.items(), results, strict=True):
         rows = result.rows.filter(pc.field("failed") > 0)
-        unexplained = rows["failed"].to_numpy().copy()
-        for incident in active:
-            is_own = _match(rows, incident)
-            if is_own.any():
-                shares[incident.id] += int(unexplained[is_own].sum())
-                unexplained[is_own] = 0
-    return shares
+        unexplained = rows["failed"].to_numpy().astype(float)
+        files = [one for one in active if one.kind == "files"]
+        turns = [(one, one.failed_here * (period.length / one.span.clip(window).length)) for one in files]
+        for incident, limit in [*turns, *((one, np.inf) for one in active)]:
+            if (is_own := _match(rows, incident)).any():
+                left = unexplained[is_own].sum()
+                taken = min(limit, left)
+                shares[incident.id] += taken
+                unexplained[is_own] *= 1 - taken / left if left else 0
+    return {id: round(share) for id, share in shares.items()}
+
+
+def find_unrelated_silences(session: Session, query: TransferFilter, silences: Sequence[Incident]) -> set[str]:
+    """Returns the ids of the silences whose subject had none of the query's traffic before it fell silent."""
+    results = session.query_many(
+        query.convert_to(Transfers, names="", by=_list_labels([one])).within(
+            Window(DAY.floor(one.since - max(_BEFORE_SILENCE, one.span.length)), one.since)
+        )
+        for one in silences
+    )
+    return {one.id for one, result in zip(silences, results, strict=True) if not _match(result.rows, one).any()}
 
 
 def _list_labels(incidents: Sequence[Incident]) -> tuple[str, ...]:

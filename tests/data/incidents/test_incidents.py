@@ -6,6 +6,7 @@ import pytest
 from tests.support.grids import START, TIMEOUT, WINDOW, A, B, C, traffic
 from tests.support.messages import at, message
 
+LOST = "SOURCE [2] HTTP 404 : File not found"
 NAMING = ("kind", "site", "role", "src", "dst", "instance", "technology")
 
 
@@ -225,3 +226,23 @@ def test_the_first_error_is_of_the_present_cause(load, query_rows):
 def test_a_feed_is_missed_after_two_hours_of_traffic_whenever_it_began(load, query_rows, minute):
     load(traffic(start=START + timedelta(minutes=minute), minutes=120))
     assert named(query_rows("incidents", "from=2026-06-15T11:00&to=2026-06-15T15:00")) == ["silence fts"]
+
+
+@pytest.mark.parametrize(
+    ("query", "is_shown"),
+    [("vo=atlas", True), ("vo=cms", False), (f"endpoint={A}", True), ("endpoint=other.example", False)],
+)
+def test_a_silence_is_shown_only_under_filters_that_had_its_traffic(load, query_rows, query, is_shown):
+    others = [message(START + timedelta(minutes=m), src=B, dst="other.example", vo="cms") for m in range(240)]
+    load([*traffic(lambda src, dst, minute, **_: None if minute > 150 and A in (src, dst) else 0), *others])
+    assert named(query_rows("incidents", f"{WINDOW}&{query}")) == ([f"silence {A} both"] if is_shown else [])
+
+
+def test_failing_files_keep_their_failures_beside_a_fault_of_the_destination(load, query_rows):
+    retries = [
+        message(START + timedelta(minutes=60 + m / 2), src=A, dst=B, src_url=f"davs://{A}/{m % 5}", error=LOST)
+        for m in range(360)
+    ]
+    load([*traffic(lambda dst, minute, **_: dst == B and minute > 60, background=0), *retries])
+    rows = query_rows("incidents", f"{WINDOW}&site={B}")
+    assert {row["kind"]: row["failed_here"] for row in rows} == {"files": 360, "site": 180}
