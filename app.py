@@ -23,7 +23,7 @@ def create_app(source: "Source", settings: "Settings | None" = None) -> "Dash":
     from flask import Flask
 
     import callbacks
-    from api import access, headers, operating, routes, shift, web
+    from api import access, routes, shift, web
     from data.core.settings import Settings
     from data.query.session import SIGNED_OUT_FOLDER
 
@@ -33,7 +33,7 @@ def create_app(source: "Source", settings: "Settings | None" = None) -> "Dash":
     access.register(server, settings, new_session().notes_path.with_name(SIGNED_OUT_FOLDER))
     routes.register(server, new_session)
     shift.register(server, new_session)
-    operating.register(server, new_session)
+    routes.register_monitoring(server, new_session)
     web.register(server, new_session, ROOT)
     app = Dash(
         __name__,
@@ -53,7 +53,7 @@ def create_app(source: "Source", settings: "Settings | None" = None) -> "Dash":
         "{%favicon%}", '<link rel="icon" href="./assets/logo.svg">'
     )
     callbacks.register(app, new_session)
-    headers.register(server, app.csp_hashes(), settings.embedded_in)
+    access.add_security_headers(server, app.csp_hashes(), settings.embedded_in)
     return app
 
 

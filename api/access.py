@@ -1,14 +1,15 @@
-"""Access control. These checks run before every route, Dash's own included."""
+"""Access control, and the browser's security headers. The checks run before every route, Dash's own included."""
 
 import socket
+from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
 from typing import NoReturn
 from urllib.parse import urlsplit
 
-from flask import Flask, abort, g, request
+from flask import Flask, Response, abort, g, request
 
-from api.problems import problem
+from api.routes import problem
 from api.sign_in import SignIn
 from data.core.settings import Settings
 from data.core.viewer import CURRENT, NOBODY, Viewer
@@ -116,3 +117,35 @@ def _check_origin() -> None:
 
 def _refuse(message: str, status: int) -> NoReturn:
     abort(problem(message, status))
+
+
+def add_security_headers(server: Flask, script_hashes: Sequence[str], embedded_in: Sequence[str]) -> None:
+    """Tells browsers what our pages may load, and who may embed or cache them."""
+    policy = {
+        "default-src": ["'self'"],
+        # Injected and foreign scripts stay blocked. Tools that drive a browser need eval to wait for a page.
+        "script-src": ["'self'", "'unsafe-eval'", *script_hashes],
+        "style-src": ["'self'", "'unsafe-inline'"],  # Plotly and AG Grid write their own
+        "img-src": ["'self'", "data:", "blob:"],  # icons, and figures saved as pictures
+        "font-src": ["'self'", "data:"],
+        "object-src": ["'none'"],
+        "base-uri": ["'none'"],
+        "form-action": ["'self'"],
+        "frame-ancestors": ["'self'", *embedded_in],
+    }
+    headers = {
+        "Content-Security-Policy": "; ".join(f"{name} {' '.join(sources)}" for name, sources in policy.items()),
+        "X-Content-Type-Options": "nosniff",
+        "Referrer-Policy": "same-origin",
+        "Cross-Origin-Resource-Policy": "same-origin",
+        "Cache-Control": "no-cache",
+        **({} if embedded_in else {"X-Frame-Options": "SAMEORIGIN"}),
+    }
+
+    @server.after_request
+    def add_headers(response: Response) -> Response:
+        for name, value in headers.items():
+            response.headers.setdefault(name, value)
+        # A cache on the way must not hand one person's reply to another who has not signed in.
+        response.cache_control.public, response.cache_control.private = False, True
+        return response

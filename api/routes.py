@@ -1,16 +1,19 @@
-"""The routes of the resources: each turns a request into a query, and its result or error into a response."""
+"""The routes of the resources and of monitoring. Each turns a request into a result, or into an error as JSON."""
 
 from collections.abc import Callable
+from http import HTTPStatus
 from urllib.parse import quote
 
 from flask import Flask, Response, jsonify, request
+from prometheus_client import generate_latest
 
 from api.openapi import build_document, create_spec, describe
-from api.problems import from_error, problem
-from data.core.errors import GridboardError
+from data.admin.monitoring import Metrics, probe
+from data.core.errors import CountedTwiceError, GridboardError, QueryError
 from data.federation import wire
 from data.query.formats import CHUNK_ROWS, FORMATS, split_format
 from data.query.query import Query, listed
+from data.query.redaction import PrivateError
 from data.query.session import Session, SessionFactory
 from data.registry import RESOURCES
 
@@ -83,3 +86,44 @@ def _unknown(rest: str) -> Response:
     if rest.removeprefix("v1/") in RESOURCES and request.method == "POST":
         return problem("The API only reads: use GET.", 405)
     return problem(f"{wire.NO_SUCH_RESOURCE} {PREFIX}/ has {', '.join(listed(RESOURCES))} and openapi.json.", 404)
+
+
+def register_monitoring(server: Flask, new_session: SessionFactory) -> None:
+    @server.get("/metrics")
+    def metrics() -> Response:
+        return Response(
+            generate_latest(Metrics(new_session())), content_type="text/plain; version=0.0.4; charset=utf-8"
+        )
+
+    @server.get("/healthz")
+    def healthz() -> Response:
+        # A mistyped probe must not pass for ever.
+        if unknown := request.args.keys() - {"feed", "minutes"}:
+            return _line(f"{min(unknown)}: no such parameter. There are feed and minutes.", 400)
+        minutes = request.args.get("minutes", type=float)
+        if "minutes" in request.args and not 0 < (minutes or 0) < float("inf"):
+            return _line("minutes: must be a number above 0", 400)
+        is_well, text = probe(new_session(), request.args.getlist("feed"), minutes)
+        return _line(f"OK: {text}", 200) if is_well else _line(f"CRITICAL: {text}", 503)
+
+
+def _line(text: str, status: int) -> Response:
+    return Response(f"{text}\n", status, {"Cache-Control": "no-store"}, mimetype="text/plain")
+
+
+_STATUSES = {
+    PrivateError: HTTPStatus.FORBIDDEN,
+    QueryError: HTTPStatus.BAD_REQUEST,
+    CountedTwiceError: HTTPStatus.LOOP_DETECTED,
+    GridboardError: HTTPStatus.SERVICE_UNAVAILABLE,
+}
+
+
+def problem(message: str, status: int) -> Response:
+    response = jsonify(error=message)
+    response.status_code = status
+    return response
+
+
+def from_error(error: GridboardError) -> Response:
+    return problem(str(error), next(status for kind, status in _STATUSES.items() if isinstance(error, kind)))

@@ -3,7 +3,7 @@
 from flask import Flask, Response, request
 from pydantic import ValidationError
 
-from api.problems import problem
+from api.routes import problem
 from data.core.errors import GridboardError, QueryError
 from data.core.viewer import current_viewer
 from data.incidents.handover import write_handover

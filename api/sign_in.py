@@ -12,7 +12,7 @@ from flask import Flask, abort, g, make_response, redirect, render_template, req
 from itsdangerous import BadData, URLSafeSerializer
 from werkzeug import Response
 
-from api.problems import problem
+from api.routes import problem
 from data.core import clock
 from data.core.viewer import Viewer
 

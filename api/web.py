@@ -9,7 +9,7 @@ from flask import Blueprint, Flask, Response, jsonify, redirect, request
 from flask_compress import Compress
 from werkzeug import Response as BaseResponse
 
-from api.problems import problem
+from api.routes import problem
 from api.sign_in import has_login
 from data.core.errors import GridboardError, NoMemberError
 from data.query.formats import FORMATS

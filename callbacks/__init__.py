@@ -6,7 +6,6 @@ from dash import Dash, set_props
 
 from callbacks import (
     bad_files,
-    errors,
     health,
     incidents,
     link,
@@ -29,7 +28,7 @@ PAGES = (
     overview.PAGE,
     incidents.LEDGER,
     listings.LINKS,
-    errors.PAGE,
+    listings.ERRORS,
     listings.ATTEMPTS,
     link.PAGE,
     site.PAGE,

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from components.page import View
-from data.query.choices import ChoiceQuery
-from data.query.query import Query
+from data.query.query import ChoiceQuery, Query
 from data.query.session import Session
 from data.registry import RESOURCES
 from data.transfers.read.filter import FILTERS

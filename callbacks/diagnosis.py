@@ -5,7 +5,7 @@ from typing import Any
 
 from dash import html
 
-from callbacks.downloads import attempts_url
+from callbacks.listings import attempts_url
 from callbacks.page import Rendered
 from components import failures, incidents, ticket
 from components.controls import api_url

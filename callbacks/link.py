@@ -6,7 +6,7 @@ from typing import Any
 from callbacks import diagnosis
 from callbacks.page import Page, Panel, Rendered
 from callbacks.transfers import PageContext, page_context, read_filter
-from components import measures, timelines
+from components import listings, timelines
 from components.page import View, notice
 from components.tiles import tile
 from data.core import clock, units
@@ -74,7 +74,7 @@ def _compare(session: Session, view: View, page: PageContext, src: str, dst: str
         rest = top_n.without(session.query(free), other, peer)
         address = view.link("/links", **{other: f"!{peer}", f"{other}_endpoint": None})
         rows.append(rest | {"what": f"{site} {words}", "address": address})
-    return measures.table(rows, "what", "Traffic", {"what": lambda row: row["address"]}, view.bits)
+    return listings.measures_table(rows, "what", "Traffic", {"what": lambda row: row["address"]}, view.bits)
 
 
 def render_tiles(session: Session, view: View) -> Rendered:

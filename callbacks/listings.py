@@ -1,26 +1,32 @@
-"""Renders the tables of links and of attempts."""
+"""Renders the pages of links, of attempts and of error patterns."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
-from dash import html
+from dash import Dash, html
+from flask import Response, request
 
-from callbacks import downloads
 from callbacks.page import Page, Panel, Rendered
 from callbacks.transfers import page_context
-from components import listings, matrix, tables
+from components import failures, listings, matrix, tables
 from components.controls import api_url, chip
 from components.page import View, notice
 from data.core import units
 from data.core.clock import Window, iso
+from data.core.errors import GridboardError
+from data.query.formats import as_csv
 from data.query.result import Result
-from data.query.session import Session
+from data.query.session import Session, SessionFactory
 from data.store import db
-from data.transfers.read.attempts import Attempts, first_found
-from data.transfers.read.errors import Errors
+from data.transfers.read import timeline
+from data.transfers.read.attempts import Attempts, every_page, first_found
+from data.transfers.read.errors import Errors, ErrorTrends
 from data.transfers.read.transfers import Transfers
-from pages import attempts, links
+from pages.listings import attempts_layout, errors_layout, links_layout
 
-_MAX_LINKS, _PAGE_ROWS = 500, 200
+_MAX_LINKS, _PAGE_ROWS, _ERROR_ROWS = 500, 200, 50
 
 
 def render_links(session: Session, view: View) -> Rendered:
@@ -61,7 +67,7 @@ def render_attempts(session: Session, view: View) -> Rendered:
         "attempts-table.columnDefs": [column.definition() for column in columns],
         "attempts-table.rowData": listings.attempt_rows(result, columns, view.bits),
         "attempts-pager.children": tables.pager(view, query, result) + _offer_earlier(view, page.totals.window, result),
-        "attempts-csv.href": downloads.attempts_url(query),
+        "attempts-csv.href": attempts_url(query),
     }
 
 
@@ -73,6 +79,58 @@ def _offer_earlier(view: View, window: Window, result: Result) -> list[Any]:
     return [html.B(reached), html.A("Search earlier", href=rest, className="button")]
 
 
+def _register_download(app: Dash, new_session: SessionFactory) -> None:
+    """Serves all matching attempts as one CSV file, however many pages of the API they fill."""
+
+    @app.server.get("/attempts.csv")
+    def all_attempts() -> Response:
+        pages = map(_complete_csv, every_page(new_session(), Attempts.parse(request.args.items(multi=True))))
+        first = next(pages)  # now, so that an error is a reply and not a broken file
+
+        def lines() -> Iterator[bytes]:
+            yield first
+            yield from (page.partition(b"\n")[2] for page in pages)
+
+        return Response(
+            lines(), mimetype="text/csv", headers={"Content-Disposition": "attachment; filename=attempts.csv"}
+        )
+
+
+def _complete_csv(result: Result) -> bytes:
+    if result.missing:
+        raise GridboardError(f"No answer from {', '.join(result.missing)}, so the file would be incomplete.")
+    return b"".join(as_csv(result))
+
+
+def attempts_url(query: Attempts) -> str:
+    return f"./attempts.csv?{query.convert_to(Attempts, limit=1000, offset=0).query_string()}"
+
+
+def render_errors(session: Session, view: View) -> Rendered:
+    page = page_context(session, view)
+    if page.is_empty:
+        return page.rendered
+    query = page.query(view, Errors, limit=_ERROR_ROWS)
+    result, axis = session.query(query), timeline.time_axis(session, page.transfer_filter, page.totals)
+    errors = result.records()
+    counts: dict[str, dict[datetime, int]] = defaultdict(dict)
+    shown = page.transfer_filter.convert_to(
+        ErrorTrends, bin=axis.bin.name, pattern=tuple(error["id"] for error in errors)
+    )
+    for row in session.query(shown).records() if errors else ():
+        counts[row["id"]][row["time"]] = row["count"]
+    if query.pattern:
+        page.rendered["caption"].append(chip("Pattern", ", ".join(query.pattern), view.link(pattern=None)))
+    trends = {pattern: axis.per_second(by_time) for pattern, by_time in counts.items()}
+    return page.rendered | {
+        "errors-table.children": failures.full_errors(errors, trends, view),
+        "errors-pager.children": tables.pager(view, query, result),
+        "errors-csv.href": api_url(query.convert_to(Errors, limit=10_000, offset=0)),
+    }
+
+
+_ERRORS = Panel("errors", ["errors-table.children", "errors-pager.children", "errors-csv.href"], render_errors)
+ERRORS = Page("/errors", "Errors", errors_layout, (_ERRORS,))
 _LINKS = Panel(
     "links", ["links-table.rowData", "links-table.columnDefs", "links-count.children", "links-csv.href"], render_links
 )
@@ -81,5 +139,5 @@ _ATTEMPTS = Panel(
     ["attempts-table.rowData", "attempts-table.columnDefs", "attempts-pager.children", "attempts-csv.href"],
     render_attempts,
 )
-LINKS = Page("/links", "Links", links.layout, (_LINKS,))
-ATTEMPTS = Page("/attempts", "Attempts", attempts.layout, (_ATTEMPTS,), register=downloads.register)
+LINKS = Page("/links", "Links", links_layout, (_LINKS,))
+ATTEMPTS = Page("/attempts", "Attempts", attempts_layout, (_ATTEMPTS,), register=_register_download)

@@ -17,8 +17,7 @@ from components.page import View, notice
 from components.report_html import document, markup
 from components.report_tables import METRICS, OWN, ReportLinks
 from data.core.errors import GridboardError, QueryError
-from data.core.settings.reports import ReportsSettings
-from data.core.settings.views import ViewSettings
+from data.core.settings.sections import ReportsSettings, ViewSettings
 from data.pipelines.runs import RunFilter
 from data.query.session import Session, SessionFactory
 from data.reports import exports, words

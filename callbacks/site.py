@@ -5,7 +5,7 @@ from typing import Any
 from callbacks import diagnosis, storage_detail
 from callbacks.page import Page, Panel, Rendered
 from callbacks.transfers import PageContext, page_context, read_filter
-from components import measures, tables, timelines
+from components import listings, tables, timelines
 from components.controls import api_url
 from components.figures import Figure
 from components.page import View, notice
@@ -74,8 +74,10 @@ def render(session: Session, view: View) -> Rendered:
             page.transfer_filter.convert_to(Transfers, by=("src_endpoint", "dst_endpoint"))
         ),
         "site-vos-csv.href": api_url(page.transfer_filter.convert_to(Transfers, by=("vo",))),
-        "site-endpoints.children": measures.table(_find_worst(endpoints), "name", "Endpoint", links, view.bits),
-        "site-vos.children": measures.table(
+        "site-endpoints.children": listings.measures_table(
+            _find_worst(endpoints), "name", "Endpoint", links, view.bits
+        ),
+        "site-vos.children": listings.measures_table(
             _find_worst(vos), "vo", "VO", {"vo": lambda row: view.link(vo=row["vo"])}, view.bits
         ),
         "site-downtimes.children": tables.plain(
@@ -143,7 +145,7 @@ def _render_peers(view: View, way: str, sums: Result) -> Rendered:
     )
     return {
         f"site-{way}-totals.children": summary,
-        f"site-{way}-peers.children": measures.table(peers, peer, "Site", links, view.bits),
+        f"site-{way}-peers.children": listings.measures_table(peers, peer, "Site", links, view.bits),
         f"site-{way}-all.href": view.link("/links"),
     }
 

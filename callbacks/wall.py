@@ -12,7 +12,7 @@ from components import matrix, timelines, wall
 from components.page import WINDOW, View
 from data.core import clock
 from data.core.errors import QueryError
-from data.core.settings.views import ViewSettings
+from data.core.settings.sections import ViewSettings
 from data.incidents.verdicts import Finding, assess
 from data.query.session import Session
 from data.transfers.health import Freshness, freshness

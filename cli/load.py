@@ -65,7 +65,7 @@ def rebuild(store: StoreOption = None, scheduler: Scheduler = None) -> None:
     """Recompute all rollups from the stored records. Those of pruned days are kept."""
     from data.admin import upgrade
     from data.pipelines import partitions
-    from data.store.workers import Workers
+    from data.store.transaction import Workers
 
     target = open_store(store)
     with progress() as advance, ExitStack() as stack:

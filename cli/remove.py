@@ -34,7 +34,7 @@ def withdraw(
     """Take one load out again. What another load delivered too stays."""
     from data.ingest import history
     from data.registry import FEEDS
-    from data.store.workers import Workers
+    from data.store.transaction import Workers
     from data.transfers.write import frozen
 
     target = open_store(store)

@@ -12,7 +12,7 @@ from cli.terminal import plain
 from data.core.errors import GridboardError
 
 if TYPE_CHECKING:
-    from data.core.settings.replicas import ReplicasSettings
+    from data.core.settings.sections import ReplicasSettings
 
 Pairs = list[tuple[str, str]]
 # By the API's parameter: the option's names and its help.

@@ -11,7 +11,7 @@ from dash import dcc, html
 from components.page import WINDOW, View, aria, data, icon
 from data.core import units
 from data.core.clock import Window
-from data.core.settings.views import ViewSettings
+from data.core.settings.sections import ViewSettings
 from data.query.query import UNITS, Query
 from data.transfers.endpoints import ACCESS
 from data.transfers.read.filter import FILTERS, TransferFilter
@@ -114,7 +114,7 @@ def transfer_filter_bar(main: Sequence[str] = _MAIN) -> html.Div:
             end = _ENDS.get(name.partition("_")[0])
             is_either = name == "site" or f"src_{name}" in FILTERS
             short = (title.removeprefix(end).strip() or "site") if end else title
-            control = dropdown(name, title, short[0].upper() + short[1:], patterns=True)
+            control = dropdown(name, title, units.capitalise(short), patterns=True)
             groups[end or ("Either end" if is_either else "Traffic")].append(control)
     more: list[Any] = [html.Section([html.H3(title), *controls]) for title, controls in groups.items() if controls]
     more.append(html.Small(["In any list, type ", html.Kbd("!"), " to exclude, and ", html.Kbd("*"), " for any text."]))

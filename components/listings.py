@@ -1,11 +1,14 @@
-"""The tables of links and of attempts."""
+"""The tables of transfers: links, single attempts, and short tables of measures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+from dash import html
 
 from components import matrix, tables
 from components.page import View
 from components.tables import Column, Row
+from data.core import units
 from data.query.result import Result
 from data.rollup.fields import Dimension, Field
 from data.transfers import schema
@@ -97,3 +100,28 @@ def attempt_rows(result: Result, columns: Sequence[Column], bits: bool) -> list[
 def _file_name(attempt: Row) -> str | None:
     url = attempt["dst_url"] or attempt["src_url"]
     return url.rstrip("/").rpartition("/")[2] if url else None
+
+
+_MEASURES = (
+    Column("efficiency", "Efficiency", is_number=True),
+    Column("succeeded", "Succeeded", is_number=True),
+    Column("failed", "Failed", is_number=True),
+    Column("throughput", "Throughput", is_number=True),
+)
+
+
+def measures_table(
+    rows: Sequence[Row], field: str, title: str, links: Mapping[str, tables.Link], bits: bool
+) -> html.Div:
+    """Returns a short table of the measures of transfers, with `field` as its first column."""
+    columns = (Column(field, title, 130, grow=1), *_MEASURES)
+    return tables.plain(rows, columns, links, bits, {"efficiency": _efficiency}, nothing="No transfers")
+
+
+def _efficiency(row: Row) -> html.Span:
+    """Renders an efficiency beside the colour that the matrix gives it."""
+    if row["efficiency"] is None:
+        return html.Span("not reported" if row["unrated"] else units.NOTHING)
+    band = matrix.band_of(row["efficiency"], matrix.EFFICIENCY)
+    swatch = html.I(style={"background": band.colour, "opacity": band.strength * matrix.confidence(row)})
+    return html.Span([units.percent(row["efficiency"]), swatch], className="rated")

@@ -9,10 +9,10 @@ from components.page import View, aria, icon, notice, panel, without_filters
 from components.report_tables import METRICS, ReportLinks, change, window_parameters
 from components.tiles import tile
 from data.core import clock, units
-from data.core.clock import INSTANT, Window
+from data.core.clock import EPOCH, INSTANT, Window
 from data.reports import words
 from data.reports.figures import ReportFigures
-from data.reports.periods import EARLIEST, STEPS, UNITS, Period
+from data.reports.periods import STEPS, UNITS, Period
 from data.reports.query import Line
 
 STEP_CHOICES = {"auto": "Auto", **{name: name.title() for name in STEPS}}
@@ -150,7 +150,7 @@ def period_picker(period: Period, view: View) -> list[Any]:
     now = clock.now()
 
     def link(content: Any, to: Period, **more: Any) -> html.A:
-        is_possible = EARLIEST <= to.window.start <= now
+        is_possible = EPOCH <= to.window.start <= now
         address = view.link(step=None, **window_parameters(to.window)) if is_possible else None
         return html.A(content, href=address, role="link", title=to.name, className="button", **more)
 

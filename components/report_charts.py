@@ -42,7 +42,7 @@ def rate_chart(figures: ReportFigures, links: ReportLinks) -> html.Div:
     ]
     key = {"target": f"Target {words.target(total['target'])}", "missed": "Below target"}
     if marks["previous"] is not None:
-        key["previous"] = f"{_capital(figures.before_name)}: {units.percent(marks['previous'])}"
+        key["previous"] = f"{units.capitalise(figures.before_name)}: {units.percent(marks['previous'])}"
     return _chart(figures, links, rules, dot, key)
 
 
@@ -109,7 +109,3 @@ def _rule(text: str, height: dict[str, str]) -> html.Div:
 
 def _height(share: float) -> dict[str, str]:
     return {"--at": f"{share * 100:.2f}%"}
-
-
-def _capital(text: str) -> str:
-    return text[0].upper() + text[1:]

@@ -77,7 +77,7 @@ def _card(incident: Incident) -> html.Li:
     state, badges = incidents.state(incident), incidents.badges(incident)
     badge = badges[-1] if state != "ongoing" or incident.downtime_ended else None
     when = f"until {incidents.short_time(incident.until)}" if incident.until else incidents.when(incident)
-    details = f"{incident.trouble[0].upper()}{incident.trouble[1:]} · {when.removesuffix(' UTC')}"
+    details = f"{units.capitalise(incident.trouble)} · {when.removesuffix(' UTC')}"
     # Long names are set smaller, since two sites of a region differ only at their ends.
     title = html.Div(incidents.headline(incident)[:2], className="title", style={"--letters": len(incident.name)})
     return html.Li([title, html.Div([badge, details], className="details")], className=f"incident {state}")

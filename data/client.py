@@ -8,7 +8,7 @@ from .core.settings import Settings
 from .query.source import LocalSource, Source
 from .store import Store
 from .store.migrations import Progress, migrate
-from .store.workers import Workers
+from .store.transaction import Workers
 from .transfers.schema import FACT_TABLES
 
 

@@ -7,7 +7,7 @@ from dash import dcc, html
 
 from components.controls import popover, select, shared_parameters, view_links
 from components.page import aria, data, href, icon
-from data.core.settings.views import ViewSettings
+from data.core.settings.sections import ViewSettings
 
 _REFRESH = {"10": "Every 10 s", "2": "Every 2 s", "60": "Every minute", "300": "Every 5 min", "0": "Paused"}
 

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import aiohttp
 
 from benchmarks.viewers.browser import REFRESH_SECONDS, Log, Tab
-from data.core.settings.views import DEFAULT_VIEWS
+from data.core.settings.sections import DEFAULT_VIEWS
 
 Address = tuple[str, str]  # a path and a query string
 Link = tuple[str, str]

@@ -129,11 +129,11 @@ def _copy_checked(snapshot: Snapshot, file: File, target: Path) -> bool:
     return True
 
 
-def _copy_file(source: Path, target: Path) -> None:
+def _copy_file(original: Path, target: Path) -> None:
     """Copies a file so that it appears whole or not at all, and can be written whatever the original's mode."""
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_suffix(".draft")
-    shutil.copyfile(source, draft)
+    shutil.copyfile(original, draft)
     sync(draft)
     draft.replace(target)
 

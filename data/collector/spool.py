@@ -113,8 +113,8 @@ def read_batch(path: Path) -> tuple[bytes, pa.Table] | None:
 
 def _salvage(content: bytes, target: Path) -> None:
     """Writes the messages that can be made out in a batch, one to a line. They stay, so they are scrubbed."""
-    runs = re.findall(r"[^\x00-\x08\x0e-\x1f\ufffd]{20,}", content.decode(errors="replace"))
-    texts = pa.array([text for run in runs for text in _NEXT_MESSAGE.split(run)], pa.string())
+    pieces = re.findall(r"[^\x00-\x08\x0e-\x1f\ufffd]{20,}", content.decode(errors="replace"))
+    texts = pa.array([text for run in pieces for text in _NEXT_MESSAGE.split(run)], pa.string())
     rows = db.rows(f"SELECT {scrub_record('text')} FROM pieces", pieces=pa.table({"text": texts}))
     target.write_text("".join(f"{text}\n" for (text,) in rows), encoding="utf-8")
     sync(target)

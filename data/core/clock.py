@@ -8,6 +8,7 @@ from typing import Literal
 # A Monday at midnight, so that one subtraction aligns minutes, hours, days and weeks.
 _ORIGIN = datetime(2000, 1, 3, tzinfo=UTC)
 INSTANT = timedelta(milliseconds=1)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)  # also the earliest time that a query may name
 
 
 def now() -> datetime:

@@ -7,10 +7,11 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Literal
 
+from .clock import EPOCH
+
 DateOrder = Literal["dmy", "mdy"]
 MAX_COUNT = 2**63 - 1
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NANOSECONDS_BY_DIGITS = {9: 10**9, 10: 10**9, 13: 10**6, 16: 1000, 19: 1}
 # Spelled out, because the standard library's names follow the locale.
 _MONTHS = "january february march april may june july august september october november december"
@@ -136,7 +137,7 @@ def _since_epoch(plain: str) -> datetime | None:
         return None
     if re.fullmatch(r"20[0-3]\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d", plain):
         raise ValueError("as likely a date and an hour run together")
-    return _EPOCH + timedelta(microseconds=int(Decimal(plain) * _NANOSECONDS_BY_DIGITS[len(found[1])]) // 1000)
+    return EPOCH + timedelta(microseconds=int(Decimal(plain) * _NANOSECONDS_BY_DIGITS[len(found[1])]) // 1000)
 
 
 def _split_clock(plain: str) -> tuple[str, timedelta]:

@@ -19,7 +19,7 @@ class Sql:
 
     def __init__(self, text: "str | Sql", /, **values: Any) -> None:
         if isinstance(text, Sql):
-            text, values = text.text, text.params | values
+            values, text = text.params | values, text.text
         self.params = {name: value for name, value in values.items() if hasattr(value, "__arrow_c_stream__")}
 
         def fill(placeholder: re.Match[str]) -> str:

@@ -47,6 +47,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def capitalise(text: str) -> str:
+    """Makes the first letter a capital and, unlike `str.capitalize`, leaves the others alone."""
+    return text[:1].upper() + text[1:]
+
+
 def short_count(number: float | None) -> str:
     return _scaled(number, "", space="")
 

@@ -3,7 +3,7 @@
 from ..pipelines import merging
 from ..pipelines.schema import RECORDED, UNDATED, encode_state, is_final, parse_status
 from .feed import LOAD, MessageFeed
-from .run_record import TOO_LONG, is_plausible, run_reports
+from .pipeline_tables import TOO_LONG, is_plausible, run_reports
 
 _TIMES = ("starting", "start", "end", "suspend", "resume", "stopping")
 FIELDS_TO_KEEP = ("runid", "status", *_TIMES)

@@ -4,8 +4,8 @@ from ..core.sql import extract_sql
 from ..pipelines import merging
 from ..pipelines.schema import INFERRED, STATED, UUID, encode_state, parse_status
 from .feed import LOAD, SKIP, MessageFeed
+from .pipeline_tables import TOO_LONG, is_plausible, run_reports
 from .privacy import scrub, without_arguments
-from .run_record import TOO_LONG, is_plausible, run_reports
 
 LOG = "datafusion-pipeline-logs"
 RESOURCE = "datafusion.googleapis.com/PipelineV2"

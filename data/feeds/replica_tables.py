@@ -51,7 +51,7 @@ def catalogue_target(commit: Callable[[CatalogueUpdate, Sql], Outcome]) -> Targe
 
     def commit_staged(transaction: Transaction, staged: Staged) -> Outcome:
         with updating(transaction, loads.mark_of(staged["all"])) as update:
-            return commit(update, Sql(f"FROM {db.parquet('paths')}", paths=staged["all"]))
+            return commit(update, db.scan(staged["all"]))
 
     return Target(commit_staged, withdraw=corrections.withdraw)
 

@@ -12,8 +12,7 @@ from typing import Any
 from ..core.errors import GridboardError
 from ..feeds.feed import MessageFeed
 from ..store import Store
-from ..store.transaction import GRACE_SECONDS
-from ..store.workers import Job, T, Workers
+from ..store.transaction import GRACE_SECONDS, Job, T, Workers
 from .inputs import printable
 from .load import STEP_RECORDS, Load, Options, table_feeds
 from .staging import LoadReport, StagedBatch

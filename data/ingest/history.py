@@ -17,7 +17,7 @@ from ..feeds.feed import Feed
 from ..feeds.privacy import clean_url
 from ..store import Snapshot, Store, Transaction, db, loads, tallies
 from ..store.staged import Withdrawn
-from ..store.workers import Workers
+from ..store.transaction import Workers
 from ..transfers.write import records
 from . import rejects
 from .derived import update_derived

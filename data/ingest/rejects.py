@@ -1,7 +1,7 @@
 """Keeps the records that could not be read, with their file, line and reason. Users know them as set aside."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -55,13 +55,13 @@ def _scrubbed(rows: Sql, fields: Mapping[str, Any] | None = None) -> Sql:
 def commit(transaction: Transaction, staged: Staged, load: str | None) -> None:
     """Stores staged rejects. One that is stored already is not added again, but gains the mark of this load."""
     for day, paths in staged.items():
-        new = _read(paths)
+        new = db.scan(paths)
         if transaction.paths(TABLE):
             is_repeat = Sql("digest IN (SELECT digest FROM ($new))", new=new)
             marked = Sql(loads.with_mark("loads"), mark=loads.mark(load))
             changes = Sql("$is_repeat AND $marked IS DISTINCT FROM loads", is_repeat=is_repeat, marked=marked)
             _rewrite(transaction, changes, marked)
-            old = _read(transaction.paths(TABLE))
+            old = db.scan(transaction.paths(TABLE))
             new = Sql("FROM ($new) ANTI JOIN (SELECT digest FROM ($old)) USING (digest)", new=new, old=old)
         sql = "SELECT DISTINCT ON (digest) *, $mark::VARCHAR AS loads FROM ($new)"
         added = transaction.write(TABLE, day, sql, SPAN, new=new, mark=loads.mark(load))
@@ -84,18 +84,14 @@ def _rewrite(transaction: Transaction, where: Sql, marks: Sql) -> None:
     sql = "FROM (SELECT * REPLACE (if($where, $marks, loads) AS loads) FROM ($old)) WHERE loads IS DISTINCT FROM ''"
     for day in list(transaction.tables[TABLE]):
         if affected.intersection(paths := transaction.partition_paths(TABLE, day)):
-            transaction.replace(TABLE, day, sql, SPAN, where=where, marks=marks, old=_read(paths))
+            transaction.replace(TABLE, day, sql, SPAN, where=where, marks=marks, old=db.scan(paths))
 
 
 def migrate_rejects(transaction: Transaction) -> None:
     """Scrubs a format-1 store's rejects by today's rules. They belong to no load, so no withdrawal removes them."""
     for day in list(transaction.tables.get(TABLE, ())):
         sql = "SELECT *, NULL::VARCHAR AS loads FROM ($rows)"
-        transaction.replace(TABLE, day, sql, SPAN, rows=_scrubbed(_read(transaction.partition_paths(TABLE, day))))
-
-
-def _read(paths: Sequence[Path | str]) -> Sql:
-    return Sql(f"FROM {db.parquet('paths')}", paths=list(paths))
+        transaction.replace(TABLE, day, sql, SPAN, rows=_scrubbed(db.scan(transaction.partition_paths(TABLE, day))))
 
 
 def _compacted(transaction: Transaction, day: str, files: list[File]) -> list[File]:
@@ -103,7 +99,7 @@ def _compacted(transaction: Transaction, day: str, files: list[File]) -> list[Fi
     small = [file for file in files if file.rows < _SMALL_FILE_ROWS]
     if len(small) <= _MAX_SMALL_FILES:
         return files
-    merged = transaction.write(TABLE, day, _read([transaction.path(file) for file in small]), SPAN)
+    merged = transaction.write(TABLE, day, db.scan([transaction.path(file) for file in small]), SPAN)
     return [*(file for file in files if file not in small), *merged]
 
 

@@ -18,7 +18,7 @@ from ..core.sql import Sql
 from ..feeds.feed import Feed
 from ..store import Store, Transaction, db, tallies
 from ..store.staged import Outcome, Staged, Target, stage, stage_rows
-from ..store.workers import Workers
+from ..store.transaction import Workers
 from . import history, rejects
 from .derived import update_derived
 

@@ -9,8 +9,7 @@ from pydantic import BaseModel, Field
 
 from ..core.clock import Window
 from ..core.sql import Sql
-from ..query.choices import ChoiceQuery
-from ..query.query import ListQuery, recent
+from ..query.query import ChoiceQuery, ListQuery, recent
 from ..query.result import Result
 from ..store import Snapshot, db
 from ..store.reader import Reader

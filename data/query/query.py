@@ -22,6 +22,7 @@ from ..core import clock
 from ..core.clock import DAY, TEN_MINUTES, Window
 from ..core.errors import QueryError
 from ..core.parsing import is_bare_date, parse_time
+from ..store import db
 from ..store.reader import Reader
 from .result import MemberReply, Result, concat
 
@@ -241,3 +242,28 @@ def _parse_duration(text: str) -> timedelta:
     if not match:
         raise ValueError("must be a number and one of m, h, d, w, such as 4h")
     return timedelta(**{UNITS[match[2]] + "s": int(match[1])})
+
+
+CHOICE_ORDER = "ORDER BY dimension, kind, lower(value), value"
+
+
+class Choice(BaseModel):
+    PUBLIC: ClassVar = ("dimension", "value", "kind")
+
+    dimension: str = Field(description="The filter's name, such as vo or site.")
+    value: str
+    kind: str | None = Field(description="For an instance, its technology.")
+
+
+class ChoiceQuery(Query):
+    """A resource that lists the values which a subject's filters can take. The filter bar offers its rows."""
+
+    Row = Choice
+    PUBLIC = ("names",)
+
+    names: str = Field("", max_length=100, description="A VO, whose own names for sites are used.")
+
+    def merge(self, partials: Result) -> Result:
+        return replace(
+            partials, rows=db.table(f"SELECT DISTINCT * FROM partials {CHOICE_ORDER}", partials=partials.rows)
+        )

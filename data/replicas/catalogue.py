@@ -100,7 +100,7 @@ class KeyedTable:
         return count
 
     def _part(self, snapshot: Snapshot, part: str) -> Sql:
-        return Sql(f"FROM {db.parquet('paths')}", paths=snapshot.partition_paths(self.name, part))
+        return db.scan(snapshot.partition_paths(self.name, part))
 
     def _differing(self, snapshot: Snapshot, rows: Sql, blank_keeps: bool) -> Sql:
         new = {name: f"new.{name}::{kind}" for name, kind in self.values.items()}

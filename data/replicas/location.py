@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from ..core import clock
 from ..core.errors import GridboardError
-from ..core.settings.replicas import ReplicasSettings
+from ..core.settings.sections import ReplicasSettings
 from ..federation.client import ApiClient, RemoteError, base_url
 from ..store import Snapshot, Store, db, tallies
 from .catalogue import BACKED_UP, IMPORTED, LOCATIONS, REPLICAS, edit_state, indexed_sites, site_spellings, updating

@@ -10,8 +10,7 @@ from pydantic import BaseModel, BeforeValidator, Field, field_validator
 from ..core.clock import Window
 from ..core.errors import QueryError
 from ..core.sql import Sql
-from ..query.choices import ChoiceQuery
-from ..query.query import ListQuery, Members, Query
+from ..query.query import ChoiceQuery, ListQuery, Members, Query
 from ..query.result import Result
 from ..store import db
 from ..store.reader import Reader

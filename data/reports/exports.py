@@ -147,7 +147,7 @@ def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
 def _title(name: str) -> str:
     measure = name.removeprefix("previous_")
     title = _TITLES.get(measure, measure.replace("_", " "))
-    return title[0].upper() + title[1:] if measure == name else f"Previous {title}"
+    return units.capitalise(title) if measure == name else f"Previous {title}"
 
 
 def _style(name: str) -> tuple[int, str]:

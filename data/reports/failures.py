@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from ..core.clock import DAY, Window
 from ..core.errors import QueryError
-from ..core.settings.reports import ReportsSettings
+from ..core.settings.sections import ReportsSettings
 from ..incidents.incident import Incident
 from ..incidents.query import Incidents, incidents
 from ..query.result import Result

@@ -5,12 +5,12 @@ from datetime import datetime
 from math import sqrt
 
 from ..core import clock
-from ..core.clock import BINS, Bin, Window
-from ..core.settings.reports import ReportsSettings
+from ..core.clock import BINS, EPOCH, Bin, Window
+from ..core.settings.sections import ReportsSettings
 from ..pipelines.runs import RunCounts, RunFilter
 from ..query.session import Session
 from ..transfers.health import freshness
-from .periods import EARLIEST, STEPS, Period
+from .periods import STEPS, Period
 from .query import Line, Report, attempts, compare
 
 _MAX_MOVERS = 5
@@ -101,7 +101,7 @@ def read_pipeline_lines(session: Session, runs: RunFilter, window: Window, befor
     """Counts the runs that ended in each period, by instance. Killed and rejected ones count as `aborted`."""
     query = runs.convert_to(RunCounts, by=("instance",), ended=True)
     current = _by_instance(session, query.within(window))
-    previous = _by_instance(session, query.within(before)) if EARLIEST <= before.start < before.end else {}
+    previous = _by_instance(session, query.within(before)) if EPOCH <= before.start < before.end else {}
     nothing = dict.fromkeys(("succeeded", "failed", "aborted", "efficiency", "efficiency_change"))
     return [
         nothing | compare(current.get(name, {}), previous.get(name, {}), False) | {"name": name}

@@ -10,7 +10,6 @@ from ..core import clock, units
 from ..core.clock import DAY, HOUR, INSTANT, MONTH, WEEK, Bin, Window
 from ..core.errors import QueryError
 
-EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)  # the earliest time that a query may name
 MAX_STEPS = 400
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pydantic import BaseModel, Field
 
 from ..core import clock
-from ..core.clock import BINS, DAY, HOUR, INSTANT, MONTH, Bin, Window
+from ..core.clock import BINS, DAY, EPOCH, HOUR, INSTANT, MONTH, Bin, Window
 from ..core.errors import QueryError
 from ..query.result import Result
 from ..query.session import Session
@@ -19,7 +19,7 @@ from ..transfers.read.extent import Extent
 from ..transfers.read.filter import TransferFilter
 from ..transfers.read.transfers import Transfers, with_rates
 from ..transfers.schema import COUNTS, SUMS
-from .periods import EARLIEST, Period
+from .periods import Period
 
 Line = dict[str, Any]
 ENDS = {"inbound": "dst", "outbound": "src"}
@@ -225,7 +225,7 @@ class Report(TransferFilter):
         finest = BINS[str(current.metadata["finest_bin"])]
         reached = _reached(session, finest)
         before, step = period.comparable(reached), period.step(finest, self.step)
-        previous = self._sums(session, before).measures if EARLIEST <= before.start < before.end else {}
+        previous = self._sums(session, before).measures if EPOCH <= before.start < before.end else {}
         whole: Line = {"start": period.window.start, "end": period.window.end}
         # Throughput is averaged up to the present, so it reads low while today's aggregated row is still to come.
         if period.window.seconds_until(reached) < 0.99 * period.window.seconds_until(clock.now()):

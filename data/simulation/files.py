@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..core.clock import DAY, HOUR, Window, iso
+from ..core.clock import DAY, EPOCH, HOUR, Window, iso
 from ..ingest.inputs import SIMULATED
 from . import demand
 from .failures import FAILURES, INDEX
 from .fts import TIMESTAMP, messages
-from .grid import EPOCH, Grid, to_milliseconds
+from .grid import Grid, to_milliseconds
 from .network import topology_rows
 from .scenarios import faults, strength
 from .text import pick

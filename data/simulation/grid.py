@@ -2,12 +2,13 @@
 
 import zlib
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 
+from ..core.clock import EPOCH
+
 # Inside the simulation, times are milliseconds since the epoch, as in FTS's messages.
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 SLOT = 600_000  # attempts are drawn ten minutes at a time
 HOUR = 6 * SLOT
 DAY = 24 * HOUR

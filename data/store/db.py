@@ -6,7 +6,7 @@ import threading
 import time
 import uuid
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -216,6 +216,16 @@ def records(result: pa.Table) -> list[dict[str, Any]]:
 def parquet(parameter: str) -> str:
     """Returns SQL that reads the files bound to a parameter. A column that only some of them have is kept."""
     return f"read_parquet(${parameter}, hive_partitioning = false, union_by_name = true)"
+
+
+def scan(paths: Iterable[Path | str]) -> Sql:
+    """Returns a query of all rows of some Parquet files, of which there must be at least one."""
+    return Sql(f"FROM {parquet('paths')}", paths=list(paths))
+
+
+def read_small(paths: Sequence[Path | str]) -> list[dict[str, Any]]:
+    """Reads all rows of a small table's files, if there are any, as dicts."""
+    return table(scan(paths)).to_pylist() if paths else []
 
 
 def write(sql: str | Sql, target: Path, options: str = "", /, **values: Any) -> int:

@@ -10,8 +10,7 @@ from dataclasses import replace
 from . import checksums
 from .manifest import FORMAT, MIGRATION, Snapshot
 from .store import Store
-from .transaction import Transaction
-from .workers import Workers
+from .transaction import Transaction, Workers
 
 Step = Callable[[Transaction], None]
 # Gives the steps in order, by what they do. A step's name must not change while the migration runs.

@@ -12,8 +12,7 @@ from filelock import FileLock, Timeout
 
 from ..core.errors import StoreError
 from .manifest import Snapshot, decode
-from .transaction import MANIFEST, TABLES, Transaction
-from .workers import Workers
+from .transaction import MANIFEST, TABLES, Transaction, Workers
 
 UNFINISHED_BACKUP = "unfinished-backup"  # an empty file that a first backup has until its manifest is written
 _PREFIX_BYTES = 100

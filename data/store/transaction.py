@@ -4,7 +4,8 @@ import copy
 import os
 import time
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path, PurePath
@@ -17,13 +18,26 @@ from ..core.clock import INSTANT, Window
 from ..core.sql import Sql
 from . import checksums, db
 from .manifest import File, Snapshot, encode
-from .workers import Job, Workers
 
 T = TypeVar("T")
 MANIFEST = "manifest.json"
 TABLES = "tables"
 # How long a replaced file stays for the queries that began before it was replaced.
 GRACE_SECONDS = 120
+Job = tuple[Any, ...]
+
+
+class Workers:
+    """Runs jobs on this machine's cores. A subclass hands them to a cluster."""
+
+    def __init__(self, progress: Callable[[str, int], None] = lambda doing, read: None) -> None:
+        self.progress = progress  # told what is being done, and how many more bytes of input were read
+
+    def map(self, function: Callable[..., T], shared: Any, jobs: Sequence[Job]) -> Iterator[T]:
+        """Yields `function(shared, *job)` for each job, in order. A job may run twice, so it only writes new files."""
+        # Small partitions cannot keep DuckDB's threads busy, so several are computed at once.
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+            yield from pool.map(lambda job: function(shared, *job), jobs)
 
 
 class Transaction(Snapshot):

@@ -15,8 +15,8 @@ from ..core.clock import INSTANT, Window
 from ..query.query import Query
 from ..query.result import Result
 from ..store import Transaction, db
+from ..store.journal import replayed_target
 from ..store.reader import Reader
-from ..store.replay import replayed_target
 from ..store.staged import Outcome, Staged
 from .sites import topology
 
@@ -44,9 +44,9 @@ def _commit(transaction: Transaction, staged: Staged) -> Outcome:
     Rows of a registry's whole list also have `listed_at`, the time at which it was read. An empty list is one such
     row with no key.
     """
-    before = {row["key"]: _stored(row) for row in _read_rows(transaction.paths(TABLE))}
+    before = {row["key"]: _stored(row) for row in db.read_small(transaction.paths(TABLE))}
     inputs = defaultdict(list)
-    for row in _read_rows(staged["all"]):
+    for row in db.read_small(staged["all"]):
         inputs[row["source"]].append(row)
     rows, changed, dropped = dict(before), 0, 0
     for _, listed in sorted(inputs.items()):
@@ -60,10 +60,6 @@ def _commit(transaction: Transaction, staged: Staged) -> Outcome:
         transaction.replace(TABLE, "all", "FROM rows", rows=pa.Table.from_pylist(list(rows.values()), STORED))
     notes = [f"Dropped {units.counted(dropped, 'downtime')} that the registry no longer lists."] if dropped else []
     return Outcome(changed, notes)
-
-
-def _read_rows(paths: list[Any]) -> list[_Row]:
-    return db.table(f"FROM {db.parquet('paths')}", paths=paths).to_pylist() if paths else []
 
 
 def _stored(row: _Row) -> _Row:

@@ -162,7 +162,7 @@ def topology(snapshot: Snapshot) -> Topology:
 
 @lru_cache(maxsize=4)
 def _read(paths: tuple[str, ...]) -> Topology:
-    loaded = db.table(f"FROM {db.parquet('paths')}", paths=paths).to_pylist() if paths else []
+    loaded = db.read_small(paths)
     return Topology(loaded, built_in_rows())
 
 

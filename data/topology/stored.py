@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from ..store import Transaction, db
-from ..store.replay import replayed_target
+from ..store.journal import replayed_target
 from ..store.staged import Outcome, Staged
 from .sites import DETAILS, KINDS, TABLE
 
@@ -18,9 +18,9 @@ Row = dict[str, Any]
 
 def _commit(transaction: Transaction, staged: Staged) -> Outcome:
     before = transaction.paths(TABLE)
-    old = db.table(f"FROM {db.parquet('paths')}", paths=before).to_pylist() if before else []
+    old = db.read_small(before)
     files = defaultdict(list)
-    for row in db.table(f"FROM {db.parquet('paths')}", paths=staged["all"]).to_pylist():
+    for row in db.read_small(staged["all"]):
         files[row.pop("source")].append(row)
     rows = old
     for _, new in sorted(files.items()):

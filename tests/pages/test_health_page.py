@@ -6,8 +6,8 @@ from playwright.sync_api import expect
 from app import create_app
 from data.client import open_source
 from data.core.settings import Settings
+from tests.support.admin import ago, report_jobs, scrape
 from tests.support.messages import message
-from tests.support.operating import ago, report_jobs, scrape
 from tests.support.programs import free_port
 
 

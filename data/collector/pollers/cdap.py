@@ -14,7 +14,7 @@ import orjson
 import pyarrow as pa
 
 from ...core import clock
-from ...core.settings.pipelines import Cdap
+from ...core.settings.sections import Cdap
 from ...feeds import cdap
 from ...ingest.load import Options, loading
 from ...pipelines.schema import DISCOVERED, LABELS, OPEN, RUNS, UNPLACED, scan

@@ -16,7 +16,7 @@ from google.protobuf.json_format import MessageToDict
 
 from ...core import clock
 from ...core.clock import DAY, Window, iso
-from ...core.settings.pipelines import CloudLogging
+from ...core.settings.sections import CloudLogging
 from ...feeds import pipeline_logs
 from ...ingest.load import Options, loading
 from ...store import Store

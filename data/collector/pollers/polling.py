@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Protocol
 
 from ...core.errors import GridboardError
-from ...core.settings.pipelines import PipelinesSettings
+from ...core.settings.sections import PipelinesSettings
 from ...store import Store
 from . import cdap
 from .remote import StoppedError

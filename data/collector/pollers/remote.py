@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from ...core import clock
 from ...core.errors import GridboardError
-from ...core.settings.pipelines import Service
+from ...core.settings.sections import Service
 from ...store import Store, Transaction
 
 T = TypeVar("T")

@@ -21,12 +21,15 @@ from pydantic_settings import (
 
 from ..errors import GridboardError
 from .collect import CollectSettings
-from .eos import EosSettings
-from .notify import NotifySettings
-from .pipelines import PipelinesSettings
-from .replicas import ReplicasSettings
-from .reports import ReportsSettings
-from .views import DEFAULT_VIEWS, ViewSettings
+from .sections import (
+    DEFAULT_VIEWS,
+    EosSettings,
+    NotifySettings,
+    PipelinesSettings,
+    ReplicasSettings,
+    ReportsSettings,
+    ViewSettings,
+)
 
 
 class _TomlFile(TomlConfigSettingsSource):

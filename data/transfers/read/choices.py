@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from ...core.clock import Window
-from ...query.choices import ORDER, Choice, ChoiceQuery
+from ...query.query import CHOICE_ORDER, Choice, ChoiceQuery
 from ...query.result import Result
 from ...rollup.reader import list_values
 from ...store import db
@@ -33,4 +33,4 @@ class Choices(ChoiceQuery):
         columns = {name: pa.array([row[n] for row in rows], pa.string()) for n, name in enumerate(Choice.model_fields)}
         # Values that differ only in letter case are one.
         sql = "SELECT dimension, min(value) AS value, kind FROM found GROUP BY dimension, kind, lower(value)"
-        return Result(window, db.table(f"FROM ({sql}) {ORDER}", found=pa.table(columns)))
+        return Result(window, db.table(f"FROM ({sql}) {CHOICE_ORDER}", found=pa.table(columns)))

@@ -135,7 +135,7 @@ class Samples(Query):
 def read_once(query: TransferFilter, members: Members, window: Window) -> Result:
     """Fetches the query from every member, each without the traffic that another one counts."""
     days = DAY.widen(window)
-    members.prefetch(query, window)  # It is the answer unless some traffic must be left out.
+    members.prefetch(query, window)  # It is the result unless some traffic must be left out.
     everything = _fetch(members, Holdings(), days, query.counts_rows)
     suspects = db.records(db.table(_SUSPECTS, held=everything))
     if not suspects:

@@ -58,7 +58,7 @@ def admit(snapshot: Snapshot, day: str, staged: Path) -> tuple[list[Path], list[
     """
     if not runs(snapshot):
         return [staged], []
-    records, is_fixed = Sql(f"FROM {db.parquet('path')}", path=staged), is_fixed_sql(snapshot)
+    records, is_fixed = db.scan([staged]), is_fixed_sql(snapshot)
     fixed = Sql("FROM ($records) WHERE $is_fixed", records=records, is_fixed=is_fixed)
     if not db.rows("SELECT 1 FROM ($fixed) LIMIT 1", fixed=fixed):
         return [staged], []

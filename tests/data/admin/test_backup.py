@@ -19,8 +19,8 @@ from data.incidents.notes import NewNote, NoteStore
 from data.query.source import LocalSource
 from data.registry import FEEDS, RESOURCES
 from data.store import Store
+from tests.support.admin import flip_bit
 from tests.support.messages import json_lines, message
-from tests.support.operating import flip_bit
 from tests.support.programs import ROOT
 
 KILLED_BACKUP = """

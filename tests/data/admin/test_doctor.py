@@ -11,8 +11,8 @@ from data.admin.damage import find_damaged
 from data.admin.resources import is_rollup
 from data.core.errors import GridboardError
 from data.incidents import ledger
+from tests.support.admin import ago, flip_bit, report_jobs
 from tests.support.messages import message
-from tests.support.operating import ago, flip_bit, report_jobs
 from tests.support.programs import ROOT, free_port
 
 

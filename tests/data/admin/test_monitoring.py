@@ -4,8 +4,8 @@ import pytest
 
 from data.collector.spool import Spool
 from data.core.settings.collect import LoadRules
+from tests.support.admin import ago, report_jobs, scrape
 from tests.support.messages import message
-from tests.support.operating import ago, report_jobs, scrape
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from data.collector.brokers import BrokerError, Connection
 from data.collector.spool import Spool
 from data.core.settings.collect import Broker, CollectSettings
 from tests.support.activemq import PASSWORD, USER, ActiveMQ, until
-from tests.support.collecting import Relay, collecting, listening
+from tests.support.collector import Relay, listening, run_collector
 from tests.support.messages import message
 from tests.support.programs import GRIDBOARD, free_port
 
@@ -150,7 +150,7 @@ def test_sigterm_loads_what_was_acknowledged_and_no_secret_is_logged(broker, que
 
 def test_a_broker_that_is_killed_and_restarted(broker, queue, ledger, store):
     broker.send(queue, ledger.make(4000))
-    with collecting(store, brokers=[{"url": broker.url, "queue": queue}]):
+    with run_collector(store, brokers=[{"url": broker.url, "queue": queue}]):
         until(lambda: Spool(store.root).waiting() or ledger.counted())
         broker.kill()
         broker.start()
@@ -165,7 +165,7 @@ def test_tls_connections_that_are_cut_or_go_silent(broker, queue, ledger, store,
     relay = Relay(broker.tls_port, [("cut", 40_000), ("silent", 40_000), ("cut", 40_000)])
     with listening(relay) as port:
         source = {"url": f"stomp+ssl://localhost:{port}", "queue": queue, "heartbeat_seconds": 1}
-        with collecting(store, brokers=[source | {"ca": broker.ca, "certificate": broker.certificate}]):
+        with run_collector(store, brokers=[source | {"ca": broker.ca, "certificate": broker.certificate}]):
             ledger.await_all()
     ledger.check()
     assert not relay.fates and "No heartbeat" in caplog.text
@@ -187,7 +187,7 @@ def test_poison_is_rejected_and_harms_no_neighbour(broker, queue, ledger, store,
     broker.send(queue, [body for bad in poison for body in (bad, *ledger.make(1), bad)])
     pretty = json.dumps(json.loads(ledger.make(1)[0][:-1]), indent=2).encode()
     broker.send(queue, [pretty, b"\n".join(ledger.make(3000))])
-    with collecting(store, brokers=[{"url": broker.url, "queue": queue, "name": "fts"}]):
+    with run_collector(store, brokers=[{"url": broker.url, "queue": queue, "name": "fts"}]):
         ledger.await_all()
     ledger.check()
     records = query_rows("set_aside")
@@ -203,7 +203,7 @@ def test_nothing_is_acknowledged_that_the_disk_has_not_taken(broker, queue, ledg
 
     broker.send(queue, ledger.make(20))
     monkeypatch.setattr(Spool, "put", failing)
-    with collecting(store, brokers=[{"url": broker.url, "queue": queue}]):
+    with run_collector(store, brokers=[{"url": broker.url, "queue": queue}]):
         until(lambda: "No space left" in caplog.text)
         assert len(broker.left_in(queue)) == 20
         monkeypatch.undo()
@@ -213,10 +213,10 @@ def test_nothing_is_acknowledged_that_the_disk_has_not_taken(broker, queue, ledg
 
 def test_a_durable_subscription_keeps_what_is_sent_meanwhile(broker, ledger, store, caplog):
     source = {"url": broker.url, "queue": "/topic/durable", "subscription": "gridboard"}
-    with caplog.at_level("INFO", "gridboard"), collecting(store, brokers=[source]):
+    with caplog.at_level("INFO", "gridboard"), run_collector(store, brokers=[source]):
         until(lambda: ": connected" in caplog.text)
     broker.send("/topic/durable", ledger.make(10))
-    with collecting(store, brokers=[source]):
+    with run_collector(store, brokers=[source]):
         ledger.await_all()
     ledger.check()
 
@@ -266,7 +266,7 @@ def test_doctor_notices_a_queue_that_is_refused_after_the_login(broker, name, le
 def test_a_refused_queue_is_a_failing_job(broker, store, caplog):
     with (
         caplog.at_level("INFO", "gridboard"),
-        collecting(store, brokers=[{"url": broker.url, "queue": "/queue/closed.fts"}]),
+        run_collector(store, brokers=[{"url": broker.url, "queue": "/queue/closed.fts"}]),
     ):
         until(lambda: "not authorized to read" in caplog.text)
 
@@ -297,7 +297,7 @@ def alias(broker, monkeypatch):
 def test_a_broker_that_answers_in_one_family_is_read_with_no_alarm(broker, queue, alias, ledger, store, caplog, family):
     url = alias(broker.port, free_port()) if family == "IPv4" else alias(free_port(), broker.ipv6_port)
     broker.send(queue, ledger.make(10))
-    with caplog.at_level("INFO", "gridboard"), collecting(store, brokers=[{"url": url, "queue": queue}]):
+    with caplog.at_level("INFO", "gridboard"), run_collector(store, brokers=[{"url": url, "queue": queue}]):
         ledger.await_all()
         until(lambda: "not used" in caplog.text or "not used" in str(ledger.query("collectors")))
     findings = doctor.check_sources(CollectSettings(brokers=[Broker(url=url, queue=queue)]))
@@ -313,7 +313,7 @@ def test_an_ipv6_broker_is_read_beside_an_ipv4_one(broker, queue, alias, ledger,
     broker.send(queue, ledger.make(10))
     with (
         listening(empty_broker) as port,
-        collecting(store, brokers=[{"url": alias(port, broker.ipv6_port), "queue": queue}]),
+        run_collector(store, brokers=[{"url": alias(port, broker.ipv6_port), "queue": queue}]),
     ):
         ledger.await_all()
     ledger.check()
@@ -322,7 +322,7 @@ def test_an_ipv6_broker_is_read_beside_an_ipv4_one(broker, queue, alias, ledger,
 @pytest.mark.parametrize(("name", "subscription"), [("/queue/both", ""), ("/topic/both", ""), ("/topic/both", "ours")])
 def test_a_broker_with_both_families_counts_once(broker, alias, ledger, store, name, subscription):
     source = {"url": alias(broker.port, broker.ipv6_port), "queue": name, "subscription": subscription}
-    with collecting(store, brokers=[source]):
+    with run_collector(store, brokers=[source]):
         until(lambda: [job["state"] for job in ledger.query("collectors") if name in job["job"]] == ["working"] * 2)
         broker.send(name, ledger.make(50))
         ledger.await_all()

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from data.collector.pollers import cdap, cloud_logging, polling, remote
 from data.core import clock
 from data.core.errors import GridboardError
-from data.core.settings.pipelines import PipelinesSettings
+from data.core.settings.sections import PipelinesSettings
 from tests.support import pipeline_services
 from tests.support.pipeline_entries import as_v2, entry, stored_text, whole_run
 

@@ -1,6 +1,6 @@
 from urllib.parse import urlencode
 
-from data.core.settings.views import DEFAULT_VIEWS, ViewSettings
+from data.core.settings.sections import DEFAULT_VIEWS, ViewSettings
 from tests.support.closes import DAY, wlcg
 from tests.support.messages import message
 

@@ -5,7 +5,7 @@ import pytest
 from flask import Flask, request
 
 from data.core import clock
-from data.core.settings.notify import NotifySettings
+from data.core.settings.sections import NotifySettings
 from data.incidents.alerts import Notifier, to_chat_text
 from tests.support.grids import START, A, traffic
 from tests.support.shifts import restore_old_notes, set_clock

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, quote
 import pytest
 
 from data.core.clock import TEN_MINUTES, Window
-from data.core.settings.reports import ReportsSettings
+from data.core.settings.sections import ReportsSettings
 from data.query.session import Session
 from data.reports.downtime_sums import DowntimeSums
 from data.reports.failures import explain_failures

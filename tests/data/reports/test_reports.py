@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from data.core import clock
 from data.core.clock import Window
 from data.core.errors import QueryError
-from data.core.settings.reports import ReportsSettings
+from data.core.settings.sections import ReportsSettings
 from data.reports import words
 from data.reports.figures import read_figures
 from data.reports.periods import Period

@@ -122,4 +122,4 @@ def test_a_storages_log_wins_over_its_stream(members, run_query):  # noqa: F811
 def test_members_that_cannot_overlap_get_no_further_query(members, run_query):  # noqa: F811
     members[0].load([message()])
     members[1].load([message(endpnt="other.example")])
-    assert (total(run_query()), members[0].requests) == (2000, ["holdings", "transfers"])
+    assert (total(run_query()), sorted(members[0].requests)) == (2000, ["holdings", "transfers"])

@@ -32,7 +32,7 @@ from data.registry import FEEDS
 from data.store import Store
 from tests.support import closes
 from tests.support.activemq import until
-from tests.support.collecting import collecting, listening
+from tests.support.collector import listening, run_collector
 from tests.support.messages import at, json_lines, message
 from tests.support.programs import gridboard
 
@@ -110,7 +110,7 @@ def test_every_address_of_a_name_is_consumed_even_after_it_leaves_dns(store, cou
 
         monkeypatch.setattr(socket, "getaddrinfo", resolve)
         monkeypatch.setattr(brokers, "RESOLVE_SECONDS", 0.05)
-        with collecting(store, brokers=[{"url": "stomp://alias:1", "queue": "/queue/q"}]):
+        with run_collector(store, brokers=[{"url": "stomp://alias:1", "queue": "/queue/q"}]):
             until(lambda: counted() == 2)
             assert not third.heard
             listed[:] = ["c"]
@@ -132,10 +132,10 @@ def test_tls_never_falls_back_and_a_refusal_never_shows_the_password(store, quer
     monkeypatch.setenv("SECRET", "hunter2")
     with listening(echo) as port:
         login = {"queue": "/queue/q", "user": "me", "password_env": "SECRET"}
-        with collecting(store, brokers=[{"url": f"stomp+ssl://127.0.0.1:{port}", **login}]):
+        with run_collector(store, brokers=[{"url": f"stomp+ssl://127.0.0.1:{port}", **login}]):
             until(lambda: len(heard) > 1)
         assert "TLS failed" in caplog.text and not any(b"hunter2" in data for data in heard)
-        with collecting(store, brokers=[{"url": f"stomp://127.0.0.1:{port}", **login}]):
+        with run_collector(store, brokers=[{"url": f"stomp://127.0.0.1:{port}", **login}]):
             failing = until(lambda: [job for job in query_rows("collectors") if job["state"] == "failing"])
     assert failing[0]["detail"] == "The broker refused: *** is wrong" and "hunter2" not in caplog.text
 
@@ -327,7 +327,7 @@ def test_a_directory_queue_keeps_what_our_queue_refused(store, spool, tmp_path, 
         patch.setattr(os, "fsync", lambda _: os.close(-1))
         dirqs.drain(Dirq(path=queue.path), spool)
     assert queue.count() == 2
-    with collecting(store, dirqs=[{"path": queue.path}]):
+    with run_collector(store, dirqs=[{"path": queue.path}]):
         until(lambda: counted() == 2)
     assert queue.count() == 0
 
@@ -382,7 +382,7 @@ def test_topology_is_refreshed_and_a_bad_reply_changes_nothing(store, serve, loa
     def site():
         return query_rows("transfers", f"{DAY}&by=src")[0]["src"]
 
-    with collecting(store, downloads=[{"url": f"{url}/sites?token=hunter2", "minutes": 0.001}]):
+    with run_collector(store, downloads=[{"url": f"{url}/sites?token=hunter2", "minutes": 0.001}]):
         until(lambda: site() == "OLD")
         for reply, complaint in (
             (Response("<p>Log in</p>"), "could be loaded"),
@@ -428,7 +428,7 @@ def test_pipeline_pollers_alone_make_a_collector_and_are_restarted(store, query_
         stop.wait()
 
     monkeypatch.setattr(polling, "jobs", lambda *_: [poll])
-    with collecting(store):
+    with run_collector(store):
         until(lambda: len(runs) == 2)
     assert [(job["job"], job["state"]) for job in query_rows("collectors")] == [
         ("pipelines 1", "stopped"),
@@ -439,7 +439,7 @@ def test_pipeline_pollers_alone_make_a_collector_and_are_restarted(store, query_
 @pytest.mark.parametrize(("settings", "kept"), [({}, 2), ({"keep_raw_days": 30}, 1)])
 def test_raw_records_are_pruned_only_on_request(store, load, query_rows, counted, drop, settings, kept):
     load([message(), message(clock.now())])
-    with collecting(store, folders=[{"path": drop}], **settings):
+    with run_collector(store, folders=[{"path": drop}], **settings):
         until(lambda: {job["state"] for job in query_rows("collectors")} == {"working"})
     assert (sum(file.rows for file in store.snapshot().files("transfers/raw")), counted()) == (kept, 1)
 

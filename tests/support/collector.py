@@ -10,7 +10,7 @@ from data.registry import FEEDS, source_jobs
 
 
 @contextmanager
-def collecting(store, **collect):
+def run_collector(store, **collect):
     """Runs a collector on threads of this process. It must stop cleanly."""
     settings, stop, ended = Settings(collect={"load_seconds": 0.1, "min_free_gb": 0, **collect}), threading.Event(), []
     thread = threading.Thread(target=lambda: ended.append(collector.collect(settings, store, FEEDS, source_jobs, stop)))
