@@ -15,15 +15,27 @@ from ..rollup.spec import partition_name
 from ..store import File, Snapshot, Transaction, db
 from ..store.migrations import Step
 from ..store.staged import GROUP_ROWS
-from ..transfers.schema import ERROR_COUNTS, IMPORTED, RAW, RECORD, RECORD_SUMS, REPLACED, SUPERSEDED_VERSIONS
+from ..transfers import coverage
+from ..transfers.schema import (
+    ERROR_COUNTS,
+    IMPORTED,
+    LABELS,
+    RAW,
+    RECORD,
+    RECORD_SUMS,
+    REPLACED,
+    RESOLUTIONS,
+    SUMS,
+    SUPERSEDED_VERSIONS,
+)
 from ..transfers.write import frozen, records, rollups
 
 _FORMAT_1_ERRORS = "transfers/error_rollups/10m"
 _CAUSE = {"why": f"CASE WHEN why IS NOT NULL THEN struct_pack(weight := why.weight, text := {scrub('why.text')}) END"}
 # The other tables that may hold what is no longer stored, by the start of their names, and the new values.
 _CLEANING: dict[str, Mapping[str, str]] = {
-    f"{IMPORTED}/": format1.LABELS,
-    f"{REPLACED}/": format1.LABELS,
+    f"{IMPORTED}/": format1.AGGREGATED_ROWS,
+    f"{REPLACED}/": format1.AGGREGATED_ROWS,
     "downtimes": {"description": scrub("description")},
     **format1_catalogues.CLEANING,
     "runs": _CAUSE,
@@ -40,6 +52,7 @@ def plan_steps(snapshot: Snapshot) -> dict[str, Step]:
         "Dropping the old rollups": _drop_rollups,
         "Cleaning rejected records": rejects.migrate_rejects,
         "Cleaning the list of loads": history.migrate_history,
+        "Dropping repeated rows": _drop_repeated_rows,
         "Cleaning the other tables": _clean_tables,
         "Marking the rows of loads": partial(history.attribute_sole_loads, tables=format1_catalogues.JOURNALING),
         "Correcting replicas on tape": format1_catalogues.take_tape_off_disk,
@@ -62,6 +75,19 @@ def _drop_rollups(transaction: Transaction) -> None:
     rollups.clear(transaction)
 
 
+def _drop_repeated_rows(transaction: Transaction) -> None:
+    """Format 1 kept both of two aggregated rows of one load that differed only in letter case."""
+    texts = ("src", "dst", *LABELS)
+    same = ", ".join(("start", '"end"', *(f"lower({name})" for name in texts), *SUMS, "loads"))
+    sql = f"FROM ($rows) QUALIFY row_number() OVER (PARTITION BY {same} ORDER BY {', '.join(texts)}) = 1"
+    for table in map(coverage.table, RESOLUTIONS):
+        for day in list(transaction.tables.get(table, ())):
+            rows = scan((), transaction.partition_paths(table, day))
+            kept = Sql(sql, rows=rows)
+            if db.rows("(FROM ($rows)) EXCEPT (FROM ($kept)) LIMIT 1", rows=rows, kept=kept):
+                transaction.replace(table, day, kept, coverage.SPAN)
+
+
 def _clean_tables(transaction: Transaction) -> None:
     """Rewrites only the files in which a value changes, which are few."""
     for table, partitions in list(transaction.tables.items()):
@@ -78,7 +104,8 @@ def _clean_tables(transaction: Transaction) -> None:
 
 def _rewrite_day(day: str, transaction: Transaction) -> None:
     """Cleans a day's records or, if it was pruned, its frozen sums, and gives them the fields that they lack."""
-    of_records, of_sums = format1.RECORDS | format1.ADDED_TO_RECORDS, format1.LABELS | format1.ENDPOINTS
+    of_records = format1.RECORDS | format1.ADDED_TO_RECORDS | {"migrated": "true"}
+    of_sums = format1.LABELS | format1.ENDPOINTS
     for table, fields, changes in (
         (RAW, RECORD, of_records),
         (SUPERSEDED_VERSIONS, RECORD, of_records),

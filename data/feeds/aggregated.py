@@ -40,6 +40,20 @@ def _label(name: str, is_code: bool) -> str:
     return f"{labels.label(*_SPELLINGS.get(name, (plain,)))} AS {name}"
 
 
+def _find_folder_sql(name: str) -> str:
+    """Spark, Hive and pandas write a partition's column only into the name of its folder, such as `vo=cms`."""
+    return f"regexp_extract($name, '(?i)^(?:.*/)?{name}=([^/]+)/', 1)"
+
+
+def _fill_from_folder_sql(name: str) -> str:
+    value = f"nullif(nullif(try(url_decode({_find_folder_sql(name)})), ''), '__HIVE_DEFAULT_PARTITION__')"
+    return f"coalesce({name}, {value}) AS {name}"
+
+
+_NAMES = [dimension.name for dimension in _LABELS]
+_LABEL_COLUMNS = ", ".join(
+    f"if('{name}' IN $columns OR {_find_folder_sql(name)} != '', '{name}', NULL)" for name in _NAMES
+)
 _SQL = f"""
     SELECT n,
         CASE
@@ -53,12 +67,13 @@ _SQL = f"""
         END AS verdict,
         epoch_ms(epoch_ms(start)) AS start,
         epoch_ms(epoch_ms("end")) AS "end",
-        {labels.label("src")} AS src,
-        {labels.label("dst")} AS dst,
+        {labels.site("src")} AS src,
+        {labels.site("dst")} AS dst,
         {", ".join(_label(dimension.name, dimension.is_code) for dimension in _LABELS)},
         {", ".join(f"coalesce({count}, 0) AS {count}" for count in COUNTS)},
         bytes,
-        other_cells
-    FROM rows"""
+        other_cells,
+        concat_ws(',', {_LABEL_COLUMNS}) AS label_columns
+    FROM (SELECT * REPLACE ({", ".join(map(_fill_from_folder_sql, _NAMES))}) FROM rows)"""
 
 FEED = TableFeed("aggregated", aggregated.TARGET, _SPEC, _SQL)

@@ -1,5 +1,6 @@
 """Reading a whole XML or JSON document, for the feeds whose format is one."""
 
+import re
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -11,6 +12,8 @@ from ..core.errors import InputError
 LARGEST_FILE = 200 * 10**6
 # How a pattern for a file's opening bytes begins: editors add a BOM, and people add blank lines.
 OPENING = rb"(?:\xef\xbb\xbf)?\s*"
+# Such a file has been converted to UTF-8 by the time that it is parsed, so its declaration no longer holds.
+_UTF_16 = re.compile(rb"(?i)\A<\?xml[^>]*utf-16[^>]*>")
 
 
 def read_xml(path: Path, kind: str) -> ElementTree.Element:
@@ -19,7 +22,7 @@ def read_xml(path: Path, kind: str) -> ElementTree.Element:
     if b"<!ENTITY" in content:
         raise InputError(f"{kind} that declares XML entities is not read")
     try:
-        return ElementTree.fromstring(content)
+        return ElementTree.fromstring(_UTF_16.sub(b"", content))
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise InputError(f"begins like {kind}, but is not valid XML: {error}") from error
 

@@ -37,7 +37,10 @@ class MessageFeed:
 
 @dataclass(frozen=True)
 class TableFeed:
-    """A table that people write. `sql` reads `rows`: `n`, the spec's columns, typed, and `other_cells`."""
+    """A table that people write. `sql` reads `rows`: `n`, the spec's columns, typed, and `other_cells`.
+
+    It may also use the file's `$name`, and `$columns`, which lists those of the spec that the file has.
+    """
 
     name: str
     target: Target

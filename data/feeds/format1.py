@@ -52,18 +52,24 @@ def _old_id(server: str) -> str:
 def _new_id() -> str:
     """Returns SQL for a record's id as it is computed today.
 
-    Format 1 told an instance's letter cases apart, and did not tell apart the sources of messages without ids.
+    Format 1 told an instance's letter cases and implausible starts apart, and did not tell apart the sources of
+    messages without ids.
     """
     # `instance` came from the command line, and is no part of the identity, where the message named none.
     server = f"if(instance = '{UNKNOWN}' OR id = {_old_id(repr(''))}, '', instance)"
     details = f"{_record_end('src', 'host')}, {_record_end('dst', 'host')}, {clean_url('src_url')}"
     identity = fts.identity(server, *_FTS_KEYS, details=f"{details}, {clean_url('dst_url')}, succeeded > 0")
-    differs = f"file_id IS NULL OR instance != lower(instance) AND id = {_old_id('instance')}"
+    differs = f"file_id IS NULL OR start IS NULL OR instance != lower(instance) AND id = {_old_id('instance')}"
     return f"CASE WHEN {_IS_FTS} AND ({differs}) THEN md5_number_lower({identity}) ELSE id END"
 
 
-LABELS = {"vo": labels.label(labels.vo("vo")), "activity": labels.activity("activity")}
-# For the rollups of records. Those of aggregated rows have sites' names here, which stay.
+LABELS = {
+    "vo": labels.label(labels.vo("vo")),
+    "activity": labels.activity("activity"),
+    "instance": labels.label(labels.instance("instance")),
+}
+AGGREGATED_ROWS = LABELS | {end: labels.site(end) for end in ("src", "dst")}
+# For the rollups of records.
 ENDPOINTS = {name: _endpoint(name) for name in ("src_endpoint", "dst_endpoint")}
 RECORDS = {
     "id": _new_id(),

@@ -35,7 +35,9 @@ def identity(server: str, job: str, file: str, start_ms: str, end_ms: str, detai
 
     Stores hold a hash of it, so any change needs a migration that computes the hashes again.
     """
-    columns = f"lower({server}), {job}, {file}, coalesce({start_ms}, 0), {end_ms}"
+    # A start that is not stored is no part of it, so that a migration can always do so.
+    start = f"CASE WHEN {end_ms} > 0 THEN {records.plausible_start(start_ms, end_ms)} END"
+    columns = f"lower({server}), {job}, {file}, coalesce({start}, 0), {end_ms}"
     return f"concat_ws('|', '{TECHNOLOGY}', {columns}, CASE WHEN {file} = '' THEN concat_ws('|', {details}) END)"
 
 

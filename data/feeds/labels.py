@@ -6,7 +6,7 @@ cheap test for the usual spelling, and do their real work only on the few rows t
 
 from ..core.sql import extract_sql, let_sql, matches_sql, replace_sql
 from ..topology.sites import NETWORK_BITS, PRIVATE_DOMAINS, UNKNOWN
-from .privacy import PERSON, scrub_label
+from .privacy import HIDDEN, PERSON, scrub_label
 
 IPV4 = r"\d+\.\d+\.\d+\.\d+"
 _PLAIN_HOST = r"[a-z0-9-]+(?:\.[a-z0-9-]+)*"
@@ -60,8 +60,18 @@ def instance(text: str) -> str:
     return f"""CASE
         WHEN regexp_full_match({text}, '{_PLAIN_HOST}') THEN {text}
         WHEN {matches_sql(text, "[.@]|://")} THEN {_written_host(text)}
+        WHEN {matches_sql(text, "[=%]|(?i:bearer )|.{65}")} THEN '{HIDDEN}'
         ELSE trim({text})
     END"""
+
+
+def site(text: str) -> str:
+    """Returns a site's name as a table gives it, or `unknown`. A URL gives its host, and a person is masked."""
+    return label(f"""CASE
+        WHEN NOT {matches_sql(text, "[@=]|://")} THEN {text}
+        WHEN contains({text}, '://') THEN {_written_host(text)}
+        ELSE '{PERSON}'
+    END""")
 
 
 def protocol(scheme: str) -> str:

@@ -37,7 +37,7 @@ def _time(words: str) -> str:
 
 
 def _count(words: str) -> str:
-    things = "(files?|transfers?|attempts?)?"
+    things = "(files?|transfers?|attempts?|copies|requests?)?"
     return f"(n|nb|nr|no|num|number|count|total|sum)?(of)?{things}({words}){things}(count|total|sum)?"
 
 
@@ -46,11 +46,12 @@ def _count(words: str) -> str:
 SYNONYMS = {
     "start": _time("start|starts|started|begin|begins|began|from"),
     "end": _time("end|ends|ended|finish|finished|stop|stopped|until|to|completed"),
-    "src": "(src|source|origin)(site)?(name)?|from(site)?|sender",
-    "dst": "(dst|dest|destination|target)(site)?(name)?|to(site)?|receiver",
+    "src": "(src|source|origin)(site|se|host|endpoint)?(name)?|from(site)?|sender",
+    "dst": "(dst|dest|destination|target)(site|se|host|endpoint)?(name)?|to(site)?|receiver",
     "bytes": "(n|num|total|sum)?(transfer|transferr?ed|file|data)?(bytes|size|volume)((in)?bytes|b|transferr?ed)?",
-    "succeeded": _count("succeeded|success|successes|successful|successfull|ok|done|finished|completed"),
-    "failed": _count("failed|fail|fails|failure|failures|errors|unsuccessful"),
+    "succeeded": _count("succeeded|success|successes|successful|successfull|ok|good|passed|done|finished|completed"),
+    "failed": _count("failed|fail|fails|failure|failures|errors|errored|unsuccessful|nok|notok|bad")
+    + "|(n|nb|num)error|errorcount",  # `Error` alone is usually a message.
     "aborted": _count("aborted|aborts|cancell?ed"),
     "vo": "voname|experiment|virtualorgani[sz]ation",
     "instance": "ftsserver|ftsinstance|instancename",

@@ -214,7 +214,7 @@ class Load:
         judged = Sql(
             "WITH rows AS (SELECT line AS n, * FROM ($typed) WHERE problem IS NULL) FROM ($mapped)",
             typed=typed,
-            mapped=Sql(feed.sql, name=name, **self._values()),
+            mapped=Sql(feed.sql, name=name, columns=list(table.columns), **self._values()),
         )
         self._add_judged(feed, name, judged)
         cells = ", ".join(f'"{column.name}"' for column in table.spec.columns)

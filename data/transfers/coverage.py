@@ -1,6 +1,6 @@
 """What each aggregated row adds to the figures: only what finer data of the same link and labels lacks.
 
-Finer data is records, shorter rows, and rows of the same period that another load gave with more labels.
+Finer data is records, shorter rows, and rows of the same period that another load or table gave with more labels.
 
 A row that `claims` some of it has its *residual* stored beside it. The periods table lists the periods of all rows.
 """
@@ -44,7 +44,12 @@ from .write import frozen
 SPAN = ("start", '"end" - INTERVAL 1 MILLISECOND')  # of a row
 IDENTITY = f'start, "end", src, dst, {", ".join(LABELS)}'
 # A stored row also has its period, `src`, `dst`, the sums and `loads`. See `write/aggregated.py`.
-ROW_FIELDS = (*LABEL_FIELDS, Attribute("load_order", type="BIGINT"), Attribute("other_cells", type="UBIGINT"))
+ROW_FIELDS = (
+    *LABEL_FIELDS,
+    Attribute("load_order", type="BIGINT"),
+    Attribute("other_cells", type="UBIGINT"),
+    Attribute("label_columns", default=""),
+)
 _MAX_ROWS = 200_000  # that are reviewed at once, unless their periods overlap; they take about 200 MB
 _RESIDUALS = "transfers/residuals"
 _TOTALS = ", ".join(f"sum({name})::BIGINT AS {name}" for name in SUMS)
@@ -196,8 +201,10 @@ _RESIDUAL_SCHEMA = pa.schema(
 )
 _WITH_SITES = "JOIN sites AS source ON source.name = src JOIN sites AS destination ON destination.name = dst"
 _FOLDED = ", ".join(f"lower({name})" for name in LABELS)
-# The loads that ever gave an identity. Rows that came together are parts of one whole, and claim nothing of each other.
-_ORIGINS = "list_sort(list_distinct(flatten(list(string_split(trim(coalesce(loads, load_order::VARCHAR, '0')), ' ')))))"
+# The loads that ever gave an identity, each with the label columns of its table. Rows that came together in tables of
+# one layout are parts of one whole, and claim nothing of each other. A table with other labels is another witness.
+_LOADS = "string_split(trim(coalesce(loads, load_order::VARCHAR, '0')), ' ')"
+_ORIGINS = f"list_sort(list_distinct(flatten(list([mark || label_columns FOR mark IN {_LOADS}]))))"
 _ROWS = f"""
     WITH totals AS (SELECT {IDENTITY}, {_TOTALS}, max(coalesce(load_order, 0)) AS load_order FROM ($rows) GROUP BY ALL),
     origins AS (SELECT {IDENTITY}, {_ORIGINS} AS origins FROM ($versions) GROUP BY ALL)
@@ -221,7 +228,10 @@ def _select_contested(rows: Sql, link: str) -> Sql:
 
 def _find_residuals(transaction: Transaction, current: Sql, window: Window) -> pa.Table:
     # Most stores have nothing to claim, which shows quickly if all links are taken for one.
-    as_one = Sql("SELECT *, coalesce(loads, load_order::VARCHAR) AS origins, 0 AS link FROM ($rows)", rows=current)
+    as_one = Sql(
+        "SELECT *, concat(coalesce(loads, load_order::VARCHAR), label_columns) AS origins, 0 AS link FROM ($rows)",
+        rows=current,
+    )
     has_records = any(transaction.paths(name, window) for name in (RECORD_SUMS.base, RECORD_SUMS.head))
     if not (has_records or db.rows("FROM ($links) LIMIT 1", links=_select_contested(as_one, "link"))):
         return _RESIDUAL_SCHEMA.empty_table()

@@ -50,6 +50,7 @@ ATTRIBUTES = (
     # Where hosts are too many for the rollups, the endpoint is a domain and only these keep the machine.
     Attribute("src_host"),
     Attribute("dst_host"),
+    Attribute("migrated", type="BOOLEAN", default=False),  # An earlier version read it, and may have misread it.
     Attribute("simulated", type="BOOLEAN", default=False),
 )
 

@@ -16,6 +16,8 @@ from ...feeds.table_spec import SYNONYMS, ColumnSpec, TableSpec
 SEARCHED_ROWS = 200
 MAX_COLUMNS = 2000
 _MAX_NAME = 200  # characters; a longer cell is no column's name
+# A column with such a name may hold a success rate, or what is needed to work it out.
+_OUTCOME = re.compile("fail|err|succe|attempt|efficien|total|^(n|num)?(files|transfers)$")
 _FEW_COLUMNS = 3  # so few required columns can be met by chance
 
 Place = TypeVar("Place")
@@ -55,6 +57,17 @@ class Header:
         is_weak = _count_required(self) <= _FEW_COLUMNS and any(column.required for column in self.renamed)
         return self.unknown if is_weak else []
 
+    @property
+    def lacking(self) -> list[str]:
+        """The columns that it lacks of those that make a figure together, if it has any of them."""
+        absent = [name for name in self.spec.together if all(column.name != name for column in self.positions)]
+        return absent if len(absent) < len(self.spec.together) else []
+
+    @property
+    def unread_outcomes(self) -> list[str]:
+        """The unknown names that may stand for a lacking column."""
+        return [name for name in self.unknown if _OUTCOME.search(key(name))] if self.lacking else []
+
     def notes(self) -> list[str]:
         """Says what was assumed in reading the header."""
         notes = [f"read {quoted(name)} as {column.name}" for column, name in self.renamed.items()]
@@ -62,9 +75,9 @@ class Header:
             notes.append(
                 f"read as the {self.spec.name} table; the {other.spec.name} table would need {other.missing[0]}"
             )
-        present = [column.name for column in self.positions if column.name in self.spec.together]
-        if present and (absent := [name for name in self.spec.together if name not in present]):
-            notes.append(f"there is a column for {present[0]} and none for {absent[0]}, which therefore counts as 0")
+        if absent := self.lacking:
+            present = next(name for name in self.spec.together if name not in absent)
+            notes.append(f"there is a column for {present} and none for {absent[0]}, which therefore counts as 0")
         return notes
 
 
@@ -75,7 +88,8 @@ def key(name: str) -> str:
 
 @lru_cache(maxsize=2 * MAX_COLUMNS)
 def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold()).removesuffix("utc")
+    text = unicodedata.normalize("NFKC", name).casefold().replace("%", "percent")  # `Failed (%)` is not a count.
+    return re.sub(r"[\W_]", "", text).removesuffix("utc")
 
 
 def _is_name_of(column: str, name: str) -> bool:
@@ -142,6 +156,16 @@ def check_kind(header: Header, with_numbers: Container[str]) -> None:
             f"{', '.join(map(quoted, doubts[:20]))}: if it is that table, give --as {header.spec.kind}"
         )
         raise InputError(f"{doubt}. Otherwise it {_shortfall(header.rival)}" if header.rival else doubt)
+
+
+def check_outcomes(header: Header, with_numbers: Container[str]) -> None:
+    """Refuses a table that would show a success rate of 0 or 100 %, while a column that is not read says otherwise."""
+    if unread := [name for name in header.unread_outcomes if name in with_numbers]:
+        absent = header.lacking[0]
+        raise InputError(
+            f"the header has {quoted(unread[0])}, which is not read, and no column for {absent}, so the success rate "
+            f"would be wrong: name the column with that count {absent}, or give --as {header.spec.kind} if it is 0"
+        )
 
 
 def _is_better(one: Header, other: Header) -> bool:

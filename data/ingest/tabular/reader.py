@@ -20,7 +20,7 @@ from ...feeds.table_spec import TableSpec
 from .cells import FORMULA_ERRORS, TYPES, CellReader
 from .delimited import open_delimited
 from .formats import CellBatch, RawTable, open_parquet, open_workbook
-from .header import Header, check_kind, key, match
+from .header import Header, check_kind, check_outcomes, key, match
 
 _OPENERS = {b"PAR1": open_parquet, b"PK\x03\x04": open_workbook, b"\xd0\xcf\x11\xe0": open_workbook}
 MAX_CELL = 131_072  # characters: four times what a cell of Excel holds
@@ -40,6 +40,7 @@ class Table:
 
     spec: TableSpec
     path: Path
+    columns: tuple[str, ...]  # those of the spec that the file has
     notes: tuple[str, ...]
 
 
@@ -47,8 +48,11 @@ def read_table(path: Path, specs: Sequence[TableSpec], scratch: Path, date_order
     """Reads the file as whichever of the specs its header names. A fault of the whole is an InputError."""
     with path.open("rb") as file:
         raw = _OPENERS.get(file.read(4), open_delimited)(path, specs)
-    if raw.header.doubts and len(specs) > 1:  # a single spec is the user's word for what the table is
-        check_kind(raw.header, _columns_with_numbers(raw))
+    # A single spec is the user's word for what the table is.
+    if len(specs) > 1 and (raw.header.doubts or raw.header.unread_outcomes):
+        with_numbers = _columns_with_numbers(raw)
+        check_kind(raw.header, with_numbers)
+        check_outcomes(raw.header, with_numbers)
     scratch.mkdir(parents=True, exist_ok=True)
     target = scratch / f"table-{uuid.uuid4().hex}.parquet"
     notes: dict[str, str] = {}  # By subject, so that each is said once.
@@ -61,7 +65,8 @@ def read_table(path: Path, specs: Sequence[TableSpec], scratch: Path, date_order
     except BaseException:
         target.unlink(missing_ok=True)
         raise
-    return Table(raw.header.spec, target, (*raw.header.notes(), *raw.notes, *notes.values()))
+    columns = tuple(column.name for column in raw.header.positions)
+    return Table(raw.header.spec, target, columns, (*raw.header.notes(), *raw.notes, *notes.values()))
 
 
 def _columns_with_numbers(raw: RawTable) -> list[str]:
@@ -161,6 +166,7 @@ def _other_cells(header: Header, cells: list[pa.Array], notes: dict[str, str]) -
             notes[f"column {position}"] = f"ignored column {position + 1}, which has values but no name"
     if not ignored:
         return pa.nulls(len(cells[0]), pa.string())
+    ignored.sort(key=lambda position: key(header.names[position]))  # Another file may order them otherwise.
     joined = pc.binary_join_element_wise(*(cells[position] for position in ignored), "\t", null_handling="replace")
     joined = pc.utf8_rtrim(joined, "\t")
     return pc.if_else(pc.equal(joined, ""), None, joined)

@@ -26,7 +26,7 @@ from ..schema import PERIODS, RESOLUTIONS, SUMS, resolution_sql
 from . import rollups
 
 _SUMS = ", ".join(SUMS)
-_COLUMNS = f"{IDENTITY}, {_SUMS}, other_cells, loads, load_order"
+_COLUMNS = f"{IDENTITY}, {_SUMS}, other_cells, label_columns, loads, load_order"
 _CROSSES = (
     "its period partly overlaps that of an earlier row of the same link, so the two cannot both be right. "
     "Give both the same time zone, or withdraw the earlier load"
@@ -163,7 +163,7 @@ def _add_day(
     for (name,) in db.rows(f"SELECT DISTINCT {resolution_sql()} FROM ($new)", new=new):
         # Cells of columns that are not read can hold anything, so only their hash is kept.
         own = Sql(
-            f"""SELECT {IDENTITY}, {_SUMS}, md5_number_lower(other_cells::VARCHAR) AS other_cells, loads,
+            f"""SELECT {IDENTITY}, {_SUMS}, md5_number_lower(other_cells::VARCHAR) AS other_cells, label_columns, loads,
                        $version::BIGINT AS load_order, false AS was_current, true AS is_new
                 FROM ($new) WHERE {resolution_sql()} = $name""",
             new=new,

@@ -68,7 +68,7 @@ def _count_gaps_sql(names: Sequence[str]) -> str:
 
 _FATES = f"""
     WITH copies AS (
-        SELECT id, "end", file, file_row_number AS position, loads,
+        SELECT id, "end", file, file_row_number AS position, loads, migrated,
             {_count_gaps_sql(LABELS)} AS main_gaps,
             {_count_gaps_sql([field.name for field in RECORD if field.type == "VARCHAR"])} AS gaps,
             hash(start, {", ".join(f'"{field.name}"' for field in RECORD)}) AS content
@@ -82,7 +82,7 @@ _FATES = f"""
             WHEN content != first(content) OVER ranks THEN 'superseded'
             ELSE 'dropped'
         END AS fate
-    FROM copies WINDOW ranks AS (PARTITION BY id, "end" ORDER BY main_gaps, gaps, content, file, position)
+    FROM copies WINDOW ranks AS (PARTITION BY id, "end" ORDER BY main_gaps, migrated, gaps, content, file, position)
     QUALIFY fate IS NOT NULL"""
 
 

@@ -25,14 +25,16 @@ def plausible_time(milliseconds: str) -> str:
     return f"coalesce({milliseconds} BETWEEN {_YEAR_2000_MS} AND epoch_ms($now + INTERVAL 1 DAY), false)"
 
 
+def plausible_start(start_ms: str, end_ms: str) -> str:
+    """Returns SQL for the start, which is NULL if it is missing, after the end or too early."""
+    return f"CASE WHEN {start_ms} BETWEEN {end_ms} - {LONGEST_SPAN // INSTANT} AND {end_ms} THEN {start_ms} END"
+
+
 def span_columns(start_ms: str, end_ms: str) -> str:
-    """Returns SQL for `start` and `end`. A start that is missing, after the end or too early is NULL."""
+    """Returns SQL for `start` and `end`."""
     valid = plausible_time(end_ms)
     return f"""
-        CASE WHEN {valid} THEN
-            CASE WHEN {start_ms} BETWEEN {end_ms} - {LONGEST_SPAN // INSTANT} AND {end_ms}
-            THEN epoch_ms({start_ms}) END
-        END AS start,
+        CASE WHEN {valid} THEN epoch_ms({plausible_start(start_ms, end_ms)}) END AS start,
         CASE WHEN {valid} THEN epoch_ms({end_ms}) END AS "end\""""
 
 

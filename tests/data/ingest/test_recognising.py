@@ -81,6 +81,8 @@ def test_a_refusal_names_what_is_missing(ingest, header, kind, reason):
     ("header", "row"),
     [
         ("start,end,src,dst,bytes,succeeded,failures", f"{TIMES},A,B,5,1,3"),
+        ("start,end,Source SE,Destination SE,bytes,success_count,error_count", f"{TIMES},A,B,5,1,3"),
+        ("start,end,src,dst,bytes,good,Failed (%),Failed,error", f"{TIMES},A,B,5,1,75,3,timeout"),
         ("From,To,Source,Destination,Size,Successful,Errors", f"{TIMES},A,B,5,1,3"),
         ("From,To,Start time,End time,Volume,# OK,Failed transfers", f"A,B,{TIMES},5,1,3"),
         ("finished,n_failed,period_start,period_end,src_site,dest_site,total_bytes", f"1,3,{TIMES},A,B,5"),
@@ -104,6 +106,20 @@ def test_synonyms(ingest, query_rows, header, row):
 )
 def test_a_note_says_what_was_assumed(ingest, content, note):
     assert note in str(ingest(content).notes)
+
+
+@pytest.mark.parametrize("columns", ["succeeded,attempts", "succeeded,Failed %", "failed,total", "ok,error"])
+def test_a_success_rate_is_not_made_of_half_its_counts(ingest, columns):
+    table = f"start,end,src,dst,bytes,{columns}\n{TIMES},A,B,5,1,3\n"
+    assert "the success rate would be wrong" in ingest(table).examples[0]["reason"]
+    assert loaded(ingest(table, kind="aggregated-transfers")) == {"aggregated": 1}
+
+
+def test_xml_in_utf_16(ingest):
+    times = "<START_DATE>1781525100</START_DATE><END_DATE>1781528700</END_DATE>"
+    downtime = f"<DOWNTIME><HOSTED_BY>A</HOSTED_BY>{times}</DOWNTIME>"
+    text = f'<?xml version="1.0" encoding="UTF-16"?><results>{downtime}</results>'
+    assert loaded(ingest(text.encode("utf-16"))) == {"downtimes": 1}
 
 
 def test_the_names_of_kinds():

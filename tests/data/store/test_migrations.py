@@ -4,14 +4,19 @@ import shutil
 import subprocess
 import sys
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
 from data.client import open_store
+from data.core import clock
 from data.core.errors import StoreError
+from data.ingest import history
 from data.store import checksums
 from data.store.manifest import FORMAT
 from tests.data.store.test_store import DYING, listed, on_disk, private_mounts
+from tests.support.loading import withdraw
 from tests.support.messages import message
 from tests.support.programs import GRIDBOARD, ROOT, gridboard
 
@@ -62,6 +67,26 @@ def test_it_reports_progress_and_still_knows_its_records(format_1, store, load, 
     report = load([message("2026-06-15 12:30", size=5, job_id="late", file_id=3, ipver="ipv6")])
     assert (report.total("loaded"), report.total("repeated")) == (0, 1)
     assert [row["bytes"] for row in query_rows("transfers", f"{YEAR}&technology=fts&by=ip_version")] == [5, 2000]
+
+
+def test_a_message_that_comes_again_corrects_what_was_misread(format_1, store, load, query_rows):
+    open_store(store.root)
+    for size in (6, 7, 8):  # Between two readings of this version, a hash would decide.
+        entry = history.Entry(f"{size:08}", "test", clock.now())
+        load([message("2026-06-15 12:30", size=size, job_id="late", file_id=3)], entry=entry)
+        assert query_rows("transfers", f"{YEAR}&technology=fts")[0]["bytes"] == 2000 + size
+        withdraw(store, entry.id)
+    assert query_rows("transfers", f"{YEAR}&technology=fts")[0]["bytes"] == 2005
+
+
+def test_aggregated_rows_that_differ_only_in_letter_case_count_once(store, query_rows):
+    shutil.unpack_archive(ARCHIVE.with_name("format-1.zip"), store.root)
+    [path] = store.root.glob("tables/transfers/imported/**/*.parquet")
+    rows = pq.read_table(path)
+    respelled = rows.set_column(rows.column_names.index("src"), "src", pc.utf8_swapcase(rows["src"]))
+    pq.write_table(pa.concat_tables([rows, respelled]), path)
+    open_store(store.root)
+    assert query_rows("transfers", f"{YEAR}&technology=unknown")[0]["bytes"] == 500
 
 
 def test_it_goes_on_after_each_kill(format_1, store, query_rows):

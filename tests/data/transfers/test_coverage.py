@@ -126,6 +126,35 @@ def test_part_files_add_up_but_duplicates_do_not(store, tmp_path, total):
     assert total() == 322
 
 
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"a": ("disk,pool", "7,x,y"), "b": ("pool,disk", "7,y,x")}, {"unknown": 7}),
+        ({"a": ("vo", "7,cms"), "b": ("pool", "10,x")}, {"cms": 7, "unknown": 3}),
+        ({"a": ("vo", "7,cms"), "b": ("vo", "10,")}, {"cms": 7, "unknown": 10}),
+        (
+            {f"vo={vo}/part": ("pool", "7,x") for vo in ("cms", "a%2Db", "__HIVE_DEFAULT_PARTITION__")},
+            {"cms": 7, "a-b": 7, "unknown": 7},
+        ),
+    ],
+    ids=["columns in another order", "a table with fewer labels", "a part with a blank label", "partitions"],
+)
+def test_the_files_of_one_load(store, tmp_path, query_rows, files, expected):
+    for name, (columns, cells) in files.items():
+        path = tmp_path / "input" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"start,end,src,dst,bytes,{columns}\n{DAY},A,B,{cells}\n")
+    load_files(store, [tmp_path / "input" / name for name in files])
+    assert {row["vo"]: row["bytes"] for row in query_rows("transfers", f"{JUNE}&by=vo")} == expected
+
+
+def test_a_rows_sites_and_instance_keep_no_credential_or_person(ingest, query_rows):
+    cells = "davs://me:secret@a.example:443/?authz=secret,me@example.org,1,/DC=org/CN=Me"
+    ingest(f"start,end,src,dst,bytes,instance\n{DAY},{cells}\n")
+    [found] = query_rows("transfers", f"{JUNE}&by=src,dst,instance")
+    assert (found["src"], found["dst"], found["instance"]) == ("a.example", "<user>", "<hidden>")
+
+
 def test_the_steps_of_one_load_add_up_and_a_later_load_replaces_them(store, add, total):
     for size in (1, 20, 1):
         add(row(size), id="1")
