@@ -139,7 +139,7 @@ def test_a_bad_or_doubly_listed_host_rejects_its_row(ingest):
 
 
 def test_a_rule_under_the_table_is_no_site(ingest):
-    assert ingest("site,hosts\nA,a.example\n```\n").examples[0]["reason"] == "site has no letter or digit"
+    assert ingest("site,hosts\nA,a.example\n-----\n").examples[0]["reason"] == "site has no letter or digit"
 
 
 def test_a_new_table_relabels_history_and_moves_hosts(ingest, load, query_rows):
