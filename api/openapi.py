@@ -13,7 +13,7 @@ from data.query.query import Query
 
 
 class Envelope(BaseModel):
-    start: datetime = Field(alias="from", description="The start of the window that the answer covers.")
+    start: datetime = Field(alias="from", description="The start of the window that the result covers.")
     end: datetime = Field(alias="to")
     missing: list[str] = Field(description="Members of a federation that did not answer.")
     truncated: bool = Field(description="Whether a list was cut at `limit`.")

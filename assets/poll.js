@@ -7,18 +7,18 @@
   const LOST_SECONDS = 12;
   const LATE_SECONDS = 20;
   const element = (id) => document.getElementById(id);
-  let build, drawn, drawnAt = Date.now(), heardAt = Date.now();
-  let unansweredSince = null; // when the oldest redraw that the server still owes was asked for
+  let build, rendered, renderedAt = Date.now(), heardAt = Date.now();
+  let unansweredSince = null; // when the oldest reply that the server still owes was requested
 
   function refreshSeconds() {
     const seconds = parseFloat(new URLSearchParams(location.search).get("refresh"));
     return seconds >= 0 ? seconds : 10;
   }
 
-  function redraw(state) {
-    [drawn, drawnAt] = [state, Date.now()];
-    unansweredSince ??= drawnAt;
-    dash_clientside.set_props("tick", { data: drawnAt });
+  function render(state) {
+    [rendered, renderedAt] = [state, Date.now()];
+    unansweredSince ??= renderedAt;
+    dash_clientside.set_props("tick", { data: renderedAt });
   }
 
   function show(reply) {
@@ -43,17 +43,17 @@
     // A member can be missing from a panel and still answer the poll, so an incomplete page keeps asking.
     const state = element("members").textContent ? heardAt : reply.version;
     const isEmpty = document.querySelector(".notice") !== null;
-    const isDue = refreshSeconds() > 0 && (isEmpty || heardAt - drawnAt >= refreshSeconds() * 1000 - 500);
+    const isDue = refreshSeconds() > 0 && (isEmpty || heardAt - renderedAt >= refreshSeconds() * 1000 - 500);
     // While one reply is awaited, asking again would only make Dash discard it.
     const isBusy = document.querySelector("._dash-loading-callback") !== null;
     // The request for the page itself has failed.
     if (!element("page").firstChild && !isBusy && performance.now() > LATE_SECONDS * 1000) return location.reload();
-    const isOverdue = isAwaited() && heardAt - drawnAt > (isBusy ? 3 * LATE_SECONDS : 2) * 1000;
-    if (wasLost || isOverdue || (state !== drawn && isDue && !isBusy)) redraw(state);
+    const isOverdue = isAwaited() && heardAt - renderedAt > (isBusy ? 3 * LATE_SECONDS : 2) * 1000;
+    if (wasLost || isOverdue || (state !== rendered && isDue && !isBusy)) render(state);
   }
 
   function isAwaited() {
-    const isAnswered = Number(element("failure").dataset.tick) >= drawnAt;
+    const isAnswered = Number(element("failure").dataset.tick) >= renderedAt;
     if (isAnswered || !document.querySelector("[id$=-body]") || element("failure").textContent) unansweredSince = null;
     return unansweredSince !== null;
   }
@@ -80,10 +80,10 @@
 
   gridboard.startPolling = async () => {
     document.addEventListener("visibilitychange", () => document.hidden || poll());
-    element("refresh-now").addEventListener("click", () => redraw(drawn));
+    element("refresh-now").addEventListener("click", () => render(rendered));
     for (;;) {
       await poll();
-      const seconds = document.querySelector(".notice") || !drawn ? 2 : POLL_SECONDS;
+      const seconds = document.querySelector(".notice") || !rendered ? 2 : POLL_SECONDS;
       await new Promise((wake) => setTimeout(wake, Math.min(refreshSeconds() || seconds, seconds) * 1000));
     }
   };

@@ -31,18 +31,18 @@
     patchChildren(element, template.content);
   }
 
-  function show(drawn, explained) {
-    if (!drawn || !part("opening")) return;
-    const { search } = drawn;
+  function show(rendered, explained) {
+    if (!rendered || !part("top")) return;
+    const { search } = rendered;
     const isWaiting = search !== null && explained?.search !== search;
-    fill(part("opening"), drawn.opening);
+    fill(part("top"), rendered.top);
     fill(part("failures"), isWaiting ? WAITING : search === null ? "" : explained.html);
-    fill(part("details"), drawn.details);
+    fill(part("details"), rendered.details);
     part("failures").ariaBusy = isWaiting;
     // A refresh asks again at most once a minute.
-    const asked = part("failures").asked;
-    if (search !== null && (asked?.search !== search || Date.now() - asked.at > 60000)) {
-      dash.set_props("report-asked", { data: (part("failures").asked = { search, at: Date.now() }) });
+    const request = part("failures").request;
+    if (search !== null && (request?.search !== search || Date.now() - request.at > 60000)) {
+      dash.set_props("report-request", { data: (part("failures").request = { search, at: Date.now() }) });
     }
     if (!isWaiting && part("print").ariaBusy === "true") printWhenWhole();
   }
@@ -56,7 +56,7 @@
 
   let theme;
   addEventListener("beforeprint", () => {
-    if (part("opening")) [theme, root.dataset.bsTheme] = [theme ?? root.dataset.bsTheme, "light"];
+    if (part("top")) [theme, root.dataset.bsTheme] = [theme ?? root.dataset.bsTheme, "light"];
   });
   addEventListener("afterprint", () => {
     if (theme) [root.dataset.bsTheme, theme] = [theme, undefined];

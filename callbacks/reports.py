@@ -85,12 +85,12 @@ def _parts(session: Session, view: View, data: _ReportData, warnings: list[str])
 def _render(session: Session, view: View) -> Rendered:
     data = _read(session, view, session.settings.reports)
     found, pinned = data.figures, data.links.view
-    opening, details = _parts(session, view, data, words.warnings(found))
+    top, details = _parts(session, view, data, words.warnings(found))
     offered = ["auto", *(step.noun for step in found.steps)]
     own = {name: view.get(name) for name in OWN}
     return heading(view, found.query, found.period.window, data.ignored) | {
-        "report-drawn.data": {
-            "opening": markup(opening),
+        "report-rendered.data": {
+            "top": markup(top),
             "details": markup(details),
             "search": None if found.is_empty else urlencode(pinned.pairs),
         },
@@ -155,24 +155,24 @@ def _in_view(view: View, views: Mapping[str, ViewSettings]) -> View:
 def _document(
     session: Session, view: View, data: _ReportData, explained: Failures | None, warnings: list[str], base: str | None
 ) -> bytes:
-    opening, details = _parts(session, view, data, warnings)
+    top, details = _parts(session, view, data, warnings)
     why = report_failures.sections(explained, data.links) if explained else []
-    body = html.Div(html.Div([*opening, *why, *details], className="report"), className="body")
+    body = html.Div(html.Div([*top, *why, *details], className="report"), className="body")
     title = words.title(data.figures)
     return document(title, [report.file_heading(data.figures, data.ignored), body], base).encode()
 
 
 def _register(app: Dash, new_session: SessionFactory) -> None:
     app.clientside_callback(
-        ClientsideFunction("report", "show"), Input("report-drawn", "data"), Input("report-explained", "data")
+        ClientsideFunction("report", "show"), Input("report-rendered", "data"), Input("report-explained", "data")
     )
 
     # The browser asks for this once the rest is on screen, so that the two do not share the server's cores.
-    @app.callback(Output("report-explained", "data"), Input("report-asked", "data"), prevent_initial_call=True)
-    def explain(asked: dict[str, Any] | None) -> dict[str, str]:
-        if not asked:
+    @app.callback(Output("report-explained", "data"), Input("report-request", "data"), prevent_initial_call=True)
+    def explain(request: dict[str, Any] | None) -> dict[str, str]:
+        if not request:
             raise PreventUpdate
-        search, session = asked["search"], new_session()
+        search, session = request["search"], new_session()
         return {
             "search": search,
             "html": markup(_explain(session, search, session.settings.reports)),
@@ -185,6 +185,6 @@ def _register(app: Dash, new_session: SessionFactory) -> None:
         return Response(made.content, mimetype=_MEDIA_TYPES[format], headers=disposition)
 
 
-_OUTPUTS = ["report-drawn.data", "reports-title.children", "report-periods.children"]
+_OUTPUTS = ["report-rendered.data", "reports-title.children", "report-periods.children"]
 _OUTPUTS += [f"report-{format}.href" for format in report.EXPORTS]
 PAGE = Page(PATH, "Reports", layout, [Panel("reports", _OUTPUTS, _render)], register=_register)

@@ -25,7 +25,7 @@ def query(
     upstream: Upstream = None,
     describe: Annotated[bool, typer.Option("--describe", help="List the resource's parameters.")] = False,
 ) -> None:
-    """Print an answer of the API, with no server.
+    """Print a result of the API, with no server.
 
     A terminal gets a table, and anything else JSON.
 

@@ -44,7 +44,7 @@ def withdraw(
         print(f"Note: this load's {', '.join(entry.lasting)} records stay: they were stored without their load's id.")
     for note in result.notes:
         print(plain(f"Note: {note}"))
-    if spans := frozen.runs(target.snapshot()):
+    if spans := frozen.list_spans(target.snapshot()):
         print(f"Note: records that touch a pruned day (before {spans[-1].end:%Y-%m-%d}) stay in the figures.")
     print(
         f"{result.removed:,} removed, {result.shared:,} kept for another load, "

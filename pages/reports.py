@@ -17,10 +17,10 @@ def layout() -> html.Div:
         "reports",
         "Reports",
         transfer_filter_bar(),
-        *(html.Div(id=f"report-{part}", className="report") for part in ("opening", "failures")),
+        *(html.Div(id=f"report-{part}", className="report") for part in ("top", "failures")),
         html.Div(trend, className="actions report-choices"),
         html.Div(id="report-details", className="report"),
-        *(dcc.Store(id=f"report-{name}") for name in ("drawn", "asked", "explained")),
+        *(dcc.Store(id=f"report-{name}") for name in ("rendered", "request", "explained")),
         actions=[
             html.Div(id="report-periods", role="group", **aria(label="Period")),
             select("step", "By", STEP_CHOICES, show_label=True),

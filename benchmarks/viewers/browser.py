@@ -19,7 +19,7 @@ _SAMPLED = 7  # one page in so many is kept, to be checked afterwards
 class Shown:
     path: str
     search: str
-    asked: float  # seconds since 1970
+    requested: float  # seconds since 1970
     answered: float
     replies: list[bytes]
 
@@ -79,8 +79,8 @@ class Tab:
         self._shell: set[str] = set()
         self._page: set[str] = set()
         self._stores: dict[str, Any] = {}
-        self._drawn: object = None
-        self._drawn_at = 0.0
+        self._rendered: object = None
+        self._rendered_at = 0.0
         self._busy = asyncio.Lock()
 
     async def open(self, path: str, search: str) -> None:
@@ -102,36 +102,36 @@ class Tab:
             if moves:
                 self._page = _ids(replies["page"]) if replies.get("page") else set()
                 replies = await self._call({"view"}, self._page)
-            self._drew(kind, began, replies)
+            self._record_render(kind, began, replies)
 
     async def keep_polling(self, until: float) -> None:
-        async with asyncio.TaskGroup() as redraws:
+        async with asyncio.TaskGroup() as renders:
             while time.time() < until:
                 reply, now = await self._request("poll", "/poll", seconds=POLL_TIMEOUT), time.time()
                 if reply and self._callbacks:
                     state = orjson.loads(reply)["version"]
-                    is_due = now - self._drawn_at >= REFRESH_SECONDS - 0.5
-                    if state != self._drawn and is_due and not self._busy.locked():
-                        self._drawn, self._drawn_at = state, now
-                        redraws.create_task(self._redraw())
+                    is_due = now - self._rendered_at >= REFRESH_SECONDS - 0.5
+                    if state != self._rendered and is_due and not self._busy.locked():
+                        self._rendered, self._rendered_at = state, now
+                        renders.create_task(self._render())
                 await asyncio.sleep(POLL_SECONDS)
 
-    async def _redraw(self) -> None:
+    async def _render(self) -> None:
         async with self._busy:
             began = time.time()
             self._stores["tick"] = round(began * 1000)
-            self._drew("refresh", began, await self._call({"tick"}, self._shell | self._page))
+            self._record_render("refresh", began, await self._call({"tick"}, self._shell | self._page))
 
-    def _drew(self, kind: str, began: float, replies: dict[str, bytes]) -> None:
+    def _record_render(self, kind: str, began: float, replies: dict[str, bytes]) -> None:
         """Records that a page is complete, which it is when the last of its callbacks has replied."""
         path, search = self._stores["path"], self._stores["view"]["search"]
         self._log.took(kind, path, began)
         self._log.pages += 1
-        drawn = [reply for name, reply in replies.items() if name != "choices" and reply]
-        if not drawn:
-            self._log.errors[f"{path}: nothing was drawn"] += 1
+        rendered = [reply for name, reply in replies.items() if name != "choices" and reply]
+        if not rendered:
+            self._log.errors[f"{path}: nothing was rendered"] += 1
         elif self._log.pages % _SAMPLED == 0:
-            self._log.shown.append(Shown(path, search, began, time.time(), drawn))
+            self._log.shown.append(Shown(path, search, began, time.time(), rendered))
         if replies.get("choices"):
             self._stores["choices-version"] = orjson.loads(replies["choices"])["response"]["choices-version"]["data"]
 

@@ -59,7 +59,7 @@ def _states(
     for drop, attempts in files:
         if drop.at <= page.answered:
             yield behind, counts
-        behind = max(page.asked - drop.at, 0)
+        behind = max(page.requested - drop.at, 0)
         if behind > OLDEST_SECONDS:
             return
         states = [
@@ -81,15 +81,15 @@ def _figures(page: Shown) -> Iterator[tuple[Window, Figures]]:
             yield from ((window, figures) for figures in _counts(reply["response"], given))
 
 
-def _counts(drawn: dict[str, Any], given: dict[str, str]) -> Iterator[Figures]:
+def _counts(rendered: dict[str, Any], given: dict[str, str]) -> Iterator[Figures]:
     vo = {"vo": given["vo"]} if "vo" in given else {}
-    if "tiles" in drawn:
-        tiles = {each.get("className"): each for each in components(drawn["tiles"])}
+    if "tiles" in rendered:
+        tiles = {each.get("className"): each for each in components(rendered["tiles"])}
         yield vo, {name: _number(_text(tiles[f"tile tile-{name}"]), name) for name in _STATES}
-    if "wall-incidents" in drawn:
-        yield vo, {"failed": _number(_text(drawn["wall-incidents"]), after="failed")}
+    if "wall-incidents" in rendered:
+        yield vo, {"failed": _number(_text(rendered["wall-incidents"]), after="failed")}
     for way, end in (("in", "dst"), ("out", "src")):
-        if totals := drawn.get(f"site-{way}-totals"):
+        if totals := rendered.get(f"site-{way}-totals"):
             yield {end: given["site"]}, {"failed": _number(_text(totals), after="failed")}
 
 

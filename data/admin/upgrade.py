@@ -46,7 +46,7 @@ _CLEANING: dict[str, Mapping[str, str]] = {
 
 def plan_steps(snapshot: Snapshot) -> dict[str, Step]:
     """Returns the steps from format 1. The first only frees space, so that it succeeds on a nearly full disk."""
-    pruned = (partition_name(DAY, day.start) for run in frozen.runs(snapshot) for day in DAY.cut(run))
+    pruned = (partition_name(DAY, day.start) for span in frozen.list_spans(snapshot) for day in DAY.cut(span))
     days = sorted({*snapshot.tables.get(RAW, ()), *pruned})
     return {
         "Dropping the old rollups": _drop_rollups,

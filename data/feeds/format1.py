@@ -8,7 +8,7 @@ from ..core.sql import let_sql
 from ..topology.sites import UNKNOWN
 from ..transfers.error_patterns import pattern_sql
 from . import fts, labels
-from .privacy import clean_url, scrub, scrub_record
+from .privacy import clean_url, scrub
 
 _IS_FTS = f"technology = '{fts.TECHNOLOGY}'"
 _FTS_KEYS = ("coalesce(job_id, '')", "coalesce(file_id, '')", "epoch_ms(start)", 'epoch_ms("end")')
@@ -89,4 +89,3 @@ ERRORS = {
     "pattern": let_sql("cleaned", scrub("sample"), pattern_sql("cleaned", "split_part(pattern, ' ', 1)")),
     "sample": scrub("sample"),
 }
-REJECTS = {"text": scrub_record("text"), "reason": scrub("reason"), "file": scrub("file")}

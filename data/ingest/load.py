@@ -19,7 +19,7 @@ from ..core.errors import GridboardError, InputError
 from ..core.sql import Sql
 from ..feeds.feed import LOAD, SKIP, Feed, FileFeed, MessageFeed, TableFeed
 from ..store import Store, db, loads
-from ..store.workers import Workers
+from ..store.transaction import Workers
 from . import inputs, rejects
 from .framing import Framer, holds_messages
 from .history import Entry

@@ -72,10 +72,10 @@ _MAX_DEPTH = 20
 
 @dataclass(slots=True)
 class InputEntry:
-    """One collection in an input list, with the events that are picked from it."""
+    """One collection in an input list, with the events that are selected from it."""
 
     collection: str
-    picked: Ranges = field(default_factory=lambda: ALL_EVENTS)
+    selected: Ranges = field(default_factory=lambda: ALL_EVENTS)
     selectors: str = ""  # suffixes other than event sequences, as written
     events: int | None = None  # in the whole collection
     input_events: int | None = None
@@ -85,15 +85,15 @@ class InputEntry:
     @property
     def size(self) -> int | None:
         """Returns the number of selected events, if known. With `selectors` it is an upper bound."""
-        return self.events if self.picked == ALL_EVENTS else count_events(self.picked)
+        return self.events if self.selected == ALL_EVENTS else count_events(self.selected)
 
     def written(self) -> str:
         name = self.collection + self.selectors
-        if self.picked == ALL_EVENTS:
+        if self.selected == ALL_EVENTS:
             return name
-        if count_events(self.picked) is None:
-            return f"{name}%rejectEventSequence={format_ranges(complement(self.picked))}"
-        return f"{name}%selectEventSequence={format_ranges(self.picked)}"
+        if count_events(self.selected) is None:
+            return f"{name}%rejectEventSequence={format_ranges(complement(self.selected))}"
+        return f"{name}%selectEventSequence={format_ranges(self.selected)}"
 
 
 @dataclass
@@ -172,8 +172,8 @@ def _parse_entry(name: str) -> InputEntry:
             entry.selectors += f"%{verb}{kind}={value}"
         else:
             named = parse_ranges(value)
-            entry.picked = subtract(entry.picked, named if verb == "reject" else complement(named))
-    if not entry.picked:
+            entry.selected = subtract(entry.selected, named if verb == "reject" else complement(named))
+    if not entry.selected:
         raise ValueError(f"the suffixes of {collection[:200]} leave no events")
     return entry
 
@@ -184,7 +184,7 @@ def entry_from_row(row: Mapping[str, Any]) -> InputEntry:
     entry = InputEntry(row["collection"], ALL_EVENTS, "", row["events"], row["input_events"], row["condalias"])
     entry.about = ", ".join(metadata)
     if row["selected_events"] != row["events"]:
-        entry.picked = [(1, row["selected_events"])]
+        entry.selected = [(1, row["selected_events"])]
     return entry
 
 

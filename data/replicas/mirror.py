@@ -47,7 +47,7 @@ Change = create_model("Change", **_FIELDS)
 class Changes(Query):
     """The rows of the catalogue that changed after a point, oldest first, each as it is now.
 
-    A row with no `site` is a collection. `catalogues` in the answer names the store that the numbers belong to,
+    A row with no `site` is a collection. `catalogues` in the result names the store that the numbers belong to,
     and `latest` is its newest change. The window is ignored.
     """
 

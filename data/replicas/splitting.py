@@ -76,24 +76,26 @@ def _with_catalogue(named: list[InputEntry], row: Mapping[str, Any], result: Job
     for entry in named:
         if row["condalias"] and entry.condalias not in (None, row["condalias"]):
             result.notes["given the catalogue's condition alias, not the file's"].append(entry.collection)
-        picked, events = entry.picked, entry.events if row["events"] is None else row["events"]
-        is_open = count_events(picked) is None
+        selected, events = entry.selected, entry.events if row["events"] is None else row["events"]
+        is_open = count_events(selected) is None
         if is_open and entry.events not in (None, events):
             result.notes["given the catalogue's number of events, not the file's"].append(entry.collection)
         # Beside a range, a comment's count may be of anything.
-        if picked != ALL_EVENTS and events is not None and (is_open or row["events"] is not None):
-            picked = subtract(picked, [(events + 1, LAST_EVENT)])
-            if not picked:
+        if selected != ALL_EVENTS and events is not None and (is_open or row["events"] is not None):
+            selected = subtract(selected, [(events + 1, LAST_EVENT)])
+            if not selected:
                 result.left_out.append(("No such events", entry.written()))
                 continue
-            if not is_open and picked != entry.picked:
+            if not is_open and selected != entry.selected:
                 result.notes["given a range that ends at the last event"].append(entry.collection)
         inputs = entry.input_events if row["input_events"] is None else row["input_events"]
-        yield InputEntry(entry.collection, picked, entry.selectors, events, inputs, row["condalias"] or entry.condalias)
+        yield InputEntry(
+            entry.collection, selected, entry.selectors, events, inputs, row["condalias"] or entry.condalias
+        )
 
 
 def _dedup(entries: Iterable[InputEntry], result: JobPlan) -> list[InputEntry]:
-    """Merges one collection's entries, so that no event is picked twice."""
+    """Merges one collection's entries, so that no event is selected twice."""
     named = list(entries)
     if len(named) < 2:
         return named
@@ -104,8 +106,8 @@ def _dedup(entries: Iterable[InputEntry], result: JobPlan) -> list[InputEntry]:
     for entry in merged.values():
         if entry.selectors and "" in merged:
             beyond = [] if entry.events is None else [(entry.events + 1, LAST_EVENT)]
-            entry.picked = subtract(entry.picked, merged[""].picked + beyond)
-    kept = [entry for entry in merged.values() if entry.picked]
+            entry.selected = subtract(entry.selected, merged[""].selected + beyond)
+    kept = [entry for entry in merged.values() if entry.selected]
     remark = "listed more than once, with each event kept once"
     if sum(bool(entry.selectors) for entry in kept) > 1:
         remark = "listed with several %select suffixes, which must not pick the same events"
@@ -115,8 +117,8 @@ def _dedup(entries: Iterable[InputEntry], result: JobPlan) -> list[InputEntry]:
 
 def _merge_entries(alike: list[InputEntry]) -> InputEntry:
     """Joins the entries' ranges. The count of an entry for the whole collection is the one to trust."""
-    best = max(alike, key=lambda entry: (entry.picked == ALL_EVENTS, entry.size is not None))
-    return replace(best, picked=union(span for entry in alike for span in entry.picked))
+    best = max(alike, key=lambda entry: (entry.selected == ALL_EVENTS, entry.size is not None))
+    return replace(best, selected=union(span for entry in alike for span in entry.selected))
 
 
 def _fill_jobs(entries: list[InputEntry], max_events: int, keep_whole: bool) -> Iterator[list[InputEntry]]:
@@ -129,12 +131,12 @@ def _fill_jobs(entries: list[InputEntry], max_events: int, keep_whole: bool) -> 
             yield job
             job, room = [], max_events
         if size > room:
-            rest = [(1, size)] if entry.picked == ALL_EVENTS else entry.picked
+            rest = [(1, size)] if entry.selected == ALL_EVENTS else entry.selected
             while size > room:
                 first, rest = take_events(rest, room)
-                yield [*job, replace(entry, picked=first)]
+                yield [*job, replace(entry, selected=first)]
                 job, size, room = [], size - room, max_events
-            entry = replace(entry, picked=rest)
+            entry = replace(entry, selected=rest)
         job.append(entry)
         room -= size
     yield job

@@ -1,1 +1,1 @@
-"""Pre-aggregated sums of any table of facts: how they are declared, written, planned and read."""
+"""Pre-aggregated sums of any fact table: how they are declared, written, planned and read."""

@@ -1,4 +1,4 @@
-"""The fields of a table of facts. Each is declared once; select lists, filters and row models follow from it."""
+"""The fields of a fact table. Each is declared once; select lists, filters and row models follow from it."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

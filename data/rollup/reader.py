@@ -40,7 +40,7 @@ class Grouping:
 
 @dataclass(frozen=True)
 class RollupReader:
-    """Reads the rows that a filter selects from the rollups of one table of facts."""
+    """Reads the rows that a filter selects from the rollups of one fact table."""
 
     reader: Reader
     table: FactTable

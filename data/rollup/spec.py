@@ -1,4 +1,4 @@
-"""How a table of facts declares its rollups, and where those are stored."""
+"""How a fact table declares its rollups, and where those are stored."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

@@ -1,6 +1,6 @@
 """Writing rollups. Touched bins are computed again, never incremented, so no crash or repeat can count twice.
 
-A small commit only adds its sums to the *head*: one small file for each table of facts, whose rows a reader adds to
+A small commit only adds its sums to the *head*: one small file for each fact table, whose rows a reader adds to
 those of any rollup. The next `refresh` drops the head and computes its bins from the facts.
 """
 

@@ -36,8 +36,8 @@ from .schema import (
     RESOLUTIONS,
     SUMS,
     longest,
+    prorated_sql,
     resolution_sql,
-    share_sql,
 )
 from .write import frozen
 
@@ -279,7 +279,7 @@ def _sum_records(snapshot: Snapshot, rows: pa.Table, window: Window) -> pa.Table
         SELECT src_site, dst_site, step_start AS start, step_end AS "end", superseded_by,
             [{_FOLDED}, '{UNKNOWN}', '{UNKNOWN}'] AS labels,
             {", ".join(f"sum(if({in_step}, {name}, 0))::BIGINT AS {name}" for name in COUNTS)},
-            sum(if(start = "end", bytes, {share_sql("step_start", "step_end")}))::BIGINT AS bytes
+            sum(if(start = "end", bytes, {prorated_sql("step_start", "step_end")}))::BIGINT AS bytes
         FROM daily_records JOIN daily_steps USING (src_site, dst_site, day)
         WHERE start < step_end AND last >= step_start AND day = date_trunc('day', greatest(start, step_start))
         GROUP BY ALL"""
@@ -294,7 +294,7 @@ def _read_records(snapshot: Snapshot, rows: pa.Table, window: Window) -> Sql | N
     edges = [edge for (edge,) in db.rows('SELECT DISTINCT unnest([start, "end"]) FROM rows', rows=rows)]
     fitting = [bin for bin in (DAY, HOUR, TEN_MINUTES) if all(bin.floor(edge) == edge for edge in edges)]
     columns = f"src_endpoint AS src, dst_endpoint AS dst, {', '.join((*LABELS, 'superseded_by', *SUMS))}"
-    if any(map(window.overlaps, frozen.runs(snapshot))):
+    if any(map(window.overlaps, frozen.list_spans(snapshot))):
         fitting = [TEN_MINUTES]
     if not fitting:
         paths = snapshot.paths(RAW, window)

@@ -171,7 +171,7 @@ def resolution_sql() -> str:
     return f"CASE {' '.join(cases)} ELSE '{MONTH.name}' END"
 
 
-def share_sql(start: str, end: str, measure: str = "bytes") -> str:
+def prorated_sql(start: str, end: str, measure: str = "bytes") -> str:
     """Returns SQL for the part of a record's measure that falls between two times. It needs `start` and `end`."""
     return f"({_prorate_until(end, measure)} - {_prorate_until(start, measure)})"
 

@@ -17,7 +17,7 @@ PLACES = {"/link": "?src=CERN-PROD&dst=FZK-LCG2", "/site": "?site=CERN-PROD"}
 
 
 def open_pages(page, url, places):
-    """Opens each page, and gives its path once all of it is drawn."""
+    """Opens each page, and gives its path once all of it is rendered."""
     page.goto(url)
     expect(page.locator("#overview-caption")).not_to_be_empty()
     for shown in PAGES:
@@ -57,5 +57,5 @@ def test_on_little_data(load, ingest, page, url, kind):
         load([message(src="CERN-PROD", dst="FZK-LCG2")])
     else:
         ingest("start,end,src,dst,bytes,succeeded,failed\n2026-06-15,2026-06-16,CERN-PROD,FZK-LCG2,5,9,1\n")
-    drawn = [path for path, name in open_pages(page, url, PLACES) if page.locator(f"#{name}-body").is_visible()]
-    assert {"/", "/links", "/errors", "/link", "/site", "/reports", "/health"} <= set(drawn)
+    rendered = [path for path, name in open_pages(page, url, PLACES) if page.locator(f"#{name}-body").is_visible()]
+    assert {"/", "/links", "/errors", "/link", "/site", "/reports", "/health"} <= set(rendered)

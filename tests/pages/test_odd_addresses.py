@@ -143,8 +143,8 @@ def test_pages(client, panels, path, pairs):
     for reply in replies:
         assert "could not be updated" not in reply.text
         # Dash writes other text as text. Only a report travels as HTML.
-        drawn = reply.json["response"].get("report-drawn", {}).get("data", {}) if reply.data else {}
-        assert MARKUP not in drawn.get("opening", "") + drawn.get("details", "")
+        rendered = reply.json["response"].get("report-rendered", {}).get("data", {}) if reply.data else {}
+        assert MARKUP not in rendered.get("top", "") + rendered.get("details", "")
 
 
 @pytest.mark.parametrize("path", [*(f"/api/v1/{name}" for name in RESOURCES), *DOWNLOADS])

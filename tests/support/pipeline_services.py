@@ -63,19 +63,19 @@ class CloudLogging(Service):
     def receive(self, entries, when=None):
         self.entries += [one | {"receiveTimestamp": when.isoformat() if when else one["timestamp"]} for one in entries]
 
-    def _reply(self, asked, context):
+    def _reply(self, request, context):
         if refusal := self.refusal("", dict(context.invocation_metadata()).get("authorization")):
             context.abort(self.CODES[refusal[1]], "hunter2")
-        return ListLogEntriesResponse.from_json(json.dumps(self._list(asked)))
+        return ListLogEntriesResponse.from_json(json.dumps(self._list(request)))
 
-    def _list(self, asked):
-        assert asked.resource_names == ["projects/acme"]
-        found = [entry for entry in self.entries if _passes(entry, asked.filter)]
-        if found and not asked.page_token:
-            return {"nextPageToken": f"0 {hash(asked.filter)}"}  # a slow search begins with an empty page
-        first, query = map(int, (asked.page_token or f"0 {hash(asked.filter)}").split())
-        assert query == hash(asked.filter)
-        last = first + min(asked.page_size or 50, 4)
+    def _list(self, request):
+        assert request.resource_names == ["projects/acme"]
+        found = [entry for entry in self.entries if _passes(entry, request.filter)]
+        if found and not request.page_token:
+            return {"nextPageToken": f"0 {hash(request.filter)}"}  # a slow search begins with an empty page
+        first, query = map(int, (request.page_token or f"0 {hash(request.filter)}").split())
+        assert query == hash(request.filter)
+        last = first + min(request.page_size or 50, 4)
         self.sent += found[first:last]
         return {"entries": found[first:last]} | ({"nextPageToken": f"{last} {query}"} if last < len(found) else {})
 

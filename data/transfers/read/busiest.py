@@ -15,7 +15,7 @@ from ...rollup.filters import parse_conditions
 from ...store import db
 from ...store.reader import Reader
 from ..endpoints import site_columns
-from ..schema import COUNTS, RAW, RECORD, share_sql
+from ..schema import COUNTS, RAW, RECORD, prorated_sql
 from .filter import Names, TransferFilter
 
 TECHNOLOGIES = ("xrootd", "eos")
@@ -59,7 +59,7 @@ class Busiest(TransferFilter, ListQuery):
                 if(activity = 'read', prorated, 0) AS bytes_read,
                 if(activity = 'read', 0, prorated) AS bytes_written,
                 prorated AS bytes
-            FROM (SELECT *, {share_sql("$start", "$end")} AS prorated FROM own)"""
+            FROM (SELECT *, {prorated_sql("$start", "$end")} AS prorated FROM own)"""
         snapshot = reader.snapshot
         rows = site_columns(snapshot, RAW, self.names).join(snapshot, scan(RECORD, paths))
         sql = Sql(

@@ -61,7 +61,7 @@ class Speeds(GroupedQuery):
             *(own for part in rest for own in self._count_records(reader, part, bin)),
         ]
         result = Result(window, sums.add_up(frames, grouping.keys, ["count"]).table())
-        is_pruned = any(span.overlaps(part) for span in frozen.runs(reader.snapshot) for part in rest)
+        is_pruned = any(span.overlaps(part) for span in frozen.list_spans(reader.snapshot) for part in rest)
         return add_notes(result, [_PRUNED] if is_pruned else [])
 
     def merge(self, partials: Result) -> Result:

@@ -19,7 +19,7 @@ from ...store.columns import Columns, DictionaryColumn, sum_by
 from ...store.reader import Reader
 from .. import coverage
 from ..endpoints import DERIVED
-from ..schema import AGGREGATED_SUMS, IMPORTED, RAW, RESOLUTIONS, SHOWN_MEASURES, SUMS_OF, share_sql
+from ..schema import AGGREGATED_SUMS, IMPORTED, RAW, RESOLUTIONS, SHOWN_MEASURES, SUMS_OF, prorated_sql
 from .filter import TransferFilter
 
 MAX_PRORATED = 100_000_000  # aggregated rows times bins, which is some seconds of work
@@ -118,7 +118,7 @@ def _select_prorated(snapshot: Snapshot, resolution: Bin, spans: list[Window], g
     starts, ends = [cut.start for cut in cuts], [cut.end for cut in cuts]
     pairs = Sql(text, rows=rows, starts=starts, ends=ends, first=starts[0], last=ends[0])
     prorated = (
-        f"{share_sql('cut_start', 'cut_end', m.name) if m.spread else f'if(is_last, {m.name}, 0)'} AS {m.name}"
+        f"{prorated_sql('cut_start', 'cut_end', m.name) if m.spread else f'if(is_last, {m.name}, 0)'} AS {m.name}"
         for m in AGGREGATED_SUMS.measures
         if isinstance(m, Sum)
     )

@@ -24,16 +24,16 @@ _FINGERPRINTED_FROM = "fingerprinted_from"  # the key of the manifest's metadata
 _REASON = "its time touches a day whose raw records were pruned, and whose figures are therefore frozen"
 
 
-def runs(snapshot: Snapshot) -> list[Window]:
+def list_spans(snapshot: Snapshot) -> list[Window]:
     """Returns the frozen days, with consecutive ones joined."""
     return [Window(*map(datetime.fromisoformat, span)) for span in snapshot.metadata.get("frozen", [])]
 
 
 def freeze(transaction: Transaction, spans: list[Window]) -> None:
     """Freezes the days that the spans touch."""
-    first = max((span.end for span in runs(transaction)), default=ALL_TIME.start)
+    first = max((span.end for span in list_spans(transaction)), default=ALL_TIME.start)
     transaction.metadata.setdefault(_FINGERPRINTED_FROM, partition_name(DAY, first))
-    days = merged(sorted([*runs(transaction), *map(DAY.widen, spans)]))
+    days = merged(sorted([*list_spans(transaction), *map(DAY.widen, spans)]))
     transaction.metadata["frozen"] = [[clock.iso(span.start), clock.iso(span.end)] for span in days]
 
 
@@ -45,7 +45,7 @@ def touches_sql(windows: list[Window]) -> Sql:
 
 def is_fixed_sql(snapshot: Snapshot) -> Sql:
     """Returns the condition that a record is fixed."""
-    touches = touches_sql(runs(snapshot))
+    touches = touches_sql(list_spans(snapshot))
     if twins := snapshot.paths(FIXED_TWINS):
         return Sql(f"$touches OR id IN (SELECT id FROM {db.parquet('twins')})", touches=touches, twins=twins)
     return touches
@@ -56,7 +56,7 @@ def admit(snapshot: Snapshot, day: str, staged: Path) -> tuple[list[Path], list[
 
     A record that touches a frozen day is in neither if the store has it, or had it before pruning.
     """
-    if not runs(snapshot):
+    if not list_spans(snapshot):
         return [staged], []
     records, is_fixed = db.scan([staged]), is_fixed_sql(snapshot)
     fixed = Sql("FROM ($records) WHERE $is_fixed", records=records, is_fixed=is_fixed)

@@ -25,7 +25,7 @@ from ..schema import (
     RECORD_SUMS,
     SPAN,
     SUPERSEDED_VERSIONS,
-    share_sql,
+    prorated_sql,
 )
 from . import frozen, rollups
 
@@ -108,7 +108,7 @@ def _prune_days(transaction: Transaction, days: list[str]) -> None:
 
 
 def _is_frozen(snapshot: Snapshot, day: Window) -> bool:
-    return any(map(day.overlaps, frozen.runs(snapshot)))
+    return any(map(day.overlaps, frozen.list_spans(snapshot)))
 
 
 def _ended_sql(value: str) -> str:
@@ -120,7 +120,7 @@ _TOTALS: dict[FactTable, dict[str, str]] = {
     RECORD_SUMS: {
         **{name: _ended_sql(name) for name in COUNTS},
         "ended": _ended_sql("1"),
-        "bytes": f"""if(start = "end", bytes, {share_sql("$start::TIMESTAMP", "$end::TIMESTAMP")})""",
+        "bytes": f"""if(start = "end", bytes, {prorated_sql("$start::TIMESTAMP", "$end::TIMESTAMP")})""",
     },
     ERROR_COUNTS: {"count": _ended_sql("failed")},
     RATE_COUNTS: {"count": _ended_sql(f"(({RATE}) IS NOT NULL)::INTEGER")},

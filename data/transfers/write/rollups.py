@@ -25,7 +25,7 @@ from ..schema import (
     RECORD,
     RECORD_SUMS,
     RESOLUTIONS,
-    share_sql,
+    prorated_sql,
 )
 from . import frozen
 
@@ -59,14 +59,14 @@ def fold(transaction: Transaction) -> None:
 def rebuild(transaction: Transaction) -> None:
     """Computes every rollup again. The finest sums of pruned days stay, and give the others for those days."""
     clear(transaction)
-    raw = _list_spans(transaction, RAW) + frozen.runs(transaction)
+    raw = _list_spans(transaction, RAW) + frozen.list_spans(transaction)
     refresh(transaction, raw, _list_spans(transaction, *map(coverage.table, RESOLUTIONS)))
 
 
 def clear(transaction: Transaction) -> None:
     """Drops every rollup that can be computed again."""
     for table in FACT_TABLES:
-        writer.clear(transaction, table, () if table is AGGREGATED_SUMS else frozen.runs(transaction))
+        writer.clear(transaction, table, () if table is AGGREGATED_SUMS else frozen.list_spans(transaction))
 
 
 def try_adding_to_head(transaction: Transaction, added: Sequence[File], has_failures: bool) -> bool:
@@ -93,7 +93,7 @@ def _record_updates(snapshot: Snapshot, raw: Sequence[Window], failed: Sequence[
         (ERROR_COUNTS, _error_rows, failed),
         (RATE_COUNTS, _rate_rows, raw),
     ]
-    return [Update(*table, frozen=frozen.runs(snapshot)) for table in tables]
+    return [Update(*table, frozen=frozen.list_spans(snapshot)) for table in tables]
 
 
 def _list_spans(snapshot: Snapshot, *tables: str) -> list[Window]:
@@ -127,7 +127,7 @@ def _spread(table: FactTable, rows: Sql, resolution: Bin, window: Window) -> Sql
         if isinstance(measure, Gauge):
             measures.append(measure.name)
         elif isinstance(measure, Sum) and measure.spread:
-            measures.append(f"{share_sql('time', 'bin_end', measure.name)} AS {measure.name}")
+            measures.append(f"{prorated_sql('time', 'bin_end', measure.name)} AS {measure.name}")
         else:
             measures.append(f"if(time = last_bin, {measure.name}, 0) AS {measure.name}")
     return Sql(

@@ -1,3 +1,0 @@
-from .transaction import Workers
-
-__all__ = ["Workers"]
