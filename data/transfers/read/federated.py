@@ -179,6 +179,10 @@ def _count_unknown_sql(side: str) -> str:
     return " + ".join(f"({side}.{name} = '{UNKNOWN}')::INTEGER" for name in _FEED)
 
 
+def _domain_sql(site: str) -> str:
+    return rf"regexp_replace({site}, '^[^.]+\.(.+\..+)$', '\1')"
+
+
 # Whether `b` is a better witness than `a` of the same copies.
 _IS_BETTER_WITNESS = f"""{_agree_sql("vo")} AND (
     a.is_copy AND b.technology IN {SERVICES} OR (a.technology, b.technology) = ('rucio', 'fts')
@@ -221,10 +225,13 @@ _SAME_RECORDS = f"""
 _WORSE_WITNESS = f"""
     WITH rivals AS (  -- A storage may not know the other end of a copy.
         SELECT * REPLACE (unnest([src, '{UNKNOWN}', src]) AS src, unnest([dst, dst, '{UNKNOWN}']) AS dst) FROM held
+    ), placed AS (  -- A disk server that no topology lists is a site of its own, and stands for its domain too.
+        SELECT *, unnest(list_distinct([[src, dst], [{_domain_sql("src")}, dst], [src, {_domain_sql("dst")}]])) AS link
+        FROM held
     )
-    SELECT a.member AS loser, b.member AS winner, 'witness' AS reason, time AS start,
-           time + {DAY.interval_sql} AS "end", a.technology, a.instance, a.vo, a.is_copy, src, dst
-    FROM held AS a JOIN rivals AS b USING (time, src, dst)
+    SELECT a.member AS loser, b.member AS winner, 'witness' AS reason, a.time AS start,
+           a.time + {DAY.interval_sql} AS "end", a.technology, a.instance, a.vo, a.is_copy, a.src, a.dst
+    FROM placed AS a JOIN rivals AS b ON a.time = b.time AND a.link = [b.src, b.dst]
     WHERE a.member != b.member AND {_IS_BETTER_WITNESS}
     GROUP BY ALL
     -- A storage's log may have only a part of the day that XRootD's stream has.

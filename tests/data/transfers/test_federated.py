@@ -112,6 +112,12 @@ def test_a_storages_copies_are_left_out_where_fts_reports_their_link_vo_and_day(
     assert total(run_query()) == 62 - 16
 
 
+def test_an_unlisted_disk_server_stands_for_the_door_that_is_its_domain(members, run_query):  # noqa: F811
+    add(members[0], copy(1, host="disk7.b.example") + copy(2, host="disk7.c.example"))
+    members[1].load([message(size=32)])
+    assert total(run_query()) == 34
+
+
 def test_a_storages_log_wins_over_its_stream(members, run_query):  # noqa: F811
     add(members[0], report())
     closes = [gled(server_host=server, file_lfn="/eos/cms/file") for server in ("disk1", "unlogged")]
