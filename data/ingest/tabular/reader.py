@@ -166,7 +166,8 @@ def _other_cells(header: Header, cells: list[pa.Array], notes: dict[str, str]) -
             notes[f"column {position}"] = f"ignored column {position + 1}, which has values but no name"
     if not ignored:
         return pa.nulls(len(cells[0]), pa.string())
-    ignored.sort(key=lambda position: key(header.names[position]))  # Another file may order them otherwise.
+    # Another file may order them otherwise. Unnamed ones go last, where blanks are trimmed.
+    ignored.sort(key=lambda position: key(header.names[position]), reverse=True)
     joined = pc.binary_join_element_wise(*(cells[position] for position in ignored), "\t", null_handling="replace")
     joined = pc.utf8_rtrim(joined, "\t")
     return pc.if_else(pc.equal(joined, ""), None, joined)
