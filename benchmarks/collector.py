@@ -22,7 +22,7 @@ import psutil
 
 from benchmarks.harness import Timing, report, report_timing, serving
 from data import simulation
-from data.ingest.load import Options, loading
+from data.ingest.load import Options, open_load
 from data.registry import FEEDS
 from data.store import Store
 from tests.support.activemq import ActiveMQ, until
@@ -39,7 +39,7 @@ FLOOD = timedelta(hours=4)  # of the grid's messages, sent as fast as the broker
 
 def prepare(folder):
     if not (folder / "ready").exists():
-        with loading(Store(folder / "day"), Options(FEEDS)) as load:
+        with open_load(Store(folder / "day"), Options(FEEDS)) as load:
             load.messages("simulation", simulation.messages(GRID, DAY, LAST_MINUTES))
         (folder / "ready").touch()
 

@@ -28,7 +28,7 @@ from callbacks import PAGES
 from data import simulation
 from data.core import clock
 from data.core.clock import DAY, HOUR, TEN_MINUTES, Window, iso
-from data.ingest.load import Options, load_files, loading
+from data.ingest.load import Options, load_files, open_load
 from data.query.query import listed
 from data.registry import FEEDS, RESOURCES
 from data.simulation import pipelines, replicas, storage
@@ -87,7 +87,7 @@ def fill(store: Store, size: Size) -> None:
                 with (scratch / kind).open("wb") as file:
                     list(WRITERS[kind](network, Window(week.start - 365 * DAY.width, week.start), file))
                 load_files(store, [scratch / kind], Options(FEEDS))
-        with loading(store, Options(FEEDS)) as load:
+        with open_load(store, Options(FEEDS)) as load:
             if "fts" not in known:
                 load.messages("simulation", simulation.messages(network, week.start, end))
             if "xrootd" not in known:

@@ -17,7 +17,7 @@ from components.page import View
 from data import simulation
 from data.core.clock import HOUR, TEN_MINUTES, Window
 from data.feeds.feed import Feed
-from data.ingest.load import Options, load_files, loading
+from data.ingest.load import Options, load_files, open_load
 from data.query.source import LocalSource
 from data.registry import FEEDS
 from data.simulation import storage
@@ -93,7 +93,7 @@ def demo_share(folder: Path) -> None:
     store, times = Store(folder), iter(START + timedelta(minutes=2 * step) for step in range(100))
 
     def feed(end: datetime, length: timedelta) -> None:
-        with loading(store, Options(FEEDS)) as load:
+        with open_load(store, Options(FEEDS)) as load:
             load_storage(load, Window(end - length, end))
 
     report_timing("The demo's first 9 hours", time_calls(lambda: feed(START, timedelta(hours=9)), 1, warm_up=0))

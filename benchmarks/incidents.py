@@ -28,7 +28,7 @@ from data import simulation
 from data.core.clock import DAY, HOUR, Window, iso
 from data.incidents.incident import Incident
 from data.ingest.derived import update_derived
-from data.ingest.load import Options, load_files, loading
+from data.ingest.load import Options, load_files, open_load
 from data.query.source import LocalSource
 from data.registry import FEEDS, RESOURCES
 from data.simulation import Grid, PlantedFault
@@ -64,7 +64,7 @@ def load_sites(store: Store, grid: Grid) -> None:
 
 
 def load_messages(store: Store, grid: Grid, window: Window) -> None:
-    with loading(store, Options(FEEDS)) as load:
+    with open_load(store, Options(FEEDS)) as load:
         load.messages("simulation", simulation.messages(grid, window.start, window.end))
 
 

@@ -16,7 +16,7 @@ from benchmarks.harness import report
 from data import simulation
 from data.admin.damage import find_damaged
 from data.core.clock import DAY, Window
-from data.ingest.load import Options, loading
+from data.ingest.load import Options, open_load
 from data.query.source import LocalSource
 from data.registry import FEEDS
 from data.store import Store
@@ -44,7 +44,7 @@ Totals = tuple[int, int, int]  # attempts, failures and bytes
 
 
 def write(root: Path, window: Window) -> None:
-    with loading(Store(root), Options(FEEDS)) as load:
+    with open_load(Store(root), Options(FEEDS)) as load:
         load.messages("batch", simulation.messages(GRID, window.start, window.end))
 
 

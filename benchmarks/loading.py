@@ -14,7 +14,7 @@ from benchmarks import grid
 from benchmarks.harness import Timing, report, run_gridboard
 from data import simulation
 from data.core.clock import DAY, HOUR
-from data.ingest.load import Options, loading
+from data.ingest.load import Options, open_load
 from data.registry import FEEDS
 from tests.support.cluster import dask_cluster
 
@@ -52,7 +52,7 @@ def batches(folder: Path) -> None:
             for begin in (start + n * step for n in range(count)):
                 texts = list(simulation.messages(simulation.Grid(grid.PER_DAY), begin, begin + step))
                 began, used = time.perf_counter(), time.process_time()
-                with loading(store, Options(FEEDS)) as load:
+                with open_load(store, Options(FEEDS)) as load:
                     load.messages("batch", texts)
                 wall.append((time.perf_counter() - began) * 1000)
                 processor += time.process_time() - used

@@ -15,7 +15,7 @@ import httpx
 from benchmarks.harness import Timing, browser_page, report, report_timing, serving, time_get, time_paint
 from data.core import clock
 from data.core.clock import Window
-from data.ingest.load import Options, loading
+from data.ingest.load import Options, open_load
 from data.registry import FEEDS
 from data.simulation import pipelines
 from data.store import Store
@@ -57,7 +57,7 @@ FILTERS = [
 
 
 def fill(store: Store, window: Window) -> int:
-    with loading(store, Options(FEEDS)) as load, tempfile.TemporaryDirectory() as folder:
+    with open_load(store, Options(FEEDS)) as load, tempfile.TemporaryDirectory() as folder:
         if not store.exists():
             pipelines.write_registry(registry := Path(folder, "registry.parquet"))
             load.file(registry)

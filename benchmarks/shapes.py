@@ -13,7 +13,7 @@ from benchmarks import grid
 from benchmarks.harness import report, report_timing, run_gridboard, serving, time_calls, time_get
 from data import simulation
 from data.core.clock import DAY, HOUR, Window, iso
-from data.ingest.load import Options, loading
+from data.ingest.load import Options, open_load
 from data.registry import FEEDS
 from data.simulation import Grid
 from data.store import Store
@@ -22,7 +22,7 @@ END = datetime(2026, 12, 30, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
-class Workload:
+class GridCase:
     grid: Grid
     length: timedelta
 
@@ -32,12 +32,12 @@ class Workload:
 
 
 SHAPES = {
-    "scattered": Workload(Grid(bursts=False), DAY.width),
-    "failing": Workload(Grid(background=0.27), DAY.width),
-    "hub": Workload(Grid(hub=3.2), 8 * HOUR.width),
-    "tenfold": Workload(Grid(per_day=30_000_000), 2 * HOUR.width),
+    "scattered": GridCase(Grid(bursts=False), DAY.width),
+    "failing": GridCase(Grid(background=0.27), DAY.width),
+    "hub": GridCase(Grid(hub=3.2), 8 * HOUR.width),
+    "tenfold": GridCase(Grid(per_day=30_000_000), 2 * HOUR.width),
     # Thin, but so scattered and failing that its days have about as many rollup rows as the grid's.
-    "month": Workload(Grid(per_day=90_000, bursts=False, background=0.4), 29 * DAY.width),
+    "month": GridCase(Grid(per_day=90_000, bursts=False, background=0.4), 29 * DAY.width),
 }
 
 
@@ -63,7 +63,7 @@ def load(messages: Path, store: Path) -> None:
     report("  disk for a message", sum(path.stat().st_size for path in store.rglob("*.parquet")) / count, "bytes", 117)
 
 
-def time_queries(shape: Workload, store: Path) -> None:
+def time_queries(shape: GridCase, store: Path) -> None:
     """Times the queries. The window begins just after the data, or it would be read from one coarse bin."""
     window = f"from={iso(shape.window.start + timedelta(minutes=20))}&to={iso(END)}"
     bin = "10m" if shape.length <= DAY.width else "1d"
@@ -79,13 +79,13 @@ def time_queries(shape: Workload, store: Path) -> None:
             report_timing(f"  {name}", time_get(f"{url}/api/v1/{question}&{window}", repeats=8), p95=150)
 
 
-def commit(shape: Workload, store: Path) -> None:
+def commit(shape: GridCase, store: Path) -> None:
     """Times live commits of half a minute at a time. The first is also the first of a new day."""
     step = timedelta(seconds=30)
     texts = [list(simulation.messages(shape.grid, END + n * step, END + (n + 1) * step)) for n in range(4)]
 
     def call() -> None:
-        with loading(Store(store), Options(FEEDS)) as load:
+        with open_load(Store(store), Options(FEEDS)) as load:
             load.messages("batch", texts.pop(0))
 
     first, *others = time_calls(call, len(texts), warm_up=0).samples

@@ -13,7 +13,7 @@ from app import create_app
 from data.query.source import LocalSource
 from data.registry import RESOURCES
 from data.store import Store
-from tests.support.loading import load_files, loading
+from tests.support.ingest import load_files, open_load
 from tests.support.messages import json_lines
 from tests.support.programs import program
 
@@ -44,7 +44,7 @@ def load(store):
     """Loads messages as one batch, and returns the report."""
 
     def load(messages, **options):
-        with loading(store, **options) as running:
+        with open_load(store, **options) as running:
             running.messages("test", [json_lines(messages)])
         return running.report
 

@@ -11,7 +11,7 @@ import duckdb
 from benchmarks import grid
 from data import simulation
 from data.core.clock import DAY, HOUR, Window
-from data.ingest.load import Options, load_files, loading
+from data.ingest.load import Options, load_files, open_load
 from data.registry import FEEDS
 from data.simulation.files import WRITERS
 from data.store import Store
@@ -73,7 +73,7 @@ class Workload:
             load_files(
                 Store(path), [self._file("sites.parquet", "topology", self.year), self._history()], Options(FEEDS)
             )
-            with loading(Store(path), Options(FEEDS)) as load:
+            with open_load(Store(path), Options(FEEDS)) as load:
                 load.messages("simulation", simulation.messages(self.grid, self.week.start, self.week.end))
 
         return once(self.folder / "store", make)

@@ -17,7 +17,7 @@ from benchmarks.peers.workload import Workload, once
 from data import simulation
 from data.core import clock
 from data.core.clock import HOUR, TEN_MINUTES, Window
-from data.ingest.load import Options, loading
+from data.ingest.load import Options, open_load
 from data.registry import FEEDS
 from data.store import Store
 from data.transfers.read.extent import extent
@@ -44,7 +44,7 @@ def live_store(work: Workload, original: Path | None) -> tuple[Path, datetime]:
     newest = min(extent(store.snapshot()).end, now) - TEN_MINUTES.width
     if now - newest > 24 * HOUR.width:
         print(f"Loading the messages since {clock.iso(newest)}", flush=True)
-    with loading(store, Options(FEEDS)) as load:
+    with open_load(store, Options(FEEDS)) as load:
         load.messages("simulation", simulation.messages(work.grid, newest, now))
     return path, now
 

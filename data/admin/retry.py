@@ -14,7 +14,7 @@ from ..core.settings.collect import Folder, LoadRules
 from ..core.sql import Sql
 from ..feeds.feed import Feed, MessageFeed
 from ..ingest import framing, rejects
-from ..ingest.load import loading
+from ..ingest.load import open_load
 from ..ingest.messages import parse
 from ..store import Store, db
 
@@ -88,7 +88,7 @@ def _load(store: Store, feeds: Sequence[Feed], records: list[_Record], rules: Lo
     now = clock.iso(clock.now())
     for record in records:
         by_file[record["file"]].append({"line": len(by_file[record["file"]]) + 1, "text": record["text"]})
-    with loading(store, options(rules, feeds)) as load:
+    with open_load(store, options(rules, feeds)) as load:
         for file, rows in by_file.items():
             load.records(f"{file} (retried {now})", pa.Table.from_pylist(rows, framing.SCHEMA))
     return load.report.total("set_aside")

@@ -11,7 +11,7 @@ from ..core.errors import InputError
 from ..core.settings.collect import Download
 from ..feeds.downtimes import join_pages
 from ..feeds.feed import Feed
-from ..ingest.load import Options, loading, table_feeds
+from ..ingest.load import Options, open_load, table_feeds
 from ..store import Store
 from . import credentials
 from .jobs import Job, repeating
@@ -34,7 +34,7 @@ def job(source: Download, store: Store, feeds: Sequence[Feed]) -> Job:
             if digest == loaded:
                 job.works("unchanged")
                 return
-            with loading(store, Options(feeds, kind=source.kind)) as load:
+            with open_load(store, Options(feeds, kind=source.kind)) as load:
                 load.file(scratch / "download", name)
         if load.report.examples and not load.report.total("loaded") + load.report.total("repeated"):
             raise InputError(f"Nothing in the reply could be loaded: {load.report.examples[0]['reason']}")

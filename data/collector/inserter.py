@@ -17,7 +17,7 @@ from ..core.errors import StoreError
 from ..core.settings.collect import LoadRules
 from ..feeds.feed import Feed
 from ..ingest import framing
-from ..ingest.load import Options, loading
+from ..ingest.load import Options, open_load
 from ..ingest.staging import LoadReport
 from ..store import Store
 from .jobs import Job, log
@@ -87,7 +87,7 @@ def _load(store: Store, feeds: Sequence[Feed], rules: LoadRules, messages: pa.Ta
     is_bundle = _is_bundle(texts)
     bundles = texts.filter(is_bundle).to_pylist()
     texts = texts.filter(pc.invert(is_bundle)) if bundles else texts
-    with loading(store, options(rules, feeds)) as load:
+    with open_load(store, options(rules, feeds)) as load:
         load.reject([place | {"reason": row["problem"], "text": row["text"]} for row in problems])
         for first in range(0, len(texts), _PARSE_ROWS):
             some = texts.slice(first, _PARSE_ROWS)

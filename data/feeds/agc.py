@@ -16,8 +16,7 @@ from ..store import db
 from ..store.staged import Outcome
 from ..topology.sites import topology
 from . import labels
-from .documents import OPENING, read_json
-from .feed import FileFeed
+from .feed import OPENING, FileFeed, read_json
 from .privacy import clean_url
 from .replica_tables import blanks, catalogue_target, load, respell_sites, verdict
 

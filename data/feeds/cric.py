@@ -10,8 +10,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from ..topology import stored
 from ..topology.sites import CRIC_RSES, CRIC_SERVICES, CRIC_SITES, network
-from .documents import OPENING, read_json
-from .feed import FileFeed
+from .feed import OPENING, FileFeed, read_json
 from .site_list import SiteList
 
 # An object of objects, but not a message in an envelope, which may name a site too.

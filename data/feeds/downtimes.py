@@ -12,8 +12,7 @@ import pyarrow as pa
 from ..core.errors import InputError
 from ..store import db
 from ..topology.downtimes import STORED, TARGET
-from .documents import OPENING, read_xml
-from .feed import LOAD, FileFeed, TableFeed
+from .feed import LOAD, OPENING, FileFeed, TableFeed, read_xml
 from .privacy import scrub
 from .table_spec import ColumnSpec, TableSpec
 

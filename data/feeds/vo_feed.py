@@ -9,8 +9,7 @@ import pyarrow as pa
 
 from ..topology import stored
 from ..topology.sites import VO_FEED
-from .documents import OPENING, read_xml
-from .feed import FileFeed
+from .feed import OPENING, FileFeed, read_xml
 from .site_list import SiteList
 
 _OPENING = re.compile(OPENING + b"<")

@@ -62,14 +62,14 @@ def table_feeds(feeds: Sequence[Feed], kind: str = "") -> list[TableFeed]:
 
 
 def load_files(store: Store, paths: Iterable[Path], options: Options) -> LoadReport:
-    with loading(store, options) as load:
+    with open_load(store, options) as load:
         for path in paths:
             load.file(path)
     return load.report
 
 
 @contextmanager
-def loading(store: Store, options: Options) -> Iterator["Load"]:
+def open_load(store: Store, options: Options) -> Iterator["Load"]:
     """Yields a `Load` that commits to a store. Its `report` is complete when the block ends."""
     table_feeds(options.feeds, options.kind)  # a wrong kind should fail before anything is read
     store.snapshot()  # a store that cannot be opened should fail before hours of parsing

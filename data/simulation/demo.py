@@ -14,7 +14,7 @@ from ..core.clock import DAY, Bin, Window
 from ..core.errors import StoreError
 from ..feeds.alice import INTERVAL_SECONDS
 from ..feeds.feed import Feed
-from ..ingest.load import Load, Options, loading
+from ..ingest.load import Load, Options, open_load
 from ..pipelines.schema import REGISTRY
 from ..replicas.catalogue import COLLECTIONS
 from ..store import Snapshot, Store
@@ -65,7 +65,7 @@ def step(store: Store, feeds: Sequence[Feed], backfill: timedelta = timedelta(da
     hole = Window(max([oldest, *(span.end for span in spans[:-1])]), spans[-1].start)
     if loaded and hole.start < hole.end:
         windows.append(Window(max(hole.start, hole.end - backfill), hole.end))
-    with loading(store, Options(feeds)) as load:
+    with open_load(store, Options(feeds)) as load:
         for window in windows:
             load.messages("simulation", messages(DEMO, window.start, window.end))
             load_storage(load, window)

@@ -24,7 +24,7 @@ from data.store import Store
 from data.transfers.read.filter import TransferFilter
 from data.transfers.schema import RECORD
 from tests.support import grids, markers
-from tests.support.loading import load_files, loading
+from tests.support.ingest import load_files, open_load
 from tests.support.markers import SECRET, secrets_in
 from tests.support.members import (
     federation,
@@ -48,7 +48,7 @@ def marked(tmp_path_factory):
     folder = tmp_path_factory.mktemp(SECRET)
     store = Store(folder / "store")
     load_files(store, markers.write_inputs(folder))
-    with loading(store) as load:
+    with open_load(store) as load:
         error = f"No such file {markers.marker('incident', 'error')}"
         load.messages("test", [json_lines(grids.traffic(lambda src, **_: src == grids.A, error=error))])
     source = LocalSource(store, 50)

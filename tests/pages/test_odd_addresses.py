@@ -19,7 +19,7 @@ from data.simulation import pipelines
 from data.store import Store
 from tests.support import catalogues, closes
 from tests.support.grids import START, A, B, traffic
-from tests.support.loading import loading
+from tests.support.ingest import open_load
 from tests.support.messages import json_lines
 
 DEPTH = int(os.environ.get("FUZZ_DEPTH", 1))  # raise it for a longer search
@@ -107,7 +107,7 @@ def addresses(names):
 def client(tmp_path_factory):
     store = Store(tmp_path_factory.mktemp("odd") / "store")
     catalogues.fill(store, catalogues.COLLECTIONS, catalogues.REPLICAS)
-    with loading(store) as load:
+    with open_load(store) as load:
         load.messages("test", [json_lines([*traffic(lambda src, **_: src == A, minutes=60), closes.wlcg()])])
         load.messages("test", pipelines.entries(Window(START, START + HOUR.width / 4)))
     server = create_app(LocalSource(store, 50)).server

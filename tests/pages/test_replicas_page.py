@@ -10,7 +10,7 @@ from data.core.clock import DAY, Window
 from data.core.settings import Settings
 from data.simulation.demo import load_replicas
 from tests.support.catalogues import COLLECTIONS, REPLICAS, as_csv, fill
-from tests.support.loading import loading
+from tests.support.ingest import open_load
 
 
 def test_with_no_catalogue_the_page_is_out_of_the_navigation_and_says_how_to_load_one(page, url, store):
@@ -91,7 +91,7 @@ def test_the_demo_loads_its_catalogue_once_and_after_the_first_view(store, query
     for spans in ([], [[clock.iso(now - DAY.width), clock.iso(now)]], [[clock.iso(now - DAY.width), clock.iso(now)]]):
         with store.transaction() as transaction:
             transaction.metadata["demo"] = {"loaded": spans}
-        with loading(store) as load:
+        with open_load(store) as load:
             load_replicas(load, store.snapshot(), Window(now, now + DAY.width))
         loaded.append(load.report.total("loaded") + load.report.total("repeated"))
     assert loaded == [0, 56_000, 0]

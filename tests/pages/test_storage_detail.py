@@ -13,7 +13,7 @@ from data.simulation.demo import load_storage
 from data.store import Store
 from data.transfers.read.filter import TransferFilter
 from tests.support.closes import DAY, END, report, wlcg
-from tests.support.loading import loading
+from tests.support.ingest import open_load
 from tests.support.messages import at, json_lines, message
 
 SITES = "site,hosts,cms_name\nA,a.example,T2_A\nB,b.example,\n"
@@ -71,7 +71,7 @@ def test_the_lists_add_up_to_the_totals_in_a_window_that_cuts_records(load, quer
 @pytest.mark.parametrize("resource", [*LISTS, "sites"])
 def test_stores_merge_to_what_one_store_gives(tmp_path, resource):
     def read(name, blocks):
-        with loading(Store(tmp_path / name)) as load:
+        with open_load(Store(tmp_path / name)) as load:
             for number, block in enumerate(blocks):
                 (tmp_path / str(number)).write_bytes(block)
                 load.file(tmp_path / str(number))
@@ -116,7 +116,7 @@ def test_a_long_window_shows_its_newest_records_and_says_so(load, source, monkey
 def test_the_demo_is_the_same_however_its_time_is_cut(store, query_rows):
     def feed(*clocks):
         times = [at(f"2026-06-15 {clock}") for clock in clocks]
-        with loading(store) as load:
+        with open_load(store) as load:
             for start, end in itertools.pairwise(times):
                 load_storage(load, Window(start, end))
         return [load.report.total(tally) for tally in ("loaded", "repeated", "set_aside")]

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from cli.main import app
 from data.core.errors import GridboardError
-from tests.support.loading import load_files
+from tests.support.ingest import load_files
 from tests.support.programs import program
 
 COLLECTIONS = """\

@@ -1,5 +1,6 @@
 """Collectors for tests, and a relay that cuts their connections."""
 
+import json
 import socket
 import threading
 from contextlib import contextmanager, suppress
@@ -7,6 +8,9 @@ from contextlib import contextmanager, suppress
 from data.collector import collector
 from data.core.settings import Settings
 from data.registry import FEEDS, source_jobs
+from tests.support.messages import message
+
+DAY = "from=2026-06-15&to=2026-06-15"
 
 
 @contextmanager
@@ -75,3 +79,7 @@ class Relay:
                 server.sendall(data)
         with suppress(OSError):
             server.shutdown(socket.SHUT_RDWR)
+
+
+def body(**fields):
+    return json.dumps(message(**fields), ensure_ascii=False).encode()

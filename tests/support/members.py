@@ -11,7 +11,7 @@ from data.federation.client import ApiClient
 from data.federation.federation import Federation
 from data.query.source import LocalSource
 from data.store import Store
-from tests.support.loading import loading
+from tests.support.ingest import open_load
 from tests.support.messages import json_lines
 
 
@@ -28,7 +28,7 @@ class Member:
         self.url = serve(Request.application(self._reply))
 
     def load(self, messages):
-        with loading(self.store) as load:
+        with open_load(self.store) as load:
             load.messages("test", [json_lines(messages)])
 
     def hang(self, reply):

@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl
 from data.ingest import history
 from data.query.source import LocalSource
 from data.registry import RESOURCES
-from tests.support.loading import load_files, withdraw
+from tests.support.ingest import load_files, withdraw
 
 
 class Loads:

@@ -16,7 +16,7 @@ import pyarrow as pa
 from ...core import clock
 from ...core.settings.sections import Cdap
 from ...feeds import cdap
-from ...ingest.load import Options, loading
+from ...ingest.load import Options, open_load
 from ...pipelines.schema import DISCOVERED, LABELS, OPEN, RUNS, UNPLACED, scan
 from ...store import Store, Transaction, db
 from ...topology.sites import UNKNOWN
@@ -196,7 +196,7 @@ class CdapPoller:
 
     def _store_pending(self, pending: _Pending, namespaces: list[str], now: datetime) -> None:
         if pending.lines:
-            with loading(self._store, Options(feeds=[cdap.FEED])) as load:
+            with open_load(self._store, Options(feeds=[cdap.FEED])) as load:
                 load.messages(self.name, dict.fromkeys(pending.lines))
         self._read |= pending.read
         with self._store.transaction() as transaction:

@@ -18,7 +18,7 @@ from ...core import clock
 from ...core.clock import DAY, Window, iso
 from ...core.settings.sections import CloudLogging
 from ...feeds import pipeline_logs
-from ...ingest.load import Options, loading
+from ...ingest.load import Options, open_load
 from ...store import Store
 from .remote import TIMEOUT_SECONDS, Caller, CallError, note_polled, polled_until
 
@@ -39,7 +39,7 @@ class LoggingPoller:
         """Loads new entries a day at a time, so that a long first poll which is cut short keeps what it read."""
         now, mark = clock.now(), polled_until(self._store, self.name)
         for received in DAY.cut(Window(min(mark, now) - _OVERLAP if mark else now - self._history, now)):
-            with loading(self._store, Options(feeds=[pipeline_logs.FEED])) as load:
+            with open_load(self._store, Options(feeds=[pipeline_logs.FEED])) as load:
                 load.messages(self.name, self._pages(received))
             with self._store.transaction() as transaction:
                 note_polled(transaction, self.name, received.end)

@@ -2,7 +2,6 @@ import base64
 import gzip
 import json
 import os
-import socket
 import ssl
 import threading
 import zlib
@@ -13,284 +12,21 @@ import pytest
 import trustme
 from dirq.queue import Queue
 from dirq.QueueSimple import QueueSimple
-from hypothesis import given
-from hypothesis import strategies as st
 from werkzeug.serving import make_server
 from werkzeug.wrappers import Response
 
-from data.collector import brokers, credentials, dirqs, downloads, folders, inserter, status
-from data.collector.brokers import split_frames
+from data.collector import dirqs, downloads, folders, inserter, status
 from data.collector.jobs import Job, plain
 from data.collector.pollers import polling
-from data.collector.spool import Spool
 from data.core import clock
-from data.core.errors import GridboardError, InputError, StoreError
-from data.core.settings import load_settings
-from data.core.settings.collect import Broker, Dirq, Download, Folder, LoadRules
+from data.core.errors import InputError, StoreError
+from data.core.settings.collect import Dirq, Download, Folder, LoadRules
 from data.ingest import load as loader
 from data.registry import FEEDS
 from data.store import Store
-from tests.support import closes
 from tests.support.activemq import until
-from tests.support.collector import listening, run_collector
+from tests.support.collector import DAY, body, run_collector
 from tests.support.messages import at, json_lines, message
-from tests.support.programs import gridboard
-
-DAY = "from=2026-06-15&to=2026-06-15"
-
-
-def body(**fields):
-    return json.dumps(message(**fields), ensure_ascii=False).encode()
-
-
-@pytest.fixture
-def spool(store):
-    store.root.mkdir()
-    Spool(store.root).create()
-    return Spool(store.root)
-
-
-@pytest.fixture
-def counted(query_rows):
-    return lambda: query_rows("transfers", DAY)[0]["succeeded"]
-
-
-def frame(content, number=1, with_length=True):
-    length = b"content-length:%d\n" % len(content) if with_length else b""
-    return b"MESSAGE\n%smessage-id:ID\\c%d\n\n%s\0\n" % (length, number, content)
-
-
-@given(st.lists(st.tuples(st.lists(st.sampled_from([b"\0", b"\n", b"MESSAGE\n", b"{}"])), st.booleans())), st.data())
-def test_frames_are_found_wherever_the_stream_is_cut(messages, data):
-    bodies = [b"".join(parts) for parts, _ in messages]
-    stream = b"\n".join(frame(b, n, messages[n][1] or b"\0" in b) for n, b in enumerate(bodies))
-    cut = data.draw(st.integers(0, len(stream)))
-    first, used = split_frames(stream[:cut])
-    frames = first + split_frames(stream[used:])[0]
-    assert [(f.headers()["message-id"], f.body) for f in frames] == [(f"ID:{n}", b) for n, b in enumerate(bodies)]
-
-
-def test_a_nul_in_a_body_without_a_length_leaves_the_next_message_whole():
-    frames, _ = split_frames(frame(b"one\0two\n\nthree", with_length=False) + frame(b"next", 2))
-    assert [(f.command, f.body) for f in frames] == [
-        (b"MESSAGE", b"one"),
-        (None, b"two\n\nthree"),
-        (b"MESSAGE", b"next"),
-    ]
-
-
-class Scripted:
-    """A broker that sends what is put in `outbox`, and keeps what it is told."""
-
-    def __init__(self):
-        self.outbox, self.heard = [body()], b""
-
-    def __call__(self, connection):
-        connection.settimeout(0.02)
-        connection.sendall(b"CONNECTED\nversion:1.1\n\n\0")
-        while b"DISCONNECT" not in self.heard:
-            if self.outbox and b"SUBSCRIBE" in self.heard:
-                connection.sendall(frame(self.outbox.pop()))
-            try:
-                self.heard += connection.recv(4096)
-            except TimeoutError:
-                continue
-        connection.sendall(b"RECEIPT\nreceipt-id:goodbye\n\n\0")
-
-
-def test_every_address_of_a_name_is_consumed_even_after_it_leaves_dns(store, counted, monkeypatch):
-    servers = first, second, third = Scripted(), Scripted(), Scripted()
-    with listening(first) as a, listening(second) as b, listening(third) as c:
-        ports, listed = {"a": a, "b": b, "c": c}, ["a", "b", "b"]
-
-        def resolve(host, port, *_, **__):
-            if host in ports:
-                return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.1", ports[host]))]
-            return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", (name, port)) for name in listed]
-
-        monkeypatch.setattr(socket, "getaddrinfo", resolve)
-        monkeypatch.setattr(brokers, "RESOLVE_SECONDS", 0.05)
-        with run_collector(store, brokers=[{"url": "stomp://alias:1", "queue": "/queue/q"}]):
-            until(lambda: counted() == 2)
-            assert not third.heard
-            listed[:] = ["c"]
-            until(lambda: counted() == 3)
-            first.outbox.append(body())
-            until(lambda: counted() == 4)
-    for server in servers:
-        assert server.heard.count(b"SUBSCRIBE") == 1 and b"ack:client\n" in server.heard
-        assert b"ACK\nmessage-id:ID\\c1\n" in server.heard and b"NACK" not in server.heard
-
-
-def test_tls_never_falls_back_and_a_refusal_never_shows_the_password(store, query_rows, monkeypatch, caplog):
-    heard = []
-
-    def echo(connection):
-        heard.append(connection.recv(4096))
-        connection.sendall(b"ERROR\nmessage:hunter2 is wrong\n\n\0")
-
-    monkeypatch.setenv("SECRET", "hunter2")
-    with listening(echo) as port:
-        login = {"queue": "/queue/q", "user": "me", "password_env": "SECRET"}
-        with run_collector(store, brokers=[{"url": f"stomp+ssl://127.0.0.1:{port}", **login}]):
-            until(lambda: len(heard) > 1)
-        assert "TLS failed" in caplog.text and not any(b"hunter2" in data for data in heard)
-        with run_collector(store, brokers=[{"url": f"stomp://127.0.0.1:{port}", **login}]):
-            failing = until(lambda: [job for job in query_rows("collectors") if job["state"] == "failing"])
-    assert failing[0]["detail"] == "The broker refused: *** is wrong" and "hunter2" not in caplog.text
-
-
-@pytest.mark.parametrize(
-    ("changes", "reason"),
-    [
-        ({"url": "stomp://me:hunter2@host:1"}, "must not hold a user or password"),
-        ({"url": "stomp://me:hunter2"}, "must be stomp://HOST:PORT"),
-        ({"url": "tcp://host:1"}, "must be stomp://HOST:PORT"),
-        ({"ca": "ca.pem"}, "the URL is plain text"),
-        ({"url": "stomp+ssl://host:1", "key": "key.pem"}, "without its certificate"),
-        ({"queue": "transfers"}, "must be /queue/NAME"),
-        ({"subscription": "s"}, "only a topic"),
-        ({"password": "hunter2"}, "password"),
-        ({"only": {"colour": ["red"]}}, "colour"),
-    ],
-)
-def test_unsafe_or_mistyped_settings_are_refused(changes, reason):
-    with pytest.raises(GridboardError, match=reason) as error:
-        load_settings(collect={"brokers": [{"url": "stomp://host:1", "queue": "/queue/q"} | changes]})
-    assert "hunter2" not in str(error.value)
-
-
-@pytest.mark.parametrize(
-    ("changes", "reason"),
-    [
-        ({"user": "me"}, "has no password"),
-        ({"user": "me", "password_file": "absent"}, "Cannot read the password file"),
-        ({"user": "me", "password_file": os.devnull}, "nothing on its first line"),
-        ({"ca": "absent"}, "Cannot read the authorities"),
-        ({"certificate": __file__}, "Cannot use the certificate"),
-    ],
-)
-def test_missing_credentials_stop_the_start(spool, changes, reason):
-    with pytest.raises(GridboardError, match=reason):
-        brokers.job(Broker(url="stomp+ssl://host:1", queue="/queue/q", **changes), spool)
-
-
-@pytest.mark.parametrize(
-    ("options", "reason"), [([], "Nothing to collect"), (["--queue", "/queue/q"], "--broker and --queue together")]
-)
-def test_the_command_explains_what_it_lacks(tmp_path, options, reason):
-    done = gridboard("collect", "--store", tmp_path / "store", *options, cwd=tmp_path)
-    assert done.returncode == 2 and reason in done.stderr and not (tmp_path / "store").exists()
-
-
-def test_a_batch_is_synced_before_and_after_it_gets_its_name(spool, monkeypatch):
-    names = []
-    monkeypatch.setattr(os, "fsync", lambda _: names.append([path.suffix for path in spool.folder.iterdir()]))
-    spool.put(LoadRules(), [body()])
-    assert names == [[".draft"], [".arrow"]] and spool.folder.stat().st_mode & 0o077 == 0
-
-
-def test_a_nearly_full_disk_takes_no_more(store, spool):
-    with pytest.raises(StoreError, match=r"left at their source.*expire there after 24 hours"):
-        Spool(store.root, min_free_gb=1e9).put(LoadRules(), [body()])
-    assert not spool.waiting()
-
-
-@pytest.mark.parametrize(
-    ("rules", "sizes"),
-    [
-        ({}, 15),
-        ({"only": {"vo": ["CMS", "lhcb"]}}, 2),
-        ({"only": {"vo": ["cms"]}, "vo": "cms"}, 10),
-        ({"only": {"host": ["*.desy.de"]}}, 6),
-        ({"only": {"host": ["*.desy.de"], "vo": ["atlas"]}}, 4),
-        ({"only": {"src_host": ["se.desy.d."]}}, 0),
-        ({"never": {"activity": ["*l test"], "dst_host": ["se.desy.de"]}}, 10),
-        ({"only": {"pipeline": ["other"]}}, 15),
-    ],
-)
-def test_a_source_filters_and_labels_its_records(store, spool, query_rows, rules, sizes):
-    bodies = [
-        body(size=1, activity="Functional Test"),
-        body(size=2, vo="cms", src="se.desy.de"),
-        body(size=4, dst="se.desy.de"),
-        body(size=8, vo=""),
-    ]
-    spool.put(LoadRules(**rules), bodies)
-    assert inserter.insert(store, spool, FEEDS) == (4, False)
-    assert query_rows("transfers", DAY)[0]["bytes"] == sizes
-    assert query_rows("health")[0]["skipped"] == 4 - sizes.bit_count()
-
-
-def test_each_batch_keeps_the_labels_of_its_source(store, spool, query_rows):
-    for vo in ("cms", "lhcb", "cms"):
-        spool.put(LoadRules(vo=vo), [body(vo="")])
-    inserter.insert(store, spool, FEEDS)
-    assert {row["vo"]: row["succeeded"] for row in query_rows("transfers", f"{DAY}&by=vo")} == {"cms": 2, "lhcb": 1}
-
-
-def test_one_queue_may_carry_every_kind_of_message(store, spool, query_rows):
-    reports = [closes.report().encode() for _ in range(3)]
-    bodies = [
-        body(),
-        json.dumps(closes.wlcg()).encode(),
-        reports[0],
-        b"\n".join(reports[1:]),
-        json.dumps(closes.rates({"There_OUT": 1.0, "There_OUT_freq": 0.5})).encode(),
-    ]
-    spool.put(LoadRules(instance="ours"), bodies)
-    inserter.insert(store, spool, FEEDS)
-    assert {feed["feed"]: feed["loaded"] > 0 for feed in query_rows("health")} == dict.fromkeys(
-        ["alice", "eos", "fts", "xrootd"], True
-    )
-    assert next(feed["loaded"] for feed in query_rows("health") if feed["feed"] == "eos") == 3
-    assert query_rows("transfers", f"{DAY}&technology=xrootd&by=instance")[0]["instance"] == "ours"
-
-
-@pytest.mark.parametrize("saved", [b"a b", b"a b \n", b"a b\r\n", b"\xef\xbb\xbfa b\r\n\r\n"])
-def test_a_password_file_reads_the_same_however_it_was_saved(tmp_path, saved):
-    (tmp_path / "password").write_bytes(saved)
-    broker = Broker(url="stomp://host:1", queue="/queue/q", user="me", password_file=tmp_path / "password")
-    assert credentials.password(broker) == "a b"
-
-
-def test_a_damaged_batch_is_kept_scrubbed_and_holds_up_no_other(store, spool, counted, ingest):
-    for _ in range(2):
-        spool.put(LoadRules(), [body(user_dn="/DC=ch/CN=Some One") for _ in range(3)])
-    os.truncate(spool.waiting()[0].path, spool.waiting()[0].size - 20)
-    inserter.insert(store, spool, FEEDS)
-    [damaged] = spool.waiting("damaged")
-    assert (counted(), spool.waiting()) == (3, [])
-    assert b"Some One" not in damaged.path.read_bytes()
-    assert ingest(damaged.path.read_bytes()).total("loaded") == 3
-
-
-@pytest.fixture
-def fragile(monkeypatch):
-    """Makes a loader with a bug, which a message with the word "fatal" meets."""
-    parse = loader.parse
-
-    def failing(records, *rest):
-        if "fatal" in "".join(records["text"].to_pylist()):
-            raise ZeroDivisionError
-        return parse(records, *rest)
-
-    monkeypatch.setattr(loader, "parse", failing)
-
-
-def test_a_message_that_breaks_the_loader_is_rejected(store, spool, query_rows, counted, fragile):
-    spool.put(LoadRules(), [body(), body(activity="fatal"), body()])
-    inserter.insert(store, spool, FEEDS)
-    assert counted() == 2 and "broke the loader" in query_rows("set_aside")[0]["reason"] and not spool.waiting()
-
-
-def test_a_damaged_store_keeps_the_queue(store, spool, load, query_rows):
-    load([message()])
-    os.truncate(store.snapshot().paths("transfers/raw")[0], 100)
-    spool.put(LoadRules(), [body(), body()])
-    with pytest.raises(StoreError, match="parquet"):
-        inserter.insert(store, spool, FEEDS)
-    assert len(spool.waiting()) == 1 and query_rows("set_aside") == []
 
 
 def wrapped(content, encoding):
@@ -450,7 +186,7 @@ def test_collecting_leaves_past_days_in_as_few_files_as_a_bulk_load(store, spool
     for one in [*messages, message(clock.now())]:
         spool.put(LoadRules(), [json.dumps(one).encode()])
         inserter.insert(store, spool, FEEDS)
-    with loader.loading(bulk := Store(tmp_path / "bulk"), loader.Options(FEEDS)) as load:
+    with loader.open_load(bulk := Store(tmp_path / "bulk"), loader.Options(FEEDS)) as load:
         load.messages("all", [json_lines(messages)])
     for table, partitions in bulk.snapshot().tables.items():
         for name, files in partitions.items():

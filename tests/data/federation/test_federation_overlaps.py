@@ -8,7 +8,7 @@ import pytest
 from data.core import clock
 from data.pipelines import federated
 from data.registry import RESOURCES
-from tests.support.loading import load_files
+from tests.support.ingest import load_files
 from tests.support.members import (
     federation,
     members,  # noqa: F401

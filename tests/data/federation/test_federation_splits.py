@@ -17,7 +17,7 @@ from data.registry import FEEDS, RESOURCES
 from data.simulation import demo
 from data.store import Store
 from tests.support import closes
-from tests.support.loading import loading
+from tests.support.ingest import open_load
 from tests.support.members import (
     federation,
     members,  # noqa: F401
@@ -76,7 +76,7 @@ def still_clock(monkeypatch):
 def loaded(folder, lines):
     store = Store(folder)
     if lines:
-        with loading(store) as load:
+        with open_load(store) as load:
             load.messages("test", ["".join(f"{line}\n" for line in lines).encode()])
     return LocalSource(store)
 

@@ -6,7 +6,7 @@ from data.core import clock
 from data.core.errors import InputError
 from data.core.settings.collect import Download
 from data.ingest.history import entry_for
-from tests.support.loading import withdraw
+from tests.support.ingest import withdraw
 from tests.support.messages import at
 
 JUNE = "from=2026-06-01&to=2026-06-30"

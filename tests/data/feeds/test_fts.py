@@ -11,7 +11,7 @@ import pytest
 
 from data.ingest.inputs import find_files, zstd
 from tests.support.closes import SKIPPED, check, parsed, stored_text
-from tests.support.loading import load_files
+from tests.support.ingest import load_files
 from tests.support.messages import at, json_lines, message, milliseconds
 
 END = milliseconds("2026-06-15 12:05")

@@ -7,7 +7,7 @@ import pytest
 
 from data.replicas import input_list
 from tests.data.transfers.test_patterns import described
-from tests.support.loading import load_files
+from tests.support.ingest import load_files
 from tests.support.programs import ROOT, gridboard
 
 SAMPLES = Path(os.environ.get("SAMPLES", ROOT.parent / "shared" / "samples"))

@@ -13,7 +13,7 @@ from data.query.source import LocalSource
 from data.store import Store
 from data.transfers.write.pruning import prune
 from tests.support.grids import START, WINDOW, A, B, C, traffic
-from tests.support.loading import loading
+from tests.support.ingest import open_load
 from tests.support.members import federation, members  # noqa: F401
 from tests.support.messages import at, json_lines
 from tests.support.withdrawing import Loads
@@ -34,7 +34,7 @@ def without_ids(found):
 
 
 def add(store, messages):
-    with loading(store) as load:
+    with open_load(store) as load:
         load.messages("test", [json_lines(messages)])
 
 

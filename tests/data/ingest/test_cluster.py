@@ -8,11 +8,11 @@ from data.registry import RESOURCES
 from data.store import Store
 from tests.data.store.test_store import listed, on_disk
 from tests.support.cluster import dask_cluster
+from tests.support.ingest import load_files
 from tests.support.installed import (
     installed,  # noqa: F401
     run,
 )
-from tests.support.loading import load_files
 from tests.support.messages import json_lines, message
 
 WINDOW = [("from", "2026-06-01"), ("to", "2026-06-30")]

@@ -7,7 +7,7 @@ import pytest
 from data.ingest import history
 from data.registry import FEEDS
 from tests.support import closes, pipeline_entries
-from tests.support.loading import withdraw
+from tests.support.ingest import withdraw
 from tests.support.messages import json_lines, message
 
 TIMES = "2026-06-15 10:00,2026-06-15 11:00"

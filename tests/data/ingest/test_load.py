@@ -10,7 +10,7 @@ import pytest
 from data.core import clock
 from data.core.errors import InputError
 from data.ingest import framing, history, rejects
-from tests.support.loading import loading
+from tests.support.ingest import open_load
 from tests.support.messages import message
 
 
@@ -26,7 +26,7 @@ def test_rows_that_are_not_kept_count_as_skipped(load, ingest, query_rows):
 
 
 def test_a_cut_record_cannot_swallow_its_neighbour(store):
-    with loading(store) as load:
+    with open_load(store) as load:
         load.records("queue", pa.table([[1, 2], ['{"a": {', json.dumps(message())]], schema=framing.SCHEMA))
     assert (load.report.total("loaded"), load.report.total("set_aside")) == (1, 1)
 

@@ -16,7 +16,7 @@ from data.registry import RESOURCES
 from data.simulation import pipelines
 from data.simulation.demo import claim, load_pipelines
 from data.store import Store
-from tests.support.loading import loading
+from tests.support.ingest import open_load
 from tests.support.messages import json_lines
 from tests.support.pipeline_entries import as_v2, at, entry, run_id, whole_run
 
@@ -212,7 +212,7 @@ def tangle(chance):
 
 def filled(folder, *batches):
     for batch in batches:
-        with loading(Store(folder)) as load:
+        with open_load(Store(folder)) as load:
             load.messages("test", [json_lines(batch)])
     return LocalSource(Store(folder))
 
@@ -272,7 +272,7 @@ def test_simulated_windows_fit_together():
 
 
 def test_the_demo_has_2500_pipelines_on_several_instances(store, source, query_rows):
-    with loading(claim(store.root)) as load:
+    with open_load(claim(store.root)) as load:
         load_pipelines(load, store.snapshot(), Window(clock.now() - timedelta(hours=2), clock.now()))
     assert load.report.total("set_aside") == 0
     assert source.query(RESOURCES["pipelines"]()).metadata["pipelines"] == 2500

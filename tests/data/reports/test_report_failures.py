@@ -16,7 +16,7 @@ from data.reports.files import FileOutcomes
 from data.reports.query import Report
 from data.transfers.read.filter import TransferFilter
 from tests.data.reports.test_reports import HOSTS, JUNE, TOPOLOGY, days, scattered, table
-from tests.support.loading import load_files
+from tests.support.ingest import load_files
 from tests.support.members import (
     federation,
     members,  # noqa: F401

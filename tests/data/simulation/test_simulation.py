@@ -14,7 +14,7 @@ from data.core.clock import Window
 from data.simulation import DEMO, Grid, attempts, daily_rows, faults, messages, plant, topology_rows
 from data.simulation.files import WRITERS
 from data.simulation.scenarios import SCENARIOS
-from tests.support.loading import loading
+from tests.support.ingest import open_load
 
 START = datetime(2026, 3, 29, tzinfo=UTC)  # the day on which Zurich's clocks go forward
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
@@ -132,7 +132,7 @@ def test_messages_are_the_attempts_in_fts_form(day):
     "by", ["vo,instance,activity", "protocol,ip_version,auth", "src_rse,dst_media", "dst_rse,src_media", "src,dst"]
 )
 def test_a_store_reads_the_messages_as_the_attempts_they_stand_for(store, query_rows, by):
-    with loading(store) as load:
+    with open_load(store) as load:
         load.messages("simulation", messages(DEMO, START, START + HOUR))
     names = by.split(",")
     rows = attempts(DEMO, START, START + HOUR).to_pylist()

@@ -16,7 +16,7 @@ from data.ingest import history
 from data.store import checksums
 from data.store.manifest import FORMAT
 from tests.data.store.test_store import DYING, listed, on_disk, private_mounts
-from tests.support.loading import withdraw
+from tests.support.ingest import withdraw
 from tests.support.messages import message
 from tests.support.programs import GRIDBOARD, ROOT, gridboard
 

@@ -12,7 +12,7 @@ import pytest
 from data.core.errors import StoreError
 from data.store import Store, db, transaction
 from data.transfers.schema import RAW
-from tests.support.loading import loading
+from tests.support.ingest import open_load
 from tests.support.messages import at, json_lines, message
 from tests.support.programs import GRIDBOARD, ROOT, gridboard, program
 
@@ -109,7 +109,7 @@ def test_writers_take_turns_and_readers_see_whole_batches(store, query_rows):
 
     def write():
         for batch in batches:
-            with loading(Store(store.root)) as load:
+            with open_load(Store(store.root)) as load:
                 load.messages("test", [json_lines(batch)])
 
     with ThreadPoolExecutor() as pool:
@@ -127,7 +127,7 @@ def test_small_batches_end_in_the_files_of_a_bulk_load(store, load, tmp_path):
     for one in messages:
         load([one])
         assert len(store.snapshot().partition(RAW, "2026-05-31")) <= 6
-    with loading(Store(tmp_path / "bulk")) as bulk:
+    with open_load(Store(tmp_path / "bulk")) as bulk:
         bulk.messages("test", [json_lines(messages)])
 
     def layout(snapshot):

@@ -9,7 +9,7 @@ from data.ingest import history
 from data.store import loads
 from data.transfers.write import pruning
 from tests.support.closes import report
-from tests.support.loading import load_files, withdraw
+from tests.support.ingest import load_files, withdraw
 from tests.support.messages import at, message
 
 JUNE = "from=2026-05-01&to=2026-07-31"

@@ -10,7 +10,7 @@ from data.registry import RESOURCES
 from data.transfers.read import federated
 from data.transfers.write import pruning
 from tests.support.closes import END, gled, report
-from tests.support.loading import load_files
+from tests.support.ingest import load_files
 from tests.support.members import (
     federation,
     members,  # noqa: F401

@@ -13,7 +13,7 @@ from data.transfers.schema import RECORD_SUMS
 from data.transfers.write import rollups
 from data.transfers.write.pruning import prune
 from tests.data.transfers.test_figures_hold import DAY, MIDNIGHT, check, some_attempts
-from tests.support.loading import loading
+from tests.support.ingest import open_load
 from tests.support.messages import at, json_lines, message
 
 JUNE = "from=2026-06-01&to=2026-06-30"
@@ -54,7 +54,7 @@ def test_figures_and_errors_hold_before_and_after_each_fold(store, source, load,
         states.append(has_head(store))
         check(store, attempts[: first + 3], chance, 3)
     assert {(True, True), (True, False)} <= set(pairwise(states))
-    with loading(Store(tmp_path / "bulk")) as bulk:
+    with open_load(Store(tmp_path / "bulk")) as bulk:
         bulk.messages("test", [json_lines([attempt.message() for attempt in attempts])])
     errors = Errors(start=at("2026-05-31 03:10"), end=at("2026-07-01 00:00"))
     assert source.query(errors).records() == LocalSource(Store(tmp_path / "bulk")).query(errors).records()

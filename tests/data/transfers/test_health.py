@@ -12,7 +12,7 @@ from data.query.query import recent
 from data.query.source import LocalSource
 from data.store import Store, tallies
 from data.transfers.health import Health, freshness
-from tests.support.loading import loading
+from tests.support.ingest import open_load
 from tests.support.messages import json_lines, message
 
 
@@ -75,7 +75,7 @@ def test_loading_history_leaves_the_lag_alone(load, query_rows):
 
 
 def fill(store, name, messages, bad):
-    with loading(store) as load:
+    with open_load(store) as load:
         load.messages(name, [json_lines(messages) + b"".join(b'{"cut": %d\n' % number for number in bad)])
 
 

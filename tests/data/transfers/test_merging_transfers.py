@@ -8,7 +8,7 @@ from data.query.result import Result
 from data.query.source import LocalSource
 from data.registry import RESOURCES
 from data.store import Store
-from tests.support.loading import loading
+from tests.support.ingest import open_load
 from tests.support.messages import at, json_lines, message
 
 WINDOW = Window(at("2026-06-15 00:00"), at("2026-06-17 00:00"))
@@ -20,7 +20,7 @@ OTHER = [message("2026-06-16 01:00", "2026-06-15 12:01"), message(src="c.example
 def sources(tmp_path_factory):
     stores = [Store(tmp_path_factory.mktemp("store")) for _ in range(4)]
     for store, messages in zip(stores, (ONE + OTHER, ONE, OTHER, []), strict=True):
-        with loading(store) as load:
+        with open_load(store) as load:
             load.messages("test", [json_lines(messages)])
     return list(map(LocalSource, stores))
 

@@ -16,7 +16,7 @@ from data.registry import FEEDS
 from data.store import db
 from data.transfers.write import pruning, records
 from tests.support.closes import END, gled, report
-from tests.support.loading import loading, withdraw
+from tests.support.ingest import open_load, withdraw
 from tests.support.messages import at, message
 
 JUNE = "from=2026-06-01&to=2026-06-30"
@@ -111,7 +111,7 @@ def entry(id):
 @pytest.fixture
 def add(store):
     def add(*lines, id=None):
-        with loading(store, feeds=[*FEEDS, RUCIO], entry=id and entry(id)) as load:
+        with open_load(store, feeds=[*FEEDS, RUCIO], entry=id and entry(id)) as load:
             load.messages("test", ["".join(f"{line}\n" for line in lines).encode()])
         assert load.report.total("loaded") + load.report.total("repeated") == len(lines)
 

@@ -27,7 +27,7 @@ from data.transfers.write import rollups
 from tests.data.transfers.test_head import has_head
 from tests.support import grids
 from tests.support.closes import gled, report
-from tests.support.loading import load_files
+from tests.support.ingest import load_files
 from tests.support.messages import at, json_lines, message
 
 # The first two are closed, with their weeks and May, by the last.

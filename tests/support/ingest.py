@@ -8,8 +8,8 @@ def options(**given):
     return load.Options(**{"feeds": FEEDS, **given})
 
 
-def loading(store, **given):
-    return load.loading(store, options(**given))
+def open_load(store, **given):
+    return load.open_load(store, options(**given))
 
 
 def load_files(store, paths, **given):
