@@ -24,7 +24,10 @@ _COLUMNS = (
     Column("served_by", "Served instead by"),
 )
 _CELLS = {
-    "file": lambda row: [html.Div(row["file"], className="url"), html.Div(row["error"], className="aside sample")],
+    "file": lambda row: [
+        html.Div(row["file"], className="url"),
+        html.Div((row["error"] or "").replace(row["file"], "…"), className="aside sample"),
+    ],
     "cause": lambda row: [html.Div(row["cause"]), html.Div("lost" if row["lost"] else "may return", className="aside")],
     "last": lambda row: [
         html.Div(units.day_and_time(row["first"]), className="aside"),

@@ -53,20 +53,20 @@ def default_to_days(session: Session, view: View, days: int) -> View:
 def render_ledger(session: Session, view: View) -> Rendered:
     view = default_to_days(session, view, 7)
     page = page_context(session, view)
-    query = page.transfer_filter.convert_to(Incidents)
-    found = incidents(session.query(query.convert_to(Incidents, limit=10_000)))
+    state, kind = view.choice("state", STATES), view.choice("kind", ("any", *get_args(Kind)))
+    states = {"any": (), "open": ("ongoing", "known")}.get(state, (state,))
+    query = page.transfer_filter.convert_to(Incidents, state=states, kind=() if kind == "any" else (kind,))
+    shown = incidents(session.query(query.convert_to(Incidents, limit=10_000)))
+    has_any = bool(shown or session.query(page.transfer_filter.convert_to(Incidents, limit=1)).rows.num_rows)
     rendered = page.rendered | {
         "ledger-csv.href": api_url(query),
         "ledger-files.href": view.link("/bad-files", state=None, kind=None),
     }
-    if found:  # A silence is an incident with no transfers.
+    if has_any:  # A silence is an incident with no transfers.
         rendered.pop("notice", None)
-    state, kind = view.choice("state", STATES), view.choice("kind", ("any", *get_args(Kind)))
-    states = {"any": STATES, "open": ("ongoing", "known")}.get(state, (state,))
-    shown = [one for one in found if parts.state(one) in states and kind in ("any", one.kind)]
     if not shown:
         finding = assess(session, page.transfer_filter).finding
-        text = "No incident is of this kind and state." if found else f"No incidents. {finding.detail}"
+        text = "No incident is of this kind and state." if has_any else f"No incidents. {finding.detail}"
         empty = html.Div(text, className="nothing")
         return rendered | {"ledger-tally.children": "", "ledger-timeline.children": empty, "ledger-list.children": None}
     cut = f"; the worst {_MAX_ROWS} are shown" if len(shown) > _MAX_ROWS else ""

@@ -50,7 +50,7 @@ def _render_matrix(session: Session, view: View, page: PageContext, query: Trans
         metric, notes = "bytes", [f"Showing volume, since {why}."]
     return {
         "matrix.figure": matrix.heatmap(cells, metric, view),
-        "matrix.style": matrix.size(cells),
+        "matrix.style": matrix.size(cells, metric),
         "matrix-legend.children": [
             *map(html.B, notes),
             *matrix.legend(matrix.bands(cells, metric, view.bits), view.theme),

@@ -191,7 +191,8 @@ def caveat(finding: Finding) -> html.P | None:
 
 def shares(assessment: Assessment, view: View) -> html.Div | None:
     """Says what fraction of the page's failures each incident explains."""
-    found, failed = sorted(assessment.incidents, key=lambda one: -one.failed_here), assessment.failed
+    listed = (one for one in assessment.incidents if one.failed_here or one.kind in ("slow", "silence"))
+    found, failed = sorted(listed, key=lambda one: -one.failed_here), assessment.failed
     if not found:
         return None
     rows: list[tuple[int, Any]] = [
@@ -203,7 +204,7 @@ def shares(assessment: Assessment, view: View) -> html.Div | None:
         rows.append((sum(one.failed_here for one in others), link))
     if rest := max(failed - sum(one.failed_here for one in found), 0):
         rows.append((rest, html.A("No incident", href=view.link("/errors"))))
-    items = [html.Li([html.B(f"{count:,}"), html.Span(what)]) for count, what in rows]
+    items = [html.Li([html.B(f"{count:,}" if count else units.NOTHING), html.Span(what)]) for count, what in rows]
     return html.Div(
         [html.H3(f"What explains the {units.counted(failed, 'failure')} here"), html.Ul(items)], className="shares"
     )
@@ -222,6 +223,9 @@ def ledger_table(found: Sequence[Incident], view: View) -> html.Div:
 
 def ledger_timeline(found: Sequence[Incident], window: Window, view: View) -> html.Div:
     """Draws a row for each place and a bar for each incident. The bars are links, so the keyboard reaches them."""
+    first = min(incident.since for incident in found)
+    if window.start < first < window.end:  # Empty days at the left would squeeze the bars.
+        window = Window(max(window.start, first - (window.end - first) / 10), window.end)
 
     def position(time: datetime) -> float:
         return round(min(max((time - window.start) / window.length, 0), 1) * 100, 2)

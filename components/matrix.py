@@ -38,6 +38,7 @@ _CORNER = {
 }
 _LONGEST_NAME = 22
 _MAX_LABELLED = 28  # columns; beyond that a number does not fit its cell
+_MIN_PERCENT_WIDTH, _MIN_AMOUNT_WIDTH = 29, 37  # pixels of a cell that holds "98.5", and "1.23G"
 
 
 @dataclass(frozen=True)
@@ -183,12 +184,13 @@ def heatmap(matrix: Matrix, metric: str, view: View, longest_name: int = _LONGES
     )
 
 
-def size(matrix: Matrix) -> dict[str, str]:
+def size(matrix: Matrix, metric: str) -> dict[str, str]:
     """Returns a style under which cells stay legible: a narrow screen scrolls, and two cells do not fill a wide one."""
     columns, rows = matrix.columns.total + 1, matrix.rows.total + 1
+    cell = _MIN_PERCENT_WIDTH if metric == "efficiency" else _MIN_AMOUNT_WIDTH
     return {
         "height": f"{_top(labels(matrix.columns)) + rows * (40 if rows <= 6 else 21 if rows <= 45 else 13)}px",
-        "minWidth": f"{160 + columns * (37 if columns <= _MAX_LABELLED else 12)}px",
+        "minWidth": f"{160 + columns * (cell if columns <= _MAX_LABELLED else 12)}px",
         "maxWidth": f"{220 + columns * 150}px",
         "margin": "auto",
     }
@@ -206,7 +208,7 @@ def _unit_factor(metric: str, bits: bool) -> int:
 def _formatter(metric: str, bits: bool, in_cell: bool = False) -> Callable[[float], str]:
     """Returns the function that writes a value. A cell has room only for a number and a prefix."""
     if metric == "efficiency":
-        return lambda ratio: units.percent(ratio, sign="")
+        return lambda ratio: "100" if in_cell and ratio == 1 else units.percent(ratio, sign="")
     if in_cell and metric in RATES:  # a percentile is known to 5 %, so a third digit would say nothing
         return lambda value: units.short_count(float(f"{value * _unit_factor(metric, bits):.2g}"))
     if in_cell:

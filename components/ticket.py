@@ -29,6 +29,8 @@ class Evidence:
 
     def describe_counts(self) -> str:
         failed, attempts = self.totals["failed"], self.totals["failed"] + self.totals["succeeded"]
+        if not attempts:
+            return "none"
         return f"{failed:,} failed of {attempts:,} (efficiency {units.percent(self.totals['efficiency'])})"
 
 

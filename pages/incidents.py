@@ -49,7 +49,7 @@ def ledger_layout() -> html.Div:
             actions=[
                 select("state", "State", STATES),
                 select("kind", "Kind", _KINDS),
-                csv_link("ledger-csv", "All as CSV"),
+                csv_link("ledger-csv"),
             ],
         ),
         actions=[html.A([icon("file-earmark-x"), "Bad files"], id="ledger-files", className="button")],

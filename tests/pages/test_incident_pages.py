@@ -1,3 +1,4 @@
+import csv
 import json
 import re
 from datetime import timedelta
@@ -39,6 +40,11 @@ def test_from_the_ledger_to_an_incident_and_what_fixed_it_last_time(load, page, 
     expect(page.locator(".ledger .lane")).to_have_count(1)
     page.get_by_label("State").select_option("over")
     expect(page.locator("#ledger-list tbody tr")).to_have_count(1)
+    with page.expect_download() as saved:
+        page.locator("#ledger-csv").click()
+    assert [row["title"] for row in csv.DictReader(saved.value.path().open(encoding="utf-8-sig"))] == [
+        f"{A} failed as a source"
+    ]
     page.locator(".ledger .lane a.over").click()
     expect(page.locator(".verdict h2")).to_have_text(f"{A} failed as a source")
     add_note(page, TICKET, "Restarted the <b>door</b>")

@@ -77,7 +77,7 @@ class BadFiles(TransferFilter, ListQuery):
         if not (paths := reader.snapshot.paths(RAW, window)):
             return None
         repeated = """
-            SELECT src AS site, src_endpoint, vo, src_url AS file, dst_url, "end", error, error_scope
+            SELECT src AS site, src_endpoint, src_media, vo, src_url AS file, dst_url, "end", error, error_scope
             FROM ($records)
             WHERE failed > 0 AND src_url IS NOT NULL AND "end" >= $start AND "end" < $end
             QUALIFY count(*) OVER (PARTITION BY src_url) >= $min_failures"""
@@ -97,7 +97,8 @@ class BadFiles(TransferFilter, ListQuery):
             SELECT min(site) AS site, file, count(*) AS failures, arg_max(cause, "end") AS cause,
                    min("end") AS first, max("end") AS last, arg_max(error, "end") AS error,
                    arg_max(cause IN $lost AND side = '{SOURCE}', "end") AS lost,
-                   min(src_endpoint) AS src_endpoint, min(vo) AS vo, list(DISTINCT dst_url) AS targets
+                   min(src_endpoint) AS src_endpoint, min(src_media) AS src_media, min(vo) AS vo,
+                   list(DISTINCT dst_url) AS targets
             FROM failures JOIN causes USING (pattern)
             WHERE cause IN $classes AND side NOT IN ('{DESTINATION}', '{FTS}', '{USER}')
             GROUP BY file HAVING count(*) >= $min_failures"""
@@ -117,13 +118,22 @@ class BadFiles(TransferFilter, ListQuery):
         [(since,)] = db.rows("SELECT min(first) FROM suspects", suspects=suspects)
         sql = f"""
             WITH successes AS NOT MATERIALIZED (
-                SELECT src_endpoint, vo, src_url, dst_url, "end" FROM ($records) WHERE succeeded > 0 AND "end" >= $since
+                SELECT src_endpoint, src_media, vo, src_url, dst_url, "end"
+                FROM ($records) WHERE succeeded > 0 AND "end" >= $since
             ),
             -- URLs are the bulk of the records, so they are read once, and filtered by the file's name alone.
             namesakes AS MATERIALIZED (
                 FROM successes WHERE {_file_name("src_url")} IN (SELECT {_file_name("file")} FROM suspects)
             ),
-            recovered AS (SELECT file FROM suspects JOIN namesakes ON src_url = file AND "end" > last),
+            -- Any door of the site serves the same replica, but its tape may hold another under the same path.
+            recovered AS (
+                SELECT file FROM suspects
+                JOIN namesakes ON {_path("src_url")} = {_path("file")} AND "end" > last
+                LEFT JOIN places ON endpoint = namesakes.src_endpoint
+                WHERE src_url = file OR places.site = suspects.site AND NOT (
+                    list_has_all([suspects.src_media, namesakes.src_media], ['disk', 'tape'])
+                )
+            ),
             other_sources AS (
                 SELECT file, arg_max(places.site, "end") AS served_by
                 FROM suspects
@@ -160,6 +170,11 @@ class BadFiles(TransferFilter, ListQuery):
 def _file_name(url: str) -> str:
     """Returns SQL for the last part of a URL's path."""
     return f"split_part(parse_filename({url}, 'forward_slash'), '?', 1)"
+
+
+def _path(url: str) -> str:
+    """Returns SQL for a URL's path, or an SRM URL's `SFN`, without options or doubled slashes."""
+    return f"regexp_replace(regexp_extract({url}, '://[^/]*(?:[^?]*[?]SFN=)?([^?&]*)', 1), '/+', '/', 'g')"
 
 
 def _tail(url: str) -> str:

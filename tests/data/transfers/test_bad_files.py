@@ -1,3 +1,5 @@
+from urllib.parse import urlsplit
+
 import pytest
 
 from data.transfers.read.bad_files import to_rucio_list
@@ -63,3 +65,21 @@ def test_rucios_list_holds_nothing_but_whole_urls():
         f"{FILE}\nx:y",
     ]
     assert to_rucio_list(files) == f"{FILE}\n{srm}\n"
+
+
+@pytest.mark.parametrize(
+    ("url", "media", "is_listed"),
+    [
+        ("davs://door2.a.example:443/rucio/mc/0a/1b/events.root", "DISK", False),
+        ("root://door2.a.example//rucio/mc/0a/1b/events.root?xrd.wantprot=gsi", "DISK", False),
+        ("srm://a.example:8443/srm/managerv2?SFN=/rucio/mc/0a/1b/events.root", None, False),
+        ("davs://door2.a.example:443/rucio/mc/0a/1b/events.root", "TAPE", True),
+        ("davs://a.example:443/scratch/mc/0a/1b/events.root", "DISK", True),
+        ("davs://c.example:443/rucio/mc/0a/1b/events.root", "DISK", True),
+    ],
+)
+def test_a_replica_that_another_door_has_served_since_is_not_lost(load, ingest, query_rows, url, media, is_listed):
+    ingest("site,hosts\nALDER,a.example\n")
+    read = message("2026-06-15 13:00", src=urlsplit(url).hostname, src_url=url, file_metadata={"src_type": media})
+    load([*(one | {"file_metadata": {"src_type": "DISK"}} for one in tries()), read])
+    assert [row["file"] for row in query_rows("bad_files", DAY)] == ([FILE] if is_listed else [])
