@@ -33,9 +33,11 @@ def render(session: Session, view: View) -> Rendered:
     transfer_filter = page.transfer_filter
     if not all(transfer_filter.filters().keys() & {end, f"{end}_endpoint"} for end in ("src", "dst")):
         return page.rendered | {"notice": _prompt_for_ends(), "link-title.children": "Link"}
-    ends = _find_ends(session, transfer_filter)
-    if page.is_empty or not ends:
-        return {"notice": _prompt_for_ends(), "link-title.children": "Link"} | page.rendered
+    if page.is_empty:
+        notices = [_explain_emptiness(session, view, transfer_filter), page.rendered["notice"]]
+        return page.rendered | {"notice": notices, "link-title.children": "Link"}
+    if not (ends := _find_ends(session, transfer_filter)):
+        return page.rendered | {"notice": _prompt_for_ends(), "link-title.children": "Link"}
     assessment = verdicts.assess(session, transfer_filter)
     verdict, title = verdicts.judge_link(assessment, *ends), " → ".join(ends)
     axis = timeline.time_axis(session, transfer_filter, page.totals, view.get("step"))
@@ -56,6 +58,15 @@ def render(session: Session, view: View) -> Rendered:
         "link-title.children": title,
         "link-comparison.children": _compare(session, view, page, *ends),
     }
+
+
+def _explain_emptiness(session: Session, view: View, transfer_filter: TransferFilter) -> Any:
+    """Renders the incident that may have stopped the link's traffic, such as a silence at one end."""
+    assessment = verdicts.assess(session, transfer_filter)
+    if not assessment.incidents:
+        return None
+    verdict = verdicts.Verdict(f"{assessment.incidents[0].title}.", assessment.incidents[0])
+    return diagnosis.render_verdict(session, view, transfer_filter, assessment, verdict)
 
 
 def _prompt_for_ends() -> Any:

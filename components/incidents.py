@@ -50,13 +50,6 @@ def address(incident: Incident, view: View) -> str:
     return view.link("/incident", id=incident.id, counts=None, state=None, kind=None)
 
 
-def state(incident: Incident) -> str:
-    """Returns "ongoing", "known" or "over", as of now and whatever the page's window."""
-    if incident.until:
-        return "over"
-    return "known" if incident.known or incident.in_downtime else "ongoing"
-
-
 def is_current(incident: Incident) -> bool:
     """Tells whether an incident has not ended, and has shown lately enough to be called ongoing."""
     return not incident.until and clock.now() - incident.last_seen <= _MAX_UNSEEN
@@ -130,7 +123,7 @@ def _card(incident: Incident, notes: Notes, view: View) -> html.Li:
         _sentence(incident.evidence),
         _top_error(incident),
     ]
-    return html.Li(parts, className=f"incident {state(incident)}")
+    return html.Li(parts, className=f"incident {incident.state}")
 
 
 def cards(assessment: Assessment, notes: Notes, view: View) -> Any:
@@ -146,7 +139,7 @@ def cards(assessment: Assessment, notes: Notes, view: View) -> Any:
             className="title",
         )
         card = html.Li([title, _sentence(finding.detail), _error(finding.error)], className=f"incident {finding.level}")
-        items.insert(sum(state(incident) == "ongoing" for incident in found[:_MAX_CARDS]), card)
+        items.insert(sum(incident.state == "ongoing" for incident in found[:_MAX_CARDS]), card)
     if len(found) > _MAX_CARDS:
         items.append(html.Li(html.A(f"All {len(found):,} incidents", href=view.link("/incidents"))))
     return html.Ul(items, className="incidents")
@@ -173,7 +166,7 @@ def incident_banner(
         _sentence(f"The downtime ended at {short_time(ended)} UTC." if (ended := incident.downtime_ended) else None),
         _sentence(describe_advice(incident), "advice"),
     ]
-    return html.Section([html.Div([*parts, *more]), beside], className=f"verdict incident {state(incident)}")
+    return html.Section([html.Div([*parts, *more]), beside], className=f"verdict incident {incident.state}")
 
 
 def finding_banner(title: str, finding: Finding, *more: Any, beside: Any = None) -> html.Section:
@@ -193,7 +186,7 @@ def shares(assessment: Assessment, view: View) -> html.Div | None:
     """Says what fraction of the page's failures each incident explains."""
     listed = (one for one in assessment.incidents if one.failed_here or one.kind in ("slow", "silence"))
     found, failed = sorted(listed, key=lambda one: -one.failed_here), assessment.failed
-    if not found:
+    if not (found and failed):
         return None
     rows: list[tuple[int, Any]] = [
         (one.failed_here, [html.A(one.title, href=address(one, view)), html.Span(when(one), className="aside")])
@@ -211,7 +204,7 @@ def shares(assessment: Assessment, view: View) -> html.Div | None:
 
 
 def ledger_table(found: Sequence[Incident], view: View) -> html.Div:
-    rows = [{**dict(one), "of": one, "state": state(one), "seconds": one.span.length.total_seconds()} for one in found]
+    rows = [{**dict(one), "of": one, "state": one.state, "seconds": one.span.length.total_seconds()} for one in found]
     cells = {
         "title": lambda row: headline(row["of"]),
         "state": lambda row: html.Span(badges(row["of"]), className=f"states {row['state']}"),
@@ -237,7 +230,7 @@ def ledger_timeline(found: Sequence[Incident], window: Window, view: View) -> ht
             html.Span(label, className="visually-hidden"),
             href=address(incident, view),
             title=label,
-            className=state(incident),
+            className=incident.state,
             style={"marginLeft": f"min({left}%, 100% - 5px)", "width": f"{width:.2f}%", "gridRow": level},
         )
 

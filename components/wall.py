@@ -20,7 +20,7 @@ def headline(found: Sequence[Incident], pipelines_failing: int, finding: Finding
 
     "All clear" needs a clear finding and no ongoing incident, even a reported one.
     """
-    states = [incidents.state(incident) for incident in found]
+    states = [incident.state for incident in found]
     parts = []
     if loud := states.count("ongoing"):
         parts.append(units.counted(loud, "incident"))
@@ -66,7 +66,7 @@ def incident_list(found: Sequence[Incident], finding: Finding, totals: dict[str,
     cards = [_card(incident) for incident in found[:room]]
     if finding.level != "clear":
         text = [finding.detail, html.Code(finding.error) if finding.error else None]
-        place = sum(incidents.state(incident) == "ongoing" for incident in found[:room])
+        place = sum(incident.state == "ongoing" for incident in found[:room])
         cards.insert(place, html.Li(html.Div(text, className="finding"), className=f"incident {finding.level}"))
     rest = [incident.name for incident in found[room:] if not incident.until]
     more = html.Div(f"{len(rest)} more: {', '.join(rest)}", className="more") if rest else None
@@ -74,7 +74,7 @@ def incident_list(found: Sequence[Incident], finding: Finding, totals: dict[str,
 
 
 def _card(incident: Incident) -> html.Li:
-    state, badges = incidents.state(incident), incidents.badges(incident)
+    state, badges = incident.state, incidents.badges(incident)
     badge = badges[-1] if state != "ongoing" or incident.downtime_ended else None
     when = f"until {incidents.short_time(incident.until)}" if incident.until else incidents.when(incident)
     details = f"{units.capitalise(incident.trouble)} · {when.removesuffix(' UTC')}"

@@ -149,7 +149,7 @@ class Query(BaseModel):
             message = fault["msg"].removeprefix("Value error, ")
             raise QueryError(f"{fault['loc'][0]}: {message}" if fault["loc"] else message) from error
 
-    def convert_to(self, kind: type[Q], **changes: Any) -> Q:
+    def convert_to(self, kind: type[Q], /, **changes: Any) -> Q:
         """Returns another kind of query, with this one's values for the fields that the two share."""
         shared = {name: value for name, value in self if name in kind.model_fields}
         return kind._validate_values(shared | changes)

@@ -180,3 +180,17 @@ def test_lost_replicas_are_listed_and_download_for_rucio(load, page, url, source
 def test_an_unknown_incident_is_explained(load, client, search):
     load([message()])
     assert re.search("no such incident|cannot be shown", json.dumps(render_panels(client, "/incident", search)))
+
+
+def test_an_empty_link_names_the_silence_at_its_end(load, client, monkeypatch):
+    set_clock(monkeypatch, "12:00")
+    load(traffic(lambda dst, minute, **_: None if dst == A and minute > 150 else 0))
+    shown = json.dumps(render_panels(client, "/link", f"src={B}&dst={A}&last=1h"))
+    assert f"{A} is silent as a destination" in shown and "No transfers" in shown
+
+
+def test_a_public_ledger_takes_a_state_and_a_kind(load, source):
+    load(traffic(fails_twice))
+    public = create_app(source, Settings(public=True)).server.test_client()
+    shown = json.dumps(render_panels(public, "/incidents", f"{WINDOW}&state=over&kind=site"))
+    assert "failed as a source" in shown and "fails as a source" not in shown
