@@ -215,6 +215,13 @@ def _confirm(cells: Cells, suspect: Suspect, earliest: int, step: int, rules: Ru
     [evidence], [first], [last], [usual] = _scan(good[None], bad[None], starts, ends, prior_bad, rules)
     if evidence < MIN_EVIDENCE:
         return None
+    # An early start can win just because the past before it was lucky, so later ones are compared on that same past.
+    later = starts[(starts >= first) & (starts < last)]
+    tails = (counts[:last][::-1].cumsum()[::-1][later] for counts in (good, bad))
+    best = later[score(next(tails), next(tails), np.full(len(later), usual), rules).argmax()]
+    again = _scan(good[None], bad[None], starts[starts >= best], ends, prior_bad, rules)
+    if again[0][0] >= MIN_EVIDENCE:
+        _, [first], [last], [usual] = again
     start, end = int(times[first]), int(times[last - 1]) + 1
     before, during = own.where(own["time"] < start), own.during(start, end)
     # A site fails more when its traffic shifts to a link or activity that has always been poor, and is no worse.

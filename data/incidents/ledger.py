@@ -24,7 +24,7 @@ from pydantic import TypeAdapter
 from ..core import clock
 from ..core.clock import ALL_TIME, HOUR, INSTANT, TEN_MINUTES, Window
 from ..store import Snapshot, Transaction, db
-from ..store.reader import Reader, Results
+from ..store.reader import Reader, ResultCache
 from ..transfers.read.extent import extent
 from . import tracker
 from .cells import SCALES, Scale, Suspect
@@ -48,7 +48,7 @@ _lock = threading.Lock()
 
 def update(transaction: Transaction, touched: Sequence[Window] | None) -> None:
     """Finds the incidents again wherever transfers changed. None stands for all time."""
-    reader = Reader(transaction, Results(0))
+    reader = Reader(transaction, ResultCache(0))
     update_from(transaction, lambda query, window: query.read(reader, window), extent(transaction), touched)
 
 

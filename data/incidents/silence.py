@@ -1,6 +1,6 @@
 """Finding traffic that was due and did not come. It does no I/O."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ MIN_EXPECTED = 30  # attempts
 MAX_CHANCE = 1e-9
 GAP_FACTOR = 3
 MAX_CHANCE_OF_SPELLS = 1e-3  # the same, if time were empty or busy in spells as long as its longest gap
-ONE_OFF = 6  # a gap that stands out is taken for a past fault, and ignored, if busy times were this much longer
+ONE_OFF = 20  # a gap that stands out is taken for a past fault, and ignored, if busy times were this much longer
 STEADY = 0.4  # traffic that has no gaps and varies less than this from bin to bin is missed at once
 
 
@@ -78,6 +78,26 @@ def measure_pace(past: np.ndarray) -> float:
     """Returns the attempts of a typical bin, which one flood does not raise."""
     busy = np.flatnonzero(past)
     return float(np.median(past[busy])) * len(busy) / (len(past) - busy[0])
+
+
+def widen(gap: Gap, suspect: Suspect, series: Mapping[Suspect, int], counts: np.ndarray) -> Gap:
+    """Moves a gap to the whole site, or to both its roles, if the rest of that traffic is missing too."""
+    wider = [suspect.drop("vo").in_both_roles(), suspect.drop("vo"), suspect.in_both_roles()] if suspect.ends else []
+    for other in wider:
+        if other == suspect or (row := series.get(other)) is None:
+            continue
+        start = int(np.flatnonzero(counts[row, : gap.end])[-1]) + 1
+        whole = Gap(row, start, gap.end, measure_pace(counts[row, :start]))
+        # Each direction must be missed on its own, or a site that seldom sends would seem to have stopped sending.
+        ways = [series.get(way) for way in other.directions()]
+        parts = [counts[row] - counts[gap.series], *(counts[way] for way in ways if way is not None)]
+        if (
+            None not in ways
+            and 2 * (gap.end - start) >= gap.end - gap.start
+            and all(is_missed(p, whole) for p in parts)
+        ):
+            return whole
+    return gap
 
 
 def is_missed(counts: np.ndarray, gap: Gap) -> bool:

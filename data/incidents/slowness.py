@@ -13,7 +13,8 @@ from .traffic import Interval
 
 MIN_SLOWDOWN = 2.5
 _FULL_WEIGHT_AGE = 72  # bins
-MIN_TIMED = 5  # successes of a link, before it has a usual speed
+MIN_BINS = 6  # with a success, before a link has a usual speed: one job can be fast by luck
+_TIMED_A_BIN = 5  # a guess, for days that are known only as a whole
 
 
 def _sum_links(interval: Interval) -> Cells:
@@ -47,7 +48,9 @@ def vote_on_speeds(intervals: Sequence[Interval], known: Sequence[Fault], step: 
     weights = np.sqrt(timed) * np.minimum(step - links["time"], _FULL_WEIGHT_AGE) ** 2
     usual = np.array([np.bincount(link, weights * links[name], len(examples)) for name in ("rate", "file_size")])
     usual = usual / np.bincount(link, weights, len(examples)).clip(min=1)
-    usual[:, np.bincount(link, timed, len(examples)) < MIN_TIMED] = np.nan
+    is_pooled = np.repeat([own.is_pooled for own in intervals], [table.size for table in tables])
+    bins = np.where(is_pooled, timed / _TIMED_A_BIN, timed > 0)
+    usual[:, np.bincount(link, bins, len(examples)) < MIN_BINS] = np.nan
     ends = [links[end][examples] for end in ENDS]
     for fault in known:  # A long fault outlasts the memory of its links' usual speeds.
         for name, speed in fault.speeds.items() if fault.recovered is None else ():

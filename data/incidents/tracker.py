@@ -144,7 +144,8 @@ class _Step:
                 fault.recovered = fault.last_seen + 1
         day, suspects = DAY.width // self._scale.bin.width, list(history.series)
         gaps = silence.find_gaps(counts, self._start - first, day)
-        for gap in sorted(gaps, key=lambda gap: silence.order_by_breadth(suspects[gap.series], gap.pace)):
+        for found in sorted(gaps, key=lambda gap: silence.order_by_breadth(suspects[gap.series], gap.pace)):
+            gap = silence.widen(found, suspects[found.series], history.series, counts)
             suspect = suspects[gap.series]
             # A site that seldom sends has not stopped sending, so each direction must be missed on its own.
             rows = [history.series.get(direction) for direction in suspect.directions()]
@@ -297,8 +298,8 @@ class _Step:
                 self._extend(new := old, detection.end)
             elif old.since >= self._earliest and share_causes(old.counts["cause"], new.counts["cause"]):
                 is_as_old = old.since >= new.since - step or is_mild
-                if old.suspect == new.suspect.mirror() and len(new.suspect.ends) == 1 and not new.suspect.both:
-                    new.suspect = new.suspect.in_both_roles() if abs(old.since - new.since) <= step else new.suspect
+                if _are_two_directions(old, new):
+                    new.suspect = new.suspect.in_both_roles()
                 if (is_as_old and new.suspect.contains(old.suspect)) or self._was_too_wide(old, new):
                     self._remove(old)
                     since = min(old.since, new.since)
@@ -352,6 +353,14 @@ class _Step:
                 at_end = direction.select(affected)
                 fault.add("own endpoint", at_end.count_by(f"{end_name}_endpoint", "failed"))
                 fault.add("own media", at_end.count_by(f"{end_name}_media", "failed"))
+
+
+def _are_two_directions(one: Fault, other: Fault) -> bool:
+    """Says whether two faults are of the same site's two roles, for most of the same time."""
+    if len(one.suspect.ends) != 1 or one.suspect.both or other.suspect.both or one.suspect != other.suspect.mirror():
+        return False
+    times = sorted((one.since, one.last_seen, other.since, other.last_seen))
+    return 2 * (min(one.last_seen, other.last_seen) - max(one.since, other.since)) >= times[-1] - times[0]
 
 
 def _are_unrelated(one: Suspect, other: Suspect) -> bool:

@@ -16,7 +16,7 @@ from ..query.result import Result
 from ..rollup.fields import scan
 from ..store import db
 from ..store.columns import Columns, DictionaryColumn, groups
-from ..store.reader import Reader, Results
+from ..store.reader import Reader, ResultCache
 from ..transfers import coverage
 from ..transfers.error_classes import SOURCE, USER, causes_of
 from ..transfers.error_patterns import NO_MESSAGE
@@ -70,7 +70,7 @@ class Traffic(TransferFilter):
     bin: BinName = "10m"
 
     def read(self, reader: Reader, window: Window) -> Result:
-        reader, bin = Reader(reader.snapshot, Results(0)), BINS[self.bin]  # `History` keeps what is worth keeping
+        reader, bin = Reader(reader.snapshot, ResultCache(0)), BINS[self.bin]  # `History` keeps what is worth keeping
         tables = [self._read_records(reader, window, bin)] if BINS[self.resolution] is TEN_MINUTES else [[]]
         tables.append(self._read_rows(reader, window, bin))
         empty = pa.table({"time": pa.array([], pa.timestamp("us"))})

@@ -204,8 +204,11 @@ class Trial:
 
     def _fails_both_ways(self, suspect: Suspect) -> bool:
         before, during = (cells.where(~suspect.mask(cells)) for cells in self._select(suspect.mirror()))
+        middle = (self._start + self._end) // 2
+        halves = during.during(self._start, middle), during.during(middle, self._end)
         return (
             during.total("bad") >= 2
+            and all(self._poll_links(suspect, before, half) > HEALTHY for half in halves)
             and self._poll_links(suspect, before, during) >= MAX_VOTE
             and share_causes(self._select(suspect)[1].count_by("cause", "bad"), during.count_by("cause", "bad"))
         )
