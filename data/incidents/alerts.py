@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from ..core import clock, units
 from ..core.errors import GridboardError
-from ..core.settings.notify import NotifySettings
+from ..core.settings.sections import NotifySettings
 from ..query.session import Session, SessionFactory
 from .handover import describe, describe_span, link_to
 from .incident import Incident
@@ -53,7 +53,7 @@ class Notifier:
             raise GridboardError(f"notify: the url of '{target.name}' is not an Apprise address.")
 
     def check(self) -> None:
-        """Compare the ledger with what the target was told, and send what is due."""
+        """Compares the ledger with what the target was told, and send what is due."""
         session = self._new_session()
         result = session.query(Incidents(last="4h", site=tuple(self._target.site), vo=tuple(self._target.vo)))
         if result.missing:  # A missing member's traffic would read as a silence, or as a recovery.
@@ -73,7 +73,7 @@ class Notifier:
 
     @staticmethod
     def _inherit(incident: Incident, told: dict[str, _Announcement]) -> _Announcement:
-        """Take over what was announced under another key.
+        """Takes over what was announced under another key.
 
         That is an incident that late data joined to this one, an occurrence whose end is not yet announced, or the
         subject by which version 0.1 knew it.
@@ -85,7 +85,7 @@ class Notifier:
         return max(states, key=lambda state: state.is_open, default=_Announcement(name=incident.name))
 
     def _advance(self, session: Session, state: _Announcement, incident: Incident | None) -> bool:
-        """Announce a change that has lasted long enough, and return whether a message was sent."""
+        """Announces a change that has lasted long enough, and return whether a message was sent."""
         is_open = incident is not None and not incident.until and (state.is_open or incident.needs_attention)
         now = clock.now()
         state.differs_since = None if is_open == state.is_open else min(state.differs_since or now, now)
@@ -114,7 +114,7 @@ class Notifier:
             return {id: _Announcement.model_validate_json(state) for id, state in rows}
 
     def _save(self, told: dict[str, _Announcement]) -> None:
-        """Store the states that matter. Nothing is written if they are unchanged, since a write redraws open pages."""
+        """Stores the states that matter. Nothing is written if they are unchanged, since a write redraws open pages."""
         pending = {id: state for id, state in told.items() if state.is_open or state.differs_since}
         if pending != self._load():
             rows = [(self._target.name, id, state.model_dump_json()) for id, state in pending.items()]
@@ -124,7 +124,7 @@ class Notifier:
 
 
 def to_chat_text(text: str) -> str:
-    """Return the text as one line in which no chat finds a mention, a disguised link or formatting."""
+    """Returns the text as one line in which no chat finds a mention, a disguised link or formatting."""
     for markup, look_alike in _LOOK_ALIKES.items():
         text = re.sub(markup, look_alike, text)
     return " ".join(text.split())

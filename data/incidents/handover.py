@@ -12,7 +12,7 @@ from .verdicts import assess
 
 
 def describe_span(incident: Incident) -> str:
-    """Say when an incident began and ended, and how it stands to a declared downtime."""
+    """Says when an incident began and ended, and how it stands to a declared downtime."""
     text = f"from {units.moment(incident.since)}"
     text += f" until {units.moment(incident.until)} UTC" if incident.until else " UTC"
     if incident.downtime_ended:
@@ -21,12 +21,12 @@ def describe_span(incident: Incident) -> str:
 
 
 def describe_advice(incident: Incident) -> str:
-    """Say who should act and what to check first."""
+    """Says who should act and what to check first."""
     return f"This is for {incident.who_acts}. {incident.check_first}" if incident.who_acts else incident.check_first
 
 
 def describe_notes(notes: Sequence[Note]) -> list[str]:
-    """Give a line for each ticket and each note, oldest first."""
+    """Gives a line for each ticket and each note, oldest first."""
     lines = []
     for note in notes:
         author = f" ({note.author})" if note.author else ""
@@ -40,7 +40,7 @@ def describe_notes(notes: Sequence[Note]) -> list[str]:
 
 
 def describe(incident: Incident, notes: Sequence[Note]) -> list[str]:
-    """Give the lines that follow an incident's title. No text from outside can start a line."""
+    """Gives the lines that follow an incident's title. No text from outside can start a line."""
     facts = {
         "Evidence": incident.evidence,
         "Top error": incident.errors[0].pattern if incident.errors else "",
@@ -50,13 +50,13 @@ def describe(incident: Incident, notes: Sequence[Note]) -> list[str]:
 
 
 def link_to(incident: Incident, dashboard: str) -> str:
-    """Return the permanent address of an incident's page, given that of the Overview or another page."""
+    """Returns the permanent address of an incident's page, given that of the Overview or another page."""
     base = dashboard.partition("?")[0].rstrip("/")
     return f"{base}/incident?id={incident.id}"
 
 
 def write_handover(session: Session, query: Incidents, dashboard: str = "") -> str:
-    """List what opened, remains and closed in the query's window. With `dashboard`, each incident has its link."""
+    """Lists what opened, remains and closed in the query's window. With `dashboard`, each incident has its link."""
     result = session.query(query.convert_to(Incidents, limit=10_000))
     found, shift = incidents(result), result.window
     notes = read_notes(session, found)

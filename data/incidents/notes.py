@@ -66,7 +66,7 @@ class NoteStore:
             database.execute("INSERT INTO notes VALUES (NULL, ?, NULL, ?, ?, ?, ?)", values)
 
     def read(self, ids: Iterable[str]) -> list[Note]:
-        """Return the notes of these incidents, and all those that version 0.1 stored."""
+        """Returns the notes of these incidents, and all those that version 0.1 stored."""
         if not self.path.exists():  # Reading must work where nothing may be written.
             return []
         sql = "SELECT * FROM notes WHERE subject IN (SELECT value FROM json_each(?)) OR during IS NOT NULL"
@@ -75,7 +75,7 @@ class NoteStore:
 
     @contextmanager
     def opened(self) -> Iterator[sqlite3.Connection]:
-        """Open the database for one transaction, and create it if need be."""
+        """Opens the database for one transaction, and create it if need be."""
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with closing(sqlite3.connect(self.path, timeout=10)) as database, database:
@@ -89,7 +89,7 @@ class NoteStore:
 
 
 def read_notes(session: Session, incidents: Sequence[Incident]) -> dict[str, list[Note]]:
-    """Return the notes of each incident by its id, oldest first. A public server's session gets none."""
+    """Returns the notes of each incident by its id, oldest first. A public server's session gets none."""
     if session.redacts or not incidents:
         return defaultdict(list)
     stored = NoteStore(session.notes_path).read(id for one in incidents for id in (one.id, *one.former_ids))
@@ -107,13 +107,13 @@ def read_notes(session: Session, incidents: Sequence[Incident]) -> dict[str, lis
 
 
 def read_earlier_notes(session: Session, incident: Incident) -> dict[str, list[Note]]:
-    """Return the notes of an incident's earlier occurrences, by their ids."""
+    """Returns the notes of an incident's earlier occurrences, by their ids."""
     earlier = [incident.model_copy(update={**dict(one), "former_ids": []}) for one in incident.earlier]
     return read_notes(session, earlier)
 
 
 def attach_notes(session: Session, incidents: Sequence[Incident]) -> None:
-    """Fill in `known`, `ticket`, `note` and `noted_by` from the notes written since an incident was last reopened."""
+    """Fills in `known`, `ticket`, `note` and `noted_by` from the notes written since an incident was last reopened."""
     notes = read_notes(session, incidents)
     for incident in incidents:
         standing = list(takewhile(lambda note: not note.reopens, reversed(notes[incident.id])))[::-1]
@@ -132,7 +132,7 @@ def _is_in_time(note: Note, incident: Incident) -> bool:
 
 
 def _read_aliases(session: Session) -> dict[str, set[str]]:
-    """Map each name of a site to all its names, in lower case. Version 0.1 stored the name of the view in use."""
+    """Maps each name of a site to all its names, in lower case. Version 0.1 stored the name of the view in use."""
     aliases: dict[str, set[str]] = defaultdict(set)
     for site in session.query(Sites()).records():
         names = {site[column].lower() for column in ("site", *VO_NAMES.values()) if site[column]}
@@ -142,7 +142,7 @@ def _read_aliases(session: Session) -> dict[str, set[str]]:
 
 
 def _list_old_subjects(incident: Incident, aliases: dict[str, set[str]]) -> set[str]:
-    """List what version 0.1 may have called an incident. It knew only the kinds site, link, instance and silence."""
+    """Lists what version 0.1 may have called an incident. It knew only the kinds site, link, instance and silence."""
 
     def spell(kind: str, *names: str) -> set[str]:
         spellings = product(*(aliases.get(name.lower(), {name.lower()}) for name in names))

@@ -47,8 +47,10 @@ _SPEED = ("timed", "log_rate", "log_size")
 _OF_RECORDS = ("good", "bad", "good_records", "bad_records", "retried", "files", "named")
 FILE_CAUSES = ("missing file", "file unavailable", "checksum")
 _PULSES = (("src", "vo"), ("dst", "vo"), ("instance", "technology"))
-# A host or address outside any URL. Java's class names have capitals in their last part, and so are not taken.
-_HOST = r"(?:^|[\s(\[@'\"=])((?:[a-z0-9-]+\.){2,}[a-z]{2,}|\d{1,3}(?:\.\d{1,3}){3})(?:$|[\s:,;)\]'\"]|\.\s|\.$)"
+# A host or address outside any URL. It is shown in public, so it must not be a file's name, which can name a person.
+_DOMAIN = r"(?:[a-z0-9-]+\.){2,}(?:[a-z]{2}|com|org|net|edu|gov|int|mil|info|cloud|example|local)"
+_HOST = rf"(?:^|[\s(\[@'\"=])({_DOMAIN}|\d{{1,3}}(?:\.\d{{1,3}}){{3}})(?:$|[\s:,;)\]'\"]|\.\s|\.$)"
+_FILE_NAME = r"^(user|group)\.|\.(gz|xz|py|sh|db|so|md)$"
 
 
 class TrafficRow(BaseModel):
@@ -132,7 +134,9 @@ class Traffic(TransferFilter):
                    sum(succeeded) AS good_records, sum(failed) AS bad_records
             FROM job_parts JOIN jobs USING (hour, job_id) GROUP BY ALL
             UNION ALL BY NAME
-            SELECT {flow}, if(host IN ('', src_endpoint, dst_endpoint), NULL, host) AS host, count(*)::DOUBLE AS named,
+            SELECT {flow}, count(*)::DOUBLE AS named,
+                   CASE WHEN host NOT IN ('', src_endpoint, dst_endpoint)
+                         AND NOT regexp_matches(host, {quote(_FILE_NAME)}) THEN host END AS host,
                    sum(1 / tries) AS distinct_files, count_if(tries >= {MIN_TRIES})::DOUBLE AS retried,
                    max(files)::DOUBLE AS files
             FROM tried LEFT JOIN retried USING (hour, src) GROUP BY ALL"""

@@ -98,7 +98,8 @@ class Trial:
             own = np.clip(own, usual, 0.99)
             scores = score(good, bad, own, self._rules).round(6)
             scores[0] = 0
-            if scores.max() > max(whole / 2, 0):
+            is_site_of_grid = name in ENDS and not suspect.terms  # Several may fail, each with a small share.
+            if scores.max() > (0 if is_site_of_grid else max(whole / 2, 0)):
                 value, code = min(
                     (during.vocabulary.values(name)[n], n) for n in np.flatnonzero(scores == scores.max())
                 )
@@ -112,12 +113,22 @@ class Trial:
         vote = self._poll_links(part, before, during)
         if whole.ends or not part.ends or vote <= HEALTHY or not during.total("bad"):
             return vote
+        if not whole.terms and self._spares_sites(part, during):
+            return HEALTHY
         # A failing hub has most of a small grid's links, so the grid must also fail without its worst other site.
         sites = during.sum_by("src", "bad") + during.sum_by("dst", "bad")
         worst = min(during.vocabulary.values("src")[code] for code in np.flatnonzero(sites == sites.max()))
         hub = Suspect.of([("src", worst)], both=True)
         without = self._poll_links(part, *(cells.where(~hub.mask(cells)) for cells in (before, during)))
         return without if without <= 2 * HEALTHY else vote
+
+    def _spares_sites(self, site: Suspect, rest: Cells) -> bool:
+        """Says whether a third of the other traffic is at sites that hardly fail, so the grid as a whole does not."""
+        own, [end] = self._select(site)[1], site.ends
+        rate = own.total("bad") / (own.total("good") + own.total("bad"))
+        good, bad = rest.sum_by(end, "good"), rest.sum_by(end, "bad")
+        is_spared = (good * rate >= -2 * HEALTHY) & (bad <= MIN_STRENGTH * rate * (good + bad))
+        return bool(3 * good[is_spared].sum() >= good.sum() + bad.sum())
 
     def _poll_links(self, suspect: Suspect, before: Cells, during: Cells) -> float:
         """Returns the evidence that other traffic shares the suspect's fault, at half its strength, or is as usual.
@@ -204,11 +215,11 @@ class Trial:
 
     def _fails_both_ways(self, suspect: Suspect) -> bool:
         before, during = (cells.where(~suspect.mask(cells)) for cells in self._select(suspect.mirror()))
-        middle = (self._start + self._end) // 2
-        halves = during.during(self._start, middle), during.during(middle, self._end)
+        third = (self._end - self._start) // 3  # A short outage of both directions must not widen a long one's verdict.
+        edges = during.during(self._start, self._start + third), during.during(self._end - third, self._end)
         return (
             during.total("bad") >= 2
-            and all(self._poll_links(suspect, before, half) > HEALTHY for half in halves)
+            and all(self._poll_links(suspect, before, edge) > HEALTHY for edge in edges)
             and self._poll_links(suspect, before, during) >= MAX_VOTE
             and share_causes(self._select(suspect)[1].count_by("cause", "bad"), during.count_by("cause", "bad"))
         )

@@ -62,7 +62,7 @@ class Verdict:
 
 
 def assess(session: Session, selection: TransferFilter) -> Assessment:
-    """Select the incidents of a selection, and judge the rest of its traffic."""
+    """Selects the incidents of a selection, and judge the rest of its traffic."""
     totals = session.query(selection.convert_to(Transfers))
     selection = selection.within(totals.window)
     found = incidents(session.query(selection.convert_to(Incidents)))
@@ -103,7 +103,7 @@ def _find(session: Session, selection: TransferFilter, totals: Result) -> Findin
 
 
 def _find_last_attempt(session: Session, selection: TransferFilter, end: datetime, finest: Bin) -> datetime | None:
-    """Return the end of the last bin before `end` with a success or a failure. Older ones are found in wider bins."""
+    """Returns the end of the last bin before `end` with a success or a failure. Older ones are found in wider bins."""
     for bin in (bin for bin in BINS.values() if bin >= finest):
         window = Window(bin.floor(end - _SEARCHED_BINS * bin.width), end)
         rows = session.query(selection.convert_to(Transfers, bin=bin.name).within(window)).records()
@@ -113,7 +113,7 @@ def _find_last_attempt(session: Session, selection: TransferFilter, end: datetim
 
 
 def _judge_failures(session: Session, selection: TransferFilter, window: Window, when: str) -> Finding:
-    """Compare the failures that no incident explains with those of the same traffic in the week before."""
+    """Compares the failures that no incident explains with those of the same traffic in the week before."""
     own = selection.within(window)
     [sums], found = (
         session.query(own.convert_to(Transfers)).records(),
@@ -154,7 +154,7 @@ def _read_usual_failure_rate(session: Session, selection: TransferFilter, window
 def _find_commonest_error(
     session: Session, selection: TransferFilter, found: list[Incident]
 ) -> tuple[dict[str, Any] | None, bool]:
-    """Return the commonest error beyond those of the incidents, and whether most such errors are users' own."""
+    """Returns the commonest error beyond those of the incidents, and whether most such errors are users' own."""
     errors = {row["pattern"]: row for row in session.query(selection.convert_to(Errors, samples=False)).records()}
     for incident in found:
         for top in (top for top in incident.errors if top.pattern in errors):
@@ -165,7 +165,7 @@ def _find_commonest_error(
 
 
 def judge_link(assessment: Assessment, src: str, dst: str) -> Verdict:
-    """Say whether a link's trouble is at its source, at its destination, on the link or elsewhere."""
+    """Says whether a link's trouble is at its source, at its destination, on the link or elsewhere."""
     found = assessment.incidents
     # A silence explains no failure, so a fault beside it comes first.
     incident = min(found, key=lambda one: (bool(one.until), one.kind == "silence", -one.failed_here), default=None)
@@ -187,7 +187,7 @@ def judge_link(assessment: Assessment, src: str, dst: str) -> Verdict:
 
 
 def judge_site(assessment: Assessment, site: str) -> Verdict:
-    """Say whether a site's trouble is its own. Ongoing faults come first, then its own, then its worst."""
+    """Says whether a site's trouble is its own. Ongoing faults come first, then its own, then its worst."""
 
     def is_own(incident: Incident) -> bool:
         return bool(incident.site) and incident.involves(site)
@@ -207,7 +207,7 @@ def judge_site(assessment: Assessment, site: str) -> Verdict:
 
 
 def _is_outweighed(incident: Incident, finding: Finding) -> bool:
-    """Tell whether the unexplained failures matter more: they are more, or the incident is over."""
+    """Tells whether the unexplained failures matter more: they are more, or the incident is over."""
     return finding.level == "failing" and (bool(incident.until) or finding.unexplained > incident.failed_here)
 
 

@@ -80,6 +80,15 @@ CASES = {
         lambda src, luck, **_: fail(src == "FIR" and luck < 0.25, "Connect to p7.fir.example:2288 failed"),
         ["site FIR source p7.fir.example connection"],
     ),
+    "three sites of five, whose errors name files and no host": (
+        lambda src, **_: (
+            fail(src == "FIR", "Timed out: user.jdoe.ana.de")
+            or fail(src == "ELM", "Connection refused for user.jdoe.tar.gz")
+            or fail(src == "BIRCH", "HTTP 503 for jdoe.b.root")
+        ),
+        ["site BIRCH source overload", "site ELM source connection", "site FIR source timeout"],
+    ),
+    "the whole grid": (lambda luck, **_: fail(luck < 0.6), ["everywhere timeout"]),
     "a credential": (lambda vo, **_: fail(vo == "lhcb", EXPIRED), ["everywhere vo=lhcb expired credential"]),
     "lost files": (
         lambda src, luck, **_: fail(src == "FIR" and luck < 0.6, MISSING, file=f"lost-{int(luck * 10)}"),
