@@ -34,7 +34,8 @@ _ICONS = {
     "silence": "volume-mute",
 }
 _MAX_UNSEEN = timedelta(days=3)  # a long weekend
-_MAX_CARDS, _MAX_SHARES, _MAX_LANES, _MAX_TICKS = 30, 5, 14, 8
+_MAX_CARDS, _MAX_SHARES, _MAX_LANES = 30, 5, 14
+_MIN_TICKS, _MAX_TICKS = 3, 8
 _COLUMNS = (
     Column("title", "Incident", 260, grow=1),
     Column("state", "State"),
@@ -262,7 +263,7 @@ def _stack(incidents: Sequence[Incident]) -> list[tuple[Incident, int]]:
 
 def _choose_ticks(window: Window) -> list[tuple[datetime, str]]:
     """Chooses a few evenly spaced starts of bins, with their labels."""
-    bin = next((bin for bin in BINS.values() if window.length / bin.width <= 10 * _MAX_TICKS), clock.MONTH)
+    bin = max((bin for bin in BINS.values() if window.length >= _MIN_TICKS * bin.width), default=clock.TEN_MINUTES)
     times = [cut.start for cut in bin.cut(window) if bin.floor(cut.start) == cut.start]
     return [
         (
