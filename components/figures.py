@@ -3,6 +3,7 @@
 Text and grid colours come from the stylesheet, so figures follow the theme.
 """
 
+from collections.abc import Sequence
 from html import escape
 from typing import Any
 
@@ -42,6 +43,34 @@ def figure(traces: list[dict[str, Any]], **layout: Any) -> Figure:
         "modebar": {"bgcolor": "rgba(0,0,0,0)", "color": "#8b94a1", "activecolor": "#2f7ec7"},
     }
     return {"data": traces, "layout": base | layout}
+
+
+def heatmap_trace(z: list[list[Any]], shades: Sequence[str], tips: Any, gap: float) -> dict[str, Any]:
+    """Returns a heatmap whose `z` numbers the shades, so that a cell has exactly one of them and nothing in between."""
+    return {
+        "type": "heatmap",
+        "z": z,
+        "zmin": 0,
+        "zmax": len(shades) - 1,
+        "colorscale": [[place / (len(shades) - 1), shade] for place, shade in enumerate(shades)],
+        "showscale": False,
+        "xgap": gap,
+        "ygap": gap,
+        "hovertext": tips,
+        "hoverinfo": "text",
+        "hoverongaps": False,
+    }
+
+
+def cell_texts(texts: Any) -> dict[str, Any]:
+    """Returns the keys of a heatmap that write a text in each cell."""
+    return {"text": texts, "texttemplate": "%{text}", "textfont": {"size": 10.5}}
+
+
+def heatmap_axis(names: list[str]) -> dict[str, Any]:
+    """Places cells at numbers, not categories, so that a site called "All" or "2" cannot be mistaken."""
+    quiet = {"ticks": "", "showgrid": False, "zeroline": False, "fixedrange": True}
+    return {"tickvals": list(range(len(names))), "ticktext": names, "range": [-0.5, len(names) - 0.5], **quiet}
 
 
 def text(value: str, longest: int = 40) -> str:

@@ -8,7 +8,16 @@ from typing import Any
 from dash import html
 
 from components import colours
-from components.figures import Figure, describe_rates, describe_value, figure, text
+from components.figures import (
+    Figure,
+    cell_texts,
+    describe_rates,
+    describe_value,
+    figure,
+    heatmap_axis,
+    heatmap_trace,
+    text,
+)
 from components.page import View
 from data.core import units
 from data.transfers.read.filter import DIMENSIONS
@@ -149,23 +158,9 @@ def heatmap(matrix: Matrix, metric: str, view: View, longest_name: int = _LONGES
             z[y][x] = shades.setdefault(_colour(cell, metric, scale, theme), len(shades))
             heading = f"{across[x]} → {down[y]}" if is_link else f"{across[x]} · {down[y]}"
             numbers[y][x], tips[y][x] = show(cell[metric]), _tip(cell, heading, bits)
-    # z numbers the shades, so that a cell has exactly its band's colour and nothing in between.
     palette = [*shades, *["rgba(0,0,0,0)"] * 2][: max(len(shades), 2)]
     is_small = len(across) <= _MAX_LABELLED
-    trace = {
-        "type": "heatmap",
-        "z": z,
-        "zmin": 0,
-        "zmax": len(palette) - 1,
-        "colorscale": [[place / (len(palette) - 1), colour] for place, colour in enumerate(palette)],
-        "showscale": False,
-        "xgap": 2 if is_small else 0.5,
-        "ygap": 2 if is_small else 0.5,
-        "hovertext": tips,
-        "hoverinfo": "text",
-        "hoverongaps": False,
-        **({"text": numbers, "texttemplate": "%{text}", "textfont": {"size": 10.5}} if is_small else {}),
-    }
+    trace = heatmap_trace(z, palette, tips, 2 if is_small else 0.5) | (cell_texts(numbers) if is_small else {})
     slanted = len(across) > 6
     return figure(
         [trace],
@@ -239,17 +234,7 @@ def _tip(cell: dict[str, Any], heading: str, bits: bool) -> str:
 
 
 def _axis(names: list[str]) -> dict[str, Any]:
-    # Cells sit at numbers, not categories, so that a site called "All" or "2" cannot be mistaken.
-    return {
-        "tickvals": list(range(len(names))),
-        "ticktext": names,
-        "range": [-0.5, len(names) - 0.5],
-        "ticklabelstandoff": 3,
-        "ticks": "",
-        "showgrid": False,
-        "zeroline": False,
-        "fixedrange": True,
-    }
+    return heatmap_axis(names) | {"ticklabelstandoff": 3}
 
 
 def _width(names: list[str]) -> float:

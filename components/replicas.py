@@ -7,7 +7,7 @@ from typing import Any
 from dash import html
 
 from components import colours, tables
-from components.figures import Figure, figure, text
+from components.figures import Figure, cell_texts, figure, heatmap_axis, heatmap_trace, text
 from components.page import View, icon, notice
 from components.tables import Column, Row
 from components.tiles import tile
@@ -96,29 +96,16 @@ def heatmap(shares: Sequence[Row], streams: list[str], sites: list[str], theme: 
     columns = [None, *sites]
     cells = {(row["stream"], row["site"]): row for row in shares}
     grid = [[cells.get((stream, site)) for site in columns] for stream in streams]
-    shades = _shades(theme)
-    trace = {
-        "type": "heatmap",
-        "z": [[cell and _band(cell["completeness"]) for cell in row] for row in grid],
-        "zmin": 0,
-        "zmax": len(shades) - 1,
-        "colorscale": [[place / (len(shades) - 1), shade] for place, shade in enumerate(shades)],
-        "showscale": False,
-        "xgap": 2,
-        "ygap": 2,
-        "text": [[units.percent(cell["completeness"], "") if cell else "" for cell in row] for row in grid],
-        "texttemplate": "%{text}",
-        "textfont": {"size": 10.5},
-        "hovertext": [[_tip(cell, row[0]) if cell and row[0] else "" for cell in row] for row in grid],
-        "hoverinfo": "text",
-        "hoverongaps": False,
-    }
+    z = [[_band(cell["completeness"]) if cell else None for cell in row] for row in grid]
+    texts = [[units.percent(cell["completeness"], "") if cell else "" for cell in row] for row in grid]
+    tips = [[_tip(cell, row[0]) if cell and row[0] else "" for cell in row] for row in grid]
+    trace = heatmap_trace(z, _shades(theme), tips, 2) | cell_texts(texts)
     across, down = ["<b>Any site</b>", *(text(site, 24) for site in sites)], [text(name, 30) for name in streams]
     slanted = len(across) > 6
     return figure(
         [trace],
-        xaxis=_axis(across) | {"side": "top", "tickangle": -35 if slanted else 0, "range": [-0.5, len(across) - 0.5]},
-        yaxis=_axis(down) | {"range": [len(down) - 0.5, -0.5]},
+        xaxis=heatmap_axis(across) | {"side": "top", "tickangle": -35 if slanted else 0},
+        yaxis=heatmap_axis(down) | {"range": [len(down) - 0.5, -0.5]},
         margin={"l": 14 + 7.2 * max(map(len, down)), "t": _top(sites), "r": 60 if slanted else 0, "b": 2},
         dragmode=False,
         meta={"x": [{"site": site} for site in columns], "y": [{"stream": stream} for stream in streams]},
@@ -158,11 +145,6 @@ def _tip(cell: Row, whole: Row) -> str:
         f"<b>{text(cell['stream'])} at {text(cell['site'] or 'any site')}</b><br>"
         f"{held:,} of {whole['collections']:,} collections on disk<br>{cell['one_copy']:,} with no other copy"
     )
-
-
-def _axis(labels: list[str]) -> dict[str, Any]:
-    quiet = {"ticks": "", "showgrid": False, "zeroline": False, "fixedrange": True}
-    return {"tickvals": list(range(len(labels))), "ticktext": labels, **quiet}
 
 
 def collection_rows(records: Iterable[Row], view: View) -> list[Row]:
