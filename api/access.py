@@ -12,7 +12,7 @@ from flask import Flask, Response, abort, g, request
 from api.routes import problem
 from api.sign_in import SignIn
 from data.core.settings import Settings
-from data.core.viewer import CURRENT, NOBODY, Viewer
+from data.query.session import CURRENT, NOBODY, Viewer
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _MAX_REQUEST_BYTES = 2 * 10**6  # the largest real one is a federation's request that lists runs or collections

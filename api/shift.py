@@ -5,11 +5,10 @@ from pydantic import ValidationError
 
 from api.routes import problem
 from data.core.errors import GridboardError, QueryError
-from data.core.viewer import current_viewer
 from data.incidents.handover import write_handover
 from data.incidents.notes import NewNote, NoteStore
 from data.incidents.query import Incidents
-from data.query.session import SessionFactory
+from data.query.session import SessionFactory, current_viewer
 from data.transfers.read.bad_files import BadFiles, to_rucio_list
 
 _SHIFT = "8h"

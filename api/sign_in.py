@@ -14,7 +14,7 @@ from werkzeug import Response
 
 from api.routes import problem
 from data.core import clock
-from data.core.viewer import Viewer
+from data.query.session import Viewer
 
 _LIFETIME = timedelta(days=30)  # from signing in
 _WALL_LIFETIME = timedelta(days=400)  # from its last visit; browsers keep no cookie longer

@@ -14,11 +14,11 @@ from components.page import View, data, icon
 from components.tables import Column
 from data.core import clock, units
 from data.core.clock import BINS, DAY, Window
-from data.core.viewer import current_viewer
 from data.incidents.handover import describe_advice
 from data.incidents.incident import Incident
 from data.incidents.notes import Note
 from data.incidents.verdicts import Assessment, Finding
+from data.query.session import current_viewer
 from data.transfers.error_patterns import NO_MESSAGE
 from data.transfers.read.timeline import TimeAxis
 

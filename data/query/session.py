@@ -1,9 +1,10 @@
-"""The queries of one request. Pages, routes and commands put every query to a `Session`."""
+"""One request: who made it, and its queries. Pages, routes and commands put every query to a `Session`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -137,3 +138,18 @@ class Session:
 
 
 SessionFactory = Callable[[], Session]
+
+
+@dataclass(frozen=True)
+class Viewer:
+    name: str | None = None  # from the proxy's identity header, or as typed at sign-in
+    may_write: bool = False  # signed in, or on loopback; never on a public server
+
+
+NOBODY = Viewer()
+CURRENT: ContextVar[Viewer] = ContextVar("viewer", default=NOBODY)
+
+
+def current_viewer() -> Viewer:
+    """Returns the viewer of the present request. Outside a request it is nobody, who may not write."""
+    return CURRENT.get()

@@ -42,9 +42,6 @@ class ResultCache:
         self.get = shared(cachetools.LRUCache(megabytes * 10**6, getsizeof=lambda result: result.nbytes + 3000))
 
 
-Results = ResultCache
-
-
 class Published(Snapshot):
     """A snapshot that no writer will change, and so lists each table's files for a window only once."""
 

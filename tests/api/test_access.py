@@ -8,9 +8,9 @@ from playwright.sync_api import expect
 from app import create_app
 from data.core import clock
 from data.core.settings import Settings
-from data.core.viewer import NOBODY, current_viewer
 from data.federation.client import ApiClient
 from data.federation.federation import Federation
+from data.query.session import NOBODY, current_viewer
 from data.transfers.read.transfers import Transfers
 from tests.support.messages import message
 from tests.support.programs import ROOT, free_port, program

@@ -1,3 +1,0 @@
-from .sections import NotifySettings
-
-__all__ = ["NotifySettings"]
