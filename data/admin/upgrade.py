@@ -76,7 +76,7 @@ def _drop_rollups(transaction: Transaction) -> None:
 
 
 def _drop_repeated_rows(transaction: Transaction) -> None:
-    """Format 1 kept both of two aggregated rows of one load that differed only in letter case."""
+    """Drops one of two aggregated rows of a load that differ only in letter case. Format 1 kept both."""
     texts = ("src", "dst", *LABELS)
     same = ", ".join(("start", '"end"', *(f"lower({name})" for name in texts), *SUMS, "loads"))
     sql = f"FROM ($rows) QUALIFY row_number() OVER (PARTITION BY {same} ORDER BY {', '.join(texts)}) = 1"

@@ -41,7 +41,10 @@ def _label(name: str, is_code: bool) -> str:
 
 
 def _find_folder_sql(name: str) -> str:
-    """Spark, Hive and pandas write a partition's column only into the name of its folder, such as `vo=cms`."""
+    """Returns SQL for a column's value as the file's folder names it.
+
+    Spark, Hive and pandas write a partition's column only into the name of its folder, such as `vo=cms`.
+    """
     return f"regexp_extract($name, '(?i)^(?:.*/)?{name}=([^/]+)/', 1)"
 
 

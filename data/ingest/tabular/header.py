@@ -59,13 +59,13 @@ class Header:
 
     @property
     def lacking(self) -> list[str]:
-        """The columns that it lacks of those that make a figure together, if it has any of them."""
+        """Lists the columns that it lacks of those that make a figure together, if it has any of them."""
         absent = [name for name in self.spec.together if all(column.name != name for column in self.positions)]
         return absent if len(absent) < len(self.spec.together) else []
 
     @property
     def unread_outcomes(self) -> list[str]:
-        """The unknown names that may stand for a lacking column."""
+        """Lists the unknown names that may stand for a lacking column."""
         return [name for name in self.unknown if _OUTCOME.search(key(name))] if self.lacking else []
 
     def notes(self) -> list[str]:

@@ -13,7 +13,7 @@ from tests.support.shifts import restore_old_notes, set_clock
 
 @pytest.fixture
 def hook(serve):
-    """A webhook that records what it is sent, and first fails `refusals` times."""
+    """Serves a webhook that records what it is sent, and first fails `refusals` times."""
     hook = Flask("hook")
     hook.heard, hook.refusals = [], 0
 

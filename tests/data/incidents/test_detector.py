@@ -19,7 +19,7 @@ MISSING = "SOURCE HTTP 404 : File not found"
 
 
 def attempts(change, seed=1):
-    """Four hours of traffic with 2 % failures. In the last two, `change` may alter an attempt, or drop it."""
+    """Makes four hours of traffic with 2 % failures. In the last two, `change` may alter an attempt, or drop it."""
     chance = random.Random(seed)
     for number in range(3600):
         src, dst = chance.sample(SITES, 2)
@@ -154,7 +154,7 @@ def test_a_dead_link_shows_inside_a_sites_mild_fault(ingest, load, query_rows):
 
 
 def table(counts, bins, length):
-    """Aggregated rows. `counts` gives a link's successes and failures in a bin, or None."""
+    """Makes aggregated rows. `counts` gives a link's successes and failures in a bin, or None."""
     lines = ["start,end,src,dst,bytes,succeeded,failed"]
     for number in range(bins):
         start = START.replace(day=1, hour=0) + number * length
