@@ -37,7 +37,7 @@ class Scale:
 
     @property
     def memory(self) -> int:
-        """The bins before a step that can affect it."""
+        """Counts the bins before a step that can affect it."""
         return self.step * self.recent_steps + self.period * (self.periods + 1)
 
     def to_number(self, time: datetime) -> int:
@@ -169,7 +169,7 @@ class Suspect(NamedTuple):
         return Suspect.of((_OPPOSITE.get(name, name), value) for name, value in self.terms)
 
     def in_both_roles(self) -> "Suspect":
-        """Such a suspect is always written as a source, so that equal ones compare equal."""
+        """Adds the other direction. The result is written as a source, so that equal ones compare equal."""
         return Suspect((self if self.get("src") else self.mirror()).terms, both=True)
 
     def directions(self) -> list["Suspect"]:

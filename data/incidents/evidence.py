@@ -184,7 +184,7 @@ def _find_most(counts: dict[str, float], least: float) -> str | None:
 
 
 def _advise(incident: Incident, fault: Fault) -> Advice:
-    """The place says who acts, since an error's own side is often only that of the transfer."""
+    """Says who acts. The place decides, since an error's own side is often only that of the transfer."""
     if incident.kind == "silence":
         is_feed = not (incident.site or incident.only or incident.instance)
         return _FEED_SILENT if is_feed else Advice(advise(UNCLASSIFIED, UNCLASSIFIED).who, _SILENT)

@@ -73,7 +73,7 @@ def update_from(
     touched: Sequence[Window] | None,
     with_silences: bool = True,
 ) -> None:
-    """Like `update`, for traffic that `read` gives and that lies within `span`."""
+    """Does what `update` does, for traffic that `read` gives and that lies within `span`."""
     stored = transaction.metadata.get(_METADATA, {})
     with _lock:
         token, histories = _histories.pop(transaction.root, ("", {}))
