@@ -4,19 +4,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from .cells import Suspect
 
 MIN_BINS = 3
 MIN_HISTORY = 9  # bins with traffic
 MIN_EXPECTED = 30  # attempts
-# The chance of a gap as long, if bins were empty independently. Traffic comes in spells, so this is set far lower
-# than the number of tests would need, and a gap must also be `GAP_FACTOR` times as long as the usual ones.
+# The chance of a gap as long, if bins were empty independently. It is set so low because they seldom are, and the
+# sites' series share it. A gap must also be `GAP_FACTOR` times as long as the usual ones.
 MAX_CHANCE = 1e-9
 GAP_FACTOR = 3
-MAX_CHANCE_OF_SPELLS = 1e-3  # the same, if time were empty or busy in spells as long as its longest gap
+MAX_CHANCE_OF_SPELLS = 1e-3  # for each series, if time were empty or busy in spells as long as its longest gap
 ONE_OFF = 20  # a gap that stands out is taken for a past fault, and ignored, if busy times were this much longer
 STEADY = 0.4  # traffic that has no gaps and varies less than this from bin to bin is missed at once
+MIN_RESTARTS = 2  # sites that start up after an idle time, to show that a grid works in spells; one may be a repair
+_MAX_SPELLS = 1000  # a longer gap than this does not fit in the detector's memory
 
 
 class Gap(NamedTuple):
@@ -26,10 +29,20 @@ class Gap(NamedTuple):
     pace: float  # attempts a bin before it
 
 
-def find_gaps(counts: np.ndarray, step: int, day: int) -> Iterator[Gap]:
+class Family(NamedTuple):
+    """What is known of the series that are tested together."""
+
+    size: int = 1
+    has_spells: bool = False  # some work in spells, so a few steady hours of another may be just one of those
+
+
+_ALONE = Family()
+
+
+def find_gaps(counts: np.ndarray, suspects: Sequence[Suspect], step: int, day: int) -> Iterator[Gap]:
     """Finds each series' longest run of empty bins that reaches the column `step`, if its own past cannot explain it.
 
-    `counts` has a row for each series and a column for each bin. `day` is the number of bins in one.
+    `counts` has a row for each suspect's series and a column for each bin. `day` is the number of bins in one.
     """
     is_empty = counts == 0
     rows = np.flatnonzero(is_empty[:, step:].any(1) & ~is_empty[:, :step].all(1))
@@ -46,16 +59,31 @@ def find_gaps(counts: np.ndarray, step: int, day: int) -> Iterator[Gap]:
     busy = (~is_empty).sum(1)
     empty = (counts.shape[1] - lengths - busy - busy / ONE_OFF).clip(min=0)
     chance = np.where(empty, (empty / (empty + busy + 2)) ** sure, 0)
-    for row in np.flatnonzero((sure >= MIN_BINS) & (chance <= MAX_CHANCE)):
+    if not len(likely := np.flatnonzero((sure >= MIN_BINS) & (chance <= MAX_CHANCE))):
+        return
+    sites = _describe_sites(counts, suspects, day)
+    for row in likely:
         start, end = int(ends[row] - lengths[row]), int(ends[row])
         past = counts[rows[row], :start]
-        if sure[row] >= count_bins_until_silent(past, day) and not _is_habit(
-            counts[rows[row]], start, end, (day, 7 * day)
-        ):
+        least = count_bins_until_silent(past, day, sites if suspects[rows[row]].ends else _ALONE)
+        if sure[row] >= least and not _is_habit(counts[rows[row]], start, end, (day, 7 * day)):
             yield Gap(int(rows[row]), start, end, measure_pace(past))
 
 
-def count_bins_until_silent(past: np.ndarray, day: int) -> float:
+def _describe_sites(counts: np.ndarray, suspects: Sequence[Suspect], day: int) -> Family:
+    """Counts the series of sites that have traffic, and looks for spells in the first day, when no past shows them."""
+    is_site = np.array([bool(suspect.ends) for suspect in suspects])
+    size = int((is_site & counts.any(1)).sum())
+    whole = counts[[suspect.both and not suspect.conditions for suspect in suspects], : day + MIN_BINS]
+    if whole.shape[1] < MIN_HISTORY + MIN_BINS:
+        return Family(size)
+    windows = sliding_window_view(whole, MIN_HISTORY + MIN_BINS, axis=1)
+    before, after = windows[..., :MIN_HISTORY], windows[..., MIN_HISTORY:]
+    is_restart = ~before.any(2) & after.all(2) & (after.sum(2) >= MIN_EXPECTED)
+    return Family(size, bool(is_restart.any(1).sum() >= MIN_RESTARTS))
+
+
+def count_bins_until_silent(past: np.ndarray, day: int, family: Family = _ALONE) -> float:
     """Returns how many empty bins after this past make a silence. `day` is the number of bins in one."""
     busy = np.flatnonzero(past)
     if len(busy) < MIN_HISTORY:
@@ -65,13 +93,25 @@ def count_bins_until_silent(past: np.ndarray, day: int) -> float:
         gaps = gaps[:-1]
     least = max(MIN_BINS, MIN_EXPECTED / measure_pace(past), GAP_FACTOR * gaps[-1] + 1)
     whole = past[busy[1:-1]]  # Traffic begins and ends partway through a bin.
-    if not gaps.any() and whole.std() <= STEADY * whole.mean():
-        return float(np.ceil(least))
-    if len(past) < day:  # It may just have been a busy spell.
+    is_steady = not gaps.any() and whole.std() <= STEADY * whole.mean()
+    if len(past) < day and (family.has_spells or not is_steady):  # It may just have been a busy spell.
         return np.inf
+    if is_steady:
+        return float(np.ceil(least))
     chance = (gaps.sum() + 1) / (gaps.sum() + len(busy) + 2)
-    by_bins, by_spells = np.log([MAX_CHANCE, MAX_CHANCE_OF_SPELLS]) / np.log(chance) * (1, gaps[-1])
+    by_bins = np.log(MAX_CHANCE / family.size) / np.log(chance)
+    by_spells = gaps[-1] * _count_unlikely_spells(gaps.sum() / gaps[-1], len(busy) / gaps[-1]) if gaps[-1] else 0
     return float(np.ceil(max(least, by_bins, by_spells)))
+
+
+def _count_unlikely_spells(idle: float, busy: float) -> float:
+    """Returns how many idle spells in a row are too many for chance, after a past with these numbers of spells.
+
+    This is Laplace's rule of succession: a past of few spells says little, so each idle one makes the next likelier.
+    """
+    earlier = np.arange(_MAX_SPELLS)
+    is_unlikely = np.cumprod((idle + earlier + 1) / (idle + busy + earlier + 2)) <= MAX_CHANCE_OF_SPELLS
+    return float(is_unlikely.argmax() + 1) if is_unlikely.any() else np.inf
 
 
 def measure_pace(past: np.ndarray) -> float:

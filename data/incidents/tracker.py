@@ -143,7 +143,7 @@ class _Step:
             if len(busy) or fault.last_seen - fault.since >= self._scale.lifetime:
                 fault.recovered = fault.last_seen + 1
         day, suspects = DAY.width // self._scale.bin.width, list(history.series)
-        gaps = silence.find_gaps(counts, self._start - first, day)
+        gaps = silence.find_gaps(counts, suspects, self._start - first, day)
         for found in sorted(gaps, key=lambda gap: silence.order_by_breadth(suspects[gap.series], gap.pace)):
             gap = silence.widen(found, suspects[found.series], history.series, counts)
             suspect = suspects[gap.series]
