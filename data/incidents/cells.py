@@ -96,14 +96,23 @@ class Cells(dict[str, np.ndarray]):
     def __init__(self, vocabulary: Vocabulary, size: int, fetch: Callable[[str], np.ndarray], **columns: Any) -> None:
         super().__init__(columns)
         self.vocabulary, self.size, self._fetch = vocabulary, size, fetch
+        self._rows: dict[tuple[str, str], np.ndarray] = {}
 
     def __missing__(self, name: str) -> np.ndarray:
         column = self[name] = self._fetch(name)
         return column
 
     def where(self, mask: np.ndarray) -> "Cells":
-        rows = np.flatnonzero(mask)
+        return self.take(np.flatnonzero(mask))
+
+    def take(self, rows: np.ndarray) -> "Cells":
         return Cells(self.vocabulary, len(rows), lambda name: self[name].take(rows))
+
+    def find_rows(self, name: str, value: str) -> np.ndarray:
+        """Returns the rows with a label's value. They are kept, since many suspects share their site."""
+        if (name, value) not in self._rows:
+            self._rows[name, value] = np.flatnonzero(self[name] == self.vocabulary.code(name, value))
+        return self._rows[name, value]
 
     def during(self, start: int, end: int) -> "Cells":
         return self.where((self["time"] >= start) & (self["time"] < end))
@@ -178,13 +187,20 @@ class Suspect(NamedTuple):
     def contains(self, other: "Suspect") -> bool:
         return all(any(set(own.terms) <= set(part.terms) for own in self.directions()) for part in other.directions())
 
-    def mask(self, cells: Cells) -> np.ndarray:
+    def find_rows(self, cells: Cells) -> np.ndarray:
+        """Returns the numbers of its rows, in order."""
         if self.both:
-            return Suspect(self.terms).mask(cells) | self.mirror().mask(cells)
-        matches = np.ones(cells.size, bool)
-        for name, value in self.terms:
-            matches &= cells[name] == cells.vocabulary.code(name, value)
+            return np.flatnonzero(self.mask(cells))
+        rows = cells.find_rows(*self.terms[0]) if self.terms else np.arange(cells.size)
+        for name, value in self.terms[1:]:
+            rows = rows[cells[name].take(rows) == cells.vocabulary.code(name, value)]
+        return rows
+
+    def mask(self, cells: Cells) -> np.ndarray:
+        matches = np.zeros(cells.size, bool)
+        for direction in self.directions():
+            matches[direction.find_rows(cells)] = True
         return matches
 
     def select(self, cells: Cells) -> Cells:
-        return cells.where(self.mask(cells)) if self.terms else cells
+        return cells.take(self.find_rows(cells)) if self.terms else cells

@@ -1,4 +1,4 @@
-"""Detection the slices of traffic that have begun to fail, and the simplest verdict for each. It does no I/O.
+"""Finding the slices of traffic that have begun to fail, and the simplest verdict for each. It does no I/O.
 
 All counts are pieces of evidence (see `Cells`), and evidence is a log likelihood ratio: 7 means about 1,000 to 1.
 
@@ -31,6 +31,7 @@ MAX_DETECTIONS = 60  # in one step; the next step finds any others
 _MEDIAN_OF_CHI_SQUARED = 0.455  # with one degree of freedom
 _SET_ASIDE = 2**62  # a time in no span, which takes rows out without copying every column
 _MAX_BINS = 6  # of a step
+_DIGITS = 8  # kept of a difference of sums, so that a slice with no rows left has no pieces left
 _CODE_BITS = 24  # of each label in a slice's key
 
 
@@ -49,15 +50,28 @@ class SliceSums:
 
     def __init__(self, cells: Cells, start: int, end: int, groupings: Sequence[Grouping]) -> None:
         self.cells, self.start, self.end, self._groupings = cells, start, end, groupings
+        # A part that `without` made selects from the first part's cells, so that no chain of copies builds up.
+        self._every, self._is_kept = cells, np.ones(cells.size, bool)
+        self._difference: tuple[SliceSums, SliceSums] | None = None  # the part that it came from, and what it lost
 
     def without(self, taken: Sequence[tuple[Suspect, int, int]]) -> "SliceSums":
         """Leaves out each suspect's rows between two times."""
-        is_taken = mask_any(self.cells, [span for span in taken if span[1] < self.end and span[2] > self.start])
-        return SliceSums(self.cells.where(~is_taken), self.start, self.end, self._groupings) if is_taken.any() else self
+        spans = [span for span in taken if span[1] < self.end and span[2] > self.start]
+        if not spans or not (is_taken := mask_any(self._every, spans) & self._is_kept).any():
+            return self
+        is_kept = self._is_kept & ~is_taken
+        rest, removed = (
+            SliceSums(self._every.where(mask), self.start, self.end, self._groupings) for mask in (is_kept, is_taken)
+        )
+        rest._every, rest._is_kept, rest._difference = self._every, is_kept, (self, removed)
+        return rest
 
     @cached_property
     def slices(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each slice's key, in order, and its good and bad pieces in each bin, or in all of a long part."""
+        if self._difference:  # Few rows are removed at a time, so this is far quicker than summing the rest.
+            difference, self._difference = self._difference, None
+            return _subtract(*difference)
         cells, keys, codes, offset = self.cells, [], [], 0
         zeros = np.zeros(cells.size, np.int64)
         for number, grouping in enumerate(self._groupings):
@@ -95,10 +109,22 @@ class SliceSums:
         return totals.take(places, axis=1)
 
 
+def _subtract(whole: SliceSums, removed: SliceSums) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns the `slices` of a part without some of its rows."""
+    keys, good, bad = whole.slices
+    good, bad, places = good.copy(), bad.copy(), keys.searchsorted(removed.slices[0])
+    for sums, less in zip((good, bad), removed.slices[1:], strict=True):
+        bins = less.shape[1]
+        sums[places, :bins] = (sums[places, :bins] - less).round(_DIGITS).clip(min=0)
+    return keys, good, bad
+
+
 def mask_any(cells: Cells, spans: Sequence[tuple[Suspect, int, int]]) -> np.ndarray:
     matches = np.zeros(cells.size, bool)
     for suspect, start, end in spans:
-        matches |= suspect.mask(cells) & (cells["time"] >= start) & (cells["time"] < end)
+        rows = suspect.find_rows(cells)
+        times = cells["time"].take(rows)
+        matches[rows[(times >= start) & (times < end)]] = True
     return matches
 
 
@@ -108,7 +134,7 @@ def detect(parts: Sequence[SliceSums], earliest: int, rules: Rules) -> Iterator[
     The parts are in time order, and lack the rows of faults that are already known.
     """
     rejected: set[Suspect] = set()
-    cells = every = join([part.cells for part in parts])
+    cells = join([part.cells for part in parts])  # Its columns are copies, so its times can be overwritten.
     count = 0
     while count < MAX_DETECTIONS:
         taken: list[tuple[Suspect, int, int]] = []
@@ -121,7 +147,7 @@ def detect(parts: Sequence[SliceSums], earliest: int, rules: Rules) -> Iterator[
             if detection := judge(cells, seed, earliest, parts[-1].start, rules):
                 yield detection
                 taken.append((detection.suspect, detection.start, parts[-1].end))
-                cells = every.replace(time=np.where(mask_any(cells, taken[-1:]), _SET_ASIDE, cells["time"]))
+                cells["time"][mask_any(cells, taken[-1:])] = _SET_ASIDE
             elif not taken:
                 rejected.add(seed)
                 if len(rejected) >= MAX_REJECTED:

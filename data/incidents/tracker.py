@@ -1,6 +1,6 @@
 """Following faults from one step to the next: opening, revising, joining and closing them. It does no I/O."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -87,10 +87,8 @@ class _Step:
         cells = self._view(self._recent[-1], trouble)
         followed = sorted(self._list_open(trouble), key=lambda fault: -fault.rate)
         unsure = list(filter(self._is_unsure, followed))
-        for fault in followed:  # The worst takes its rows first, so that they do not keep a milder one open.
-            is_own = fault.suspect.mask(cells)
-            self._follow(fault, cells.where(is_own))
-            cells = cells.where(~is_own)
+        for fault, own in _share_out(cells, followed):
+            self._follow(fault, own)
         for fault in unsure:
             if any(fault is own for own in self.faults):  # It may have been joined to one that was revised before it.
                 self._revise(fault, rules)
@@ -215,8 +213,10 @@ class _Step:
         for interval in self._intervals:
             taken = list_taken(known, interval)
             if trouble == "slow" or interval.parts.get(trouble, (None,))[0] != taken:
-                part = SliceSums(self._view(interval, trouble), interval.start, interval.end, rules.groupings)
-                interval.parts[trouble] = taken, part.without(taken)
+                if trouble == "slow" or trouble not in interval.wholes:
+                    cells = self._view(interval, trouble)
+                    interval.wholes[trouble] = SliceSums(cells, interval.start, interval.end, rules.groupings)
+                interval.parts[trouble] = taken, interval.wholes[trouble].without(taken)
             parts.append(interval.parts[trouble][1])
         return parts
 
@@ -224,12 +224,10 @@ class _Step:
         """Puts back the traffic of mild faults, with their failures thinned out, so that a worse one shows in it."""
         known = self._list_open(trouble)
         cells, restored = self._view(self._recent[-1], trouble), []
-        for fault in sorted(known, key=lambda fault: -fault.rate):
-            is_own = fault.suspect.mask(cells)
+        for fault, own in _share_out(cells, sorted(known, key=lambda fault: -fault.rate)):
             if fault.usual < fault.rate < MILD:
-                own, thinning = cells.where(is_own), fault.usual / fault.rate * (1 - fault.rate) / (1 - fault.usual)
+                thinning = fault.usual / fault.rate * (1 - fault.rate) / (1 - fault.usual)
                 restored.append(own.replace(bad=own["bad"] * thinning))
-            cells = cells.where(~is_own)
         return SliceSums(join([part.cells, *restored]), part.start, part.end, rules.groupings) if restored else part
 
     def _select(self, fault: Fault, start: int, end: int) -> Cells:
@@ -353,6 +351,15 @@ class _Step:
                 at_end = direction.select(affected)
                 fault.add("own endpoint", at_end.count_by(f"{end_name}_endpoint", "failed"))
                 fault.add("own media", at_end.count_by(f"{end_name}_media", "failed"))
+
+
+def _share_out(cells: Cells, faults: Sequence[Fault]) -> Iterator[tuple[Fault, Cells]]:
+    """Gives each row to the first fault that has it. With the worst first, its rows keep no milder one open."""
+    is_free = np.ones(cells.size, bool)
+    for fault in faults:
+        rows = fault.suspect.find_rows(cells)
+        yield fault, cells.take(rows[is_free[rows]])
+        is_free[rows] = False
 
 
 def _are_two_directions(one: Fault, other: Fault) -> bool:

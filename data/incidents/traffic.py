@@ -189,6 +189,7 @@ class Interval:
     is_pooled: bool = False  # its rows all have the time of its start
     links: Cells | None = None  # the speeds of its links, once they have been needed
     views: dict[str, Cells] = field(default_factory=dict)  # for each kind of trouble
+    wholes: dict[str, SliceSums] = field(default_factory=dict)  # the same, with their sums
     parts: dict[str, tuple[Any, SliceSums]] = field(default_factory=dict)  # the same, less the traffic that is listed
 
 
