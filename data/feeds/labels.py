@@ -17,6 +17,8 @@ _ISSUERS = (
     r"(wlcg)\.cloud\.cnaf\.infn\.it",
     r"cilogon\.org/([a-z0-9]+)",
 )
+# An e-mail address, or a part of a certificate's name.
+_PERSONAL = r"(?i:\S(?:@|%40)\S|\b(?:CN|DC|C|O|OU|UID|emailAddress) ?(?:=|%3D))"
 _TOKEN_METHODS = "'oauth2', 'token', 'ztn', 'scitokens', 'macaroon'"
 _CERTIFICATE_METHODS = "'certificate', 'gsi', 'x509'"
 
@@ -49,7 +51,7 @@ def vo(text: str) -> str:
     bare = replace_sql(bare, issuer, r"\1\2\3\4")
     name = f"split_part({bare}, '/', 1)"
     # For a certificate without a VO, FTS makes one up from its DN: JaneDoe@example.org.
-    masked = f"if({matches_sql('vo_name', '[@=%]|.{65}')}, '{PERSON}', vo_name)"
+    masked = f"if({matches_sql('vo_name', _PERSONAL + '|.{65}')}, '{PERSON}', vo_name)"
     return (
         f"CASE WHEN regexp_full_match({text}, '[a-z]{{0,20}}') THEN {text} ELSE {let_sql('vo_name', name, masked)} END"
     )
@@ -70,7 +72,8 @@ def site(text: str) -> str:
     return label(f"""CASE
         WHEN NOT {matches_sql(text, "[@=]|://")} THEN {text}
         WHEN contains({text}, '://') THEN {_written_host(text)}
-        ELSE '{PERSON}'
+        WHEN {matches_sql(text, _PERSONAL)} THEN '{PERSON}'
+        ELSE {text}
     END""")
 
 

@@ -60,8 +60,8 @@ _TOKEN_OPENINGS = "eyJ|MDA[A-Za-z0-9]{2}[2G]|zteos64:"
 _ENCODED_TOKEN = rf"""(x509up_h[^\s_"]*_)[^\s"\\]+|(^|[^A-Za-z0-9]|%20|\\n)(?:{_TOKEN_OPENINGS})[\w.%+=-]{{10,}}"""
 _PRIVATE_KEY = r'(?s)-----BEGIN [A-Z ]+-----[^"]*'
 _PASSWORD = (
-    r"((?i:(?:password|passwd|pwd|passphrase|secret|cookie)\w* ?[:=] ?|Authorization: ?(?:Bearer|Basic|AWS) )|Bearer )"
-    r"""(?:'[^'"]*'|\\"[^"\\]*\\"|"[^\s",:}\]][^"\\]*"|[^\s"'&<\\][^\s"&<\\]{5,})"""
+    r"((?i:(?:password|passwd|pwd|passphrase|secret|cookie|api_?key)\w* ?[:=] ?|Authorization: ?(?:Bearer|Basic|AWS) )|Bearer )"
+    r"""(?:'[^'"]*'|\\"[^"\\]*\\"|"[^\s",:}\]][^"\\]*"|[^\s"'&<\\][^\s"&<\\]{5,}|\w*\d\w*)"""
 )
 _TOKEN_WORDS = "bearer|token|macaroon|key|signature|credential|authz|secret|password"
 
@@ -119,7 +119,7 @@ def scrub_label(text: str) -> str:
     """Cleans a label that anyone may see. Besides what `scrub` removes, it loses paths and users' datasets."""
     cleaned = replace_sql(_without_dns(f"nfc_normalize({text})"), r"\S*(?:@|%40)\S*", PERSON)
     cleaned = replace_sql(cleaned, r"(^|[\s(\[=:,])[/~]\S+|\S*[/\\]\S*[/\\]\S*|\b(?:user|group)\.\w\S*", rf"\1{PATH}")
-    cleaned = replace_sql(cleaned, r"(=)[^\s<]+|((?i:bearer|token:?|password:) )\S*\d\S*", rf"\1\2{HIDDEN}")
+    cleaned = replace_sql(cleaned, r"(\w=)[^\s<]+|((?i:bearer|token:?|password:) )\S*\d\S*", rf"\1\2{HIDDEN}")
     cleaned = _without_long_words(_without_credentials(cleaned))
     is_plain = f"regexp_full_match({text}, '[A-Za-z0-9]{{1,19}}(?:[ _-][A-Za-z]{{1,15}}){{0,4}}')"
     return f"CASE WHEN {is_plain} THEN {text} ELSE {cleaned} END"

@@ -20,8 +20,8 @@ from ..transfers.read.filter import TransferFilter
 from ..transfers.schema import RAW, RECORD
 
 GRACE = DAY.width  # for a retry after the window's end
-_MAX_FILES = 2_000_000  # a member sends a row for each
-_TOO_MANY = f"one_in: more than {_MAX_FILES:,} files. Trace a smaller sample, such as one_in=100."
+MAX_FILES = 2_000_000  # a member sends a row for each
+_TOO_MANY = f"one_in: more than {MAX_FILES:,} files. Trace a smaller sample, such as one_in=100."
 _TIME = pa.timestamp("us")
 _SCHEMA = pa.schema({"file": pa.uint64(), "first": _TIME, "last": _TIME, "arrived": pa.bool_()})
 
@@ -50,7 +50,7 @@ class FileOutcomes(TransferFilter):
         if not paths:
             return Result(window, _SCHEMA.empty_table())
         successes = sums.read(reader, TransferFilter(technology=("fts",)), around, (), None, [RAW], ("succeeded",))
-        if int(successes["succeeded"][0]) > 2 * _MAX_FILES * self.one_in:  # sooner than by tracing them
+        if int(successes["succeeded"][0]) > 2 * MAX_FILES * self.one_in:  # sooner than by tracing them
             raise QueryError(_TOO_MANY)
         snapshot, chosen, records = reader.snapshot, self.row_filter(reader.snapshot), scan(RECORD, paths)
         if set(chosen.columns()) & set(DERIVED):
@@ -79,9 +79,9 @@ class FileOutcomes(TransferFilter):
                 FROM attempts WHERE file % $one_in = 0
             )
             SELECT file, min(chosen) AS first, max(chosen) AS last, bool_or(is_arrival) AS arrived
-            FROM sample GROUP BY file HAVING arrived OR first IS NOT NULL LIMIT {_MAX_FILES + 1}"""
+            FROM sample GROUP BY file HAVING arrived OR first IS NOT NULL LIMIT {MAX_FILES + 1}"""
         rows = reader.table(sql, records=records, selected=chosen.sql('"end"'), until=around.end, **values)
-        if rows.num_rows > _MAX_FILES:
+        if rows.num_rows > MAX_FILES:
             raise QueryError(_TOO_MANY)
         return Result(window, rows)
 

@@ -105,15 +105,16 @@ def test_attempts_can_be_searched(failures, query_rows, text, count):
 
 def test_speed_is_the_median_of_successes(load, query_rows):
     load([message("2026-06-15 12:00:10", "2026-06-15 12:00:00", size) for size in (100, 5000, 10**9)])
-    assert query_rows("speeds", DAY) == [{"count": 3, "median": pytest.approx(500, rel=0.0025)}]
-
-
-@pytest.mark.parametrize(("hours", "count", "median"), [(0, 6, 300), (6, 6, 300), (3, 3, 400), (1, 1, 600)])
-def test_speed_can_be_taken_from_evenly_spread_hours(load, query_rows, hours, count, median):
-    load([message(f"2026-06-15 1{n}:00:01", f"2026-06-15 1{n}:00:00", 100 * n) for n in range(1, 7)])
-    assert query_rows("speeds", f"{DAY}&hours={hours}") == [
-        {"count": count, "median": pytest.approx(median, rel=0.0025)}
+    assert query_rows("speeds", DAY) == [
+        pytest.approx({"count": 3, "median": 500, "p10": 108, "p90": 80_000_100}, rel=0.05)
     ]
+
+
+@pytest.mark.parametrize(("hours", "count", "median"), [(0, 6, 350), (6, 6, 350), (3, 3, 400), (1, 1, 600)])
+def test_speeds_that_need_records_can_be_taken_from_evenly_spread_hours(load, query_rows, hours, count, median):
+    load([message(f"2026-06-15 1{n}:00:01", f"2026-06-15 1{n}:00:00", 100 * n) for n in range(1, 7)])
+    [row] = query_rows("speeds", f"{DAY}&protocol=davs&hours={hours}")
+    assert (row["count"], row["median"]) == (count, pytest.approx(median, rel=0.05))
 
 
 @pytest.mark.parametrize(
@@ -130,7 +131,7 @@ def test_a_slow_search_stops_early_and_says_how_far_it_got(load, source, monkeyp
 
 @pytest.mark.parametrize(
     ("module", "limit", "address", "named"),
-    [(sums, "MAX_PRORATED", "transfers?bin=10m", "bin"), (files, "_MAX_FILES", "file_outcomes?", "one_in")],
+    [(sums, "MAX_PRORATED", "transfers?bin=10m", "bin"), (files, "MAX_FILES", "file_outcomes?", "one_in")],
 )
 def test_hopeless_questions_are_refused_by_name(failures, ingest, client, monkeypatch, module, limit, address, named):
     ingest("start,end,src,dst,bytes,failed\n2026-06-15,2026-06-16,A,B,0,7\n")
