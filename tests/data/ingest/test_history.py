@@ -48,6 +48,7 @@ def answers(query_rows):
         name: query_rows(name, "from=2026-06-01&to=2026-06-30")
         for name in ("transfers", "attempts", "errors", "downtimes", "runs", "pipelines")
     }
+    timed["runs"] = [row | {"elapsed": None} for row in timed["runs"]]  # An open run's grows with the clock.
     return timed | {name: query_rows(name) for name in ("sites", "collections", "replicas", "health")}
 
 

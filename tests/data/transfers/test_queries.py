@@ -290,10 +290,11 @@ def test_filters_fold_the_letter_case_of_any_alphabet(ingest, query_rows):
 @pytest.mark.parametrize(
     "damage", [lambda b: b[:4] + bytes(60) + b[64:], lambda b: b.replace(b"a.example", b"a.exam\xff\xfee")]
 )
-def test_a_damaged_rollup_is_named_with_its_cure(store, load, query_rows, damage):
+def test_a_damaged_rollup_is_named_with_its_cure(store, load, tmp_path, damage):
     load([message()])
     load([message()])
-    for path in store.root.rglob("head/*/*.parquet"):
+    copy = shutil.copytree(store.root, tmp_path / "copy")  # This process has the original's columns in memory.
+    for path in copy.rglob("head/*/*.parquet"):
         path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(StoreError, match="gridboard rebuild"):
-        query_rows("transfers", "from=2026-06-15&to=2026-06-15&by=src")
+        LocalSource(Store(copy)).query(Transfers(by=["src"]).within(EVER))
