@@ -53,7 +53,7 @@ class Notifier:
             raise GridboardError(f"notify: the url of '{target.name}' is not an Apprise address.")
 
     def check(self) -> None:
-        """Compares the ledger with what the target was told, and send what is due."""
+        """Compares the ledger with what the target was told, and sends what is due."""
         session = self._new_session()
         result = session.query(Incidents(last="4h", site=tuple(self._target.site), vo=tuple(self._target.vo)))
         if result.missing:  # A missing member's traffic would read as a silence, or as a recovery.
@@ -85,7 +85,7 @@ class Notifier:
         return max(states, key=lambda state: state.is_open, default=_Announcement(name=incident.name))
 
     def _advance(self, session: Session, state: _Announcement, incident: Incident | None) -> bool:
-        """Announces a change that has lasted long enough, and return whether a message was sent."""
+        """Announces a change that has lasted long enough, and returns whether a message was sent."""
         is_open = incident is not None and not incident.until and (state.is_open or incident.needs_attention)
         now = clock.now()
         state.differs_since = None if is_open == state.is_open else min(state.differs_since or now, now)

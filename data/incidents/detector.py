@@ -230,7 +230,7 @@ def _screen(parts: Sequence[SliceSums], earliest: int, rules: Rules) -> list[Sus
 
 
 def _confirm(cells: Cells, suspect: Suspect, earliest: int, step: int, rules: Rules) -> Detection | None:
-    """Finds the suspect's worst span, and test it against the strictest account of what was to be expected."""
+    """Finds the suspect's worst span, and tests it against the strictest account of what was to be expected."""
     own = suspect.select(cells).during(0, _SET_ASIDE)
     times, column = np.unique(own["time"], return_inverse=True)
     good, bad = (np.bincount(column, own[name], len(times)) for name in ("good", "bad"))

@@ -25,7 +25,7 @@ _Seen = dict[str, Any]
 
 
 def update_ledger(session: Session) -> Snapshot:
-    """Brings the ledger up to date with the members, and return it."""
+    """Brings the ledger up to date with the members, and returns it."""
     store = Store(session.state_folder / FOLDER)
     [row] = session.query(Extent()).records()
     span = Window(DAY.floor(row["start"]), DAY.ceil(row["end"])) if row["end"] else None

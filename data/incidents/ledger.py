@@ -129,6 +129,7 @@ class _Replay:
         saved: dict[int, str] = {}
         stop, block = None, start // scale.checkpoint
         for number, step in enumerate(steps):
+            self._transaction.workers.progress(f"Finding incidents ({number + 1:,} of {len(steps):,})", 0)
             if step // scale.checkpoint > block:
                 block = step // scale.checkpoint
                 first, text = block * scale.checkpoint, _serialize(state)
@@ -155,7 +156,7 @@ class _Replay:
         return pq.read_table(paths[0])["faults"][0].as_py() if paths else ""
 
     def _store_checkpoints(self, saved: dict[int, str], start: int, stop: int | None) -> None:
-        """Replaces those from `start` to `stop`, and drop the ones of single steps that are no longer the latest."""
+        """Replaces those from `start` to `stop`, and drops the ones of single steps that are no longer the latest."""
         kept = {number for number in self._checkpoints if number <= start or (stop and number >= stop)}
         single = sorted(number for number in kept | saved.keys() if number % self._scale.checkpoint)
         wanted = (kept | saved.keys()) - set(single[:-_LATEST_CHECKPOINTS])

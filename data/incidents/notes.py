@@ -75,7 +75,7 @@ class NoteStore:
 
     @contextmanager
     def opened(self) -> Iterator[sqlite3.Connection]:
-        """Opens the database for one transaction, and create it if need be."""
+        """Opens the database for one transaction, and creates it if need be."""
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with closing(sqlite3.connect(self.path, timeout=10)) as database, database:

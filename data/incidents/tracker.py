@@ -80,7 +80,7 @@ class _Step:
         self._votes: dict[int, Cells] = {}  # on slowness, by the interval's start
 
     def examine(self, trouble: Trouble) -> None:
-        """Follows the open faults of one kind, judge the young ones afresh, and look for new ones."""
+        """Follows the open faults of one kind, judges the young ones afresh, and looks for new ones."""
         rules = _RULES_FOR_DAYS if trouble == "failures" and self._scale.bin >= DAY else _RULES[trouble]
         if trouble == "slow":
             self._votes = vote_on_speeds(self._intervals, self._list("slow"), self._start)
@@ -318,7 +318,7 @@ class _Step:
         return self._select(new, old.since, old.last_seen).total("bad") >= 0.85 * old.total("bad")
 
     def _extend(self, fault: Fault, end: int) -> None:
-        """Moves a fault's `last_seen` on, and count the traffic that its span gains."""
+        """Moves a fault's `last_seen` on, and counts the traffic that its span gains."""
         start, fault.last_seen = fault.last_seen, max(fault.last_seen, end)
         if end <= start:
             return

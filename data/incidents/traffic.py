@@ -206,7 +206,7 @@ class History:
         self._pulses: dict[int, np.ndarray] = {}
 
     def open(self, read: Read, changed: tuple[int, int], start: int, end: int) -> list[int]:
-        """Forgets what has changed, and return the steps from `start` that have traffic."""
+        """Forgets what has changed, and returns the steps from `start` that have traffic."""
         self._read, step = read, self.scale.step
         low, high = changed
         self._intervals = {span: own for span, own in self._intervals.items() if span[1] <= low or span[0] >= high}
@@ -305,7 +305,7 @@ class History:
         return self._intervals[start, end]
 
     def _to_cells(self, rows: pa.Table, is_pooled: bool = False) -> tuple[Cells, Cells]:
-        """Codes the labels, and give each row its pieces of evidence and the owner of its failures."""
+        """Codes the labels, and gives each row its pieces of evidence and the owner of its failures."""
         columns = {name: self._encode(rows, name) for name in (*_LABELS, "pattern", "host")}
         numbers = ("succeeded", "failed", "weight", "distinct_files", *_SPEED, *_OF_RECORDS)
         columns |= {name: _numbers(rows, name) for name in numbers} | {"time": self._number_bins(rows)}
@@ -360,7 +360,7 @@ def _numbers(rows: pa.Table, name: str) -> np.ndarray:
 
 
 def _weigh(cells: Cells, step: int, is_pooled: bool) -> dict[str, np.ndarray]:
-    """Shares each flow's pieces of evidence among its rows, and say whose trouble each row's failures may be."""
+    """Shares each flow's pieces of evidence among its rows, and says whose trouble each row's failures may be."""
     times = cells["time"] - cells["time"].min(initial=2**62)
     keys = [times, *(cells[name] for name in _FLOW)]
     flow, examples = groups([(codes, int(codes.max(initial=0)) + 1) for codes in keys])

@@ -199,7 +199,7 @@ class Trial:
         return bool(Suspect.of([(name, suspect.get(name) or "")]).mask(self._cells).all())
 
     def _prefer_conditions(self, suspect: Suspect) -> tuple[Suspect, Suspect | None]:
-        """Swaps a condition for a more telling one that selects the same traffic, and return the other as well."""
+        """Swaps a condition for a more telling one that selects the same traffic, and returns the other as well."""
         during = self._select(suspect)[1]
         order = list(CONDITIONS)
         if not suspect.ends and self._rules.groupings == OF_ALL and "permission" not in _find_top_cause(during):

@@ -62,7 +62,7 @@ class Verdict:
 
 
 def assess(session: Session, selection: TransferFilter) -> Assessment:
-    """Selects the incidents of a selection, and judge the rest of its traffic."""
+    """Selects the incidents of a selection, and judges the rest of its traffic."""
     totals = session.query(selection.convert_to(Transfers))
     selection = selection.within(totals.window)
     found = incidents(session.query(selection.convert_to(Incidents)))
