@@ -51,8 +51,9 @@ def fts(minutes, length, size, vo, src, dst, error):
 
 
 def copy_in_eos(minutes, size):
+    """Its link has no FTS records. If it had, a federation would leave it out, since it cannot match records."""
     end = int(MIDNIGHT.timestamp()) + 60 * minutes
-    return closes.report(ots=end - 900, cts=end, rb=0, wb=size, sec_app="tpc", tpc_src=HOSTS[0]).strip()
+    return closes.report(ots=end - 900, cts=end, rb=0, wb=size, sec_app="tpc", tpc_src="elsewhere.example").strip()
 
 
 minutes, sizes, hosts = st.sampled_from([-95, -10, -1, 0, 7, 65]), st.integers(1, 10**12), st.sampled_from(HOSTS)
@@ -60,7 +61,7 @@ errors = st.sampled_from(["", "", "Connection timed out", "No space left on /poo
 records = st.builds(
     fts, minutes, st.integers(0, 200), sizes, st.sampled_from(["atlas", "cms"]), hosts, hosts, errors
 ) | st.builds(copy_in_eos, minutes, sizes)
-# No member alone has FTS records beside the copy, or enough failures for an incident.
+# No member alone has enough failures for an incident.
 ONLY_TOGETHER = [(0, fts(7, 1, 5, "cms", *HOSTS[:2], "")), (1, copy_in_eos(7, 5)), (1, copy_in_eos(-95, 5))] + [
     (number % 3, fts(65, 1, 5, "atlas", *HOSTS[1:], "Connection timed out")) for number in range(24)
 ]
@@ -116,4 +117,11 @@ def test_every_resource_can_be_queried_in_a_federation(members, monkeypatch):  #
         assert (window, rest) == (own_window, own_rest), name
         if name == "incidents":  # each ledger gives an id when it first finds the incident, and keeps it
             rows, own_rows = ([row | {"id": "", "former_ids": []} for row in each] for each in (rows, own_rows))
-        assert sorted(map(str, rows)) == sorted(map(str, own_rows)), name  # only lists promise an order
+        assert in_order(rows) == in_order(own_rows), name  # only lists promise an order
+
+
+def in_order(rows):
+    """The last digits of a sum of floats depend on the order in which threads add them."""
+    return sorted(
+        str([round(value, 6) if isinstance(value, float) else value for value in row.values()]) for row in rows
+    )
