@@ -60,7 +60,8 @@ _TOKEN_OPENINGS = "eyJ|MDA[A-Za-z0-9]{2}[2G]|zteos64:"
 _ENCODED_TOKEN = rf"""(x509up_h[^\s_"]*_)[^\s"\\]+|(^|[^A-Za-z0-9]|%20|\\n)(?:{_TOKEN_OPENINGS})[\w.%+=-]{{10,}}"""
 _PRIVATE_KEY = r'(?s)-----BEGIN [A-Z ]+-----[^"]*'
 _PASSWORD = (
-    r"((?i:(?:password|passwd|pwd|passphrase|secret|cookie|api_?key)\w* ?[:=] ?|Authorization: ?(?:Bearer|Basic|AWS) )|Bearer )"
+    r"((?i:(?:password|passwd|pwd|passphrase|secret|cookie|api_?key)\w* ?[:=] ?"
+    r"|Authorization: ?(?:Bearer|Basic|AWS) )|Bearer )"
     r"""(?:'[^'"]*'|\\"[^"\\]*\\"|"[^\s",:}\]][^"\\]*"|[^\s"'&<\\][^\s"&<\\]{5,}|\w*\d\w*)"""
 )
 _TOKEN_WORDS = "bearer|token|macaroon|key|signature|credential|authz|secret|password"

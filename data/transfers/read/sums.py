@@ -1,6 +1,7 @@
 """The sums of the selected transfers in a window, from raw records' rollups and from aggregated rows."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import reduce
 from itertools import pairwise
@@ -10,7 +11,7 @@ import pyarrow as pa
 from ...core.clock import Bin, Window, merged
 from ...core.errors import QueryError
 from ...core.sql import Sql
-from ...rollup.fields import Sum
+from ...rollup.fields import Sum, scan
 from ...rollup.filters import fold_case
 from ...rollup.planner import Plan
 from ...rollup.reader import MAX_ROWS, TOO_MANY_ROWS, Grouping, RollupReader
@@ -74,7 +75,7 @@ def _prorate(reader: Reader, transfer_filter: TransferFilter, plan: Plan, groupi
         spans = merged([span for finer, span in plan.spans if finer < resolution])
         # Without bins the spans are a window's two edges, and the files between those are not needed.
         for group in [[span] for span in spans] if len(spans) <= 2 else [spans]:
-            if rows := _select_prorated(snapshot, resolution, _cut(group, breaks), grouping):
+            if rows := _select_prorated(snapshot, transfer_filter, resolution, _cut(group, breaks), grouping):
                 prorated.append(rows)
     if not prorated:
         return []
@@ -83,8 +84,7 @@ def _prorate(reader: Reader, transfer_filter: TransferFilter, plan: Plan, groupi
         keys.insert(0, f"{grouping.bin.floor_sql('cut_start')} AS time")
     stored = {measure.name for measure in AGGREGATED_SUMS.measures}
     sums = [f"coalesce(sum({name if name in stored else 0}), 0) AS {name}" for name in grouping.measures]
-    with_sites = bool(set(grouping.by) & set(DERIVED))
-    rows = transfer_filter.select(snapshot, Sql.join("UNION ALL", prorated), "cut_start", IMPORTED, with_sites)
+    rows = Sql.join("UNION ALL", prorated)
     table = reader.table(f"SELECT {', '.join(keys + sums)} FROM ($rows) GROUP BY ALL LIMIT {MAX_ROWS + 1}", rows=rows)
     if table.num_rows > MAX_ROWS:
         raise QueryError(TOO_MANY_ROWS)
@@ -98,8 +98,10 @@ def _cut(spans: Iterable[Window], breaks: Sequence[datetime]) -> list[Window]:
     return [Window(start, end) for own in edges for start, end in pairwise(own)]
 
 
-def _select_prorated(snapshot: Snapshot, resolution: Bin, spans: list[Window], grouping: Grouping) -> Sql | None:
-    """Returns a row for each aggregated row of this resolution and each bin of the spans that it overlaps."""
+def _select_prorated(
+    snapshot: Snapshot, transfer_filter: TransferFilter, resolution: Bin, spans: list[Window], grouping: Grouping
+) -> Sql | None:
+    """Returns a row for each selected aggregated row of this resolution and each bin of the spans that it overlaps."""
     files, bin = list(snapshot.files(coverage.table(resolution), *spans)), grouping.bin
     if not files or not (rows := coverage.counted_rows(snapshot, resolution, spans[0].join(spans[-1]))):
         return None
@@ -107,22 +109,31 @@ def _select_prorated(snapshot: Snapshot, resolution: Bin, spans: list[Window], g
         raise QueryError(f"bin: the window has too many rows of a {resolution.noun} to cut so finely. Use a wider bin.")
     reach = reduce(Window.join, (file.span for file in files if file.span))
     cuts = [cut for span in spans for cut in (bin.cut(span) if bin else [span]) if cut.overlaps(reach)]
-    overlap = 'start < cut_end AND "end" > cut_start'
+    # Rows are selected before they are cut, which multiplies them. Only an exclusion depends on the cut's time.
+    row_filter = transfer_filter.row_filter(snapshot, IMPORTED)
+    with_sites = bool({*grouping.by, *row_filter.columns()} & set(DERIVED))
+    rows = transfer_filter.model_copy(update={"without": ()}).select(snapshot, rows, "start", IMPORTED, with_sites)
+    # Counts go to the cut in which a row ends, so only a spread measure needs the other cuts.
+    is_spread = any(isinstance(m, Sum) and m.spread and m.name in grouping.measures for m in AGGREGATED_SUMS.measures)
+    overlap = '"end" > cut_start AND ' + ("start < cut_end" if is_spread else '"end" <= cut_end')
     if len(cuts) == 1:  # a window's edge, which needs no join
         text = f"FROM (SELECT *, $first AS cut_start, $last AS cut_end FROM ($rows)) WHERE {overlap}"
     else:  # Thousands of rows have the same period, so the periods are cut first.
         text = f"""
-            WITH periods AS (SELECT DISTINCT start, "end" FROM ($rows)),
+            WITH periods AS (SELECT DISTINCT start, "end" FROM ($stored)),
                  cuts AS (SELECT unnest($starts) AS cut_start, unnest($ends) AS cut_end)
             FROM ($rows) JOIN (FROM periods, cuts WHERE {overlap}) USING (start, "end")"""
     starts, ends = [cut.start for cut in cuts], [cut.end for cut in cuts]
-    pairs = Sql(text, rows=rows, starts=starts, ends=ends, first=starts[0], last=ends[0])
+    stored = scan((), list(map(snapshot.path, files)))
+    pairs = Sql(text, rows=rows, stored=stored, starts=starts, ends=ends, first=starts[0], last=ends[0])
     prorated = (
         f"{prorated_sql('cut_start', 'cut_end', m.name) if m.spread else f'if(is_last, {m.name}, 0)'} AS {m.name}"
         for m in AGGREGATED_SUMS.measures
         if isinstance(m, Sum)
     )
     return Sql(
-        f'SELECT * REPLACE ({", ".join(prorated)}) FROM (SELECT *, "end" <= cut_end AS is_last FROM ($pairs))',
+        f'SELECT * REPLACE ({", ".join(prorated)}) FROM (SELECT *, "end" <= cut_end AS is_last FROM ($pairs))'
+        " WHERE $counts",
         pairs=pairs,
+        counts=replace(row_filter, conditions=()).sql("cut_start"),
     )
