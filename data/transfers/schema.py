@@ -178,10 +178,14 @@ def prorated_sql(start: str, end: str, measure: str = "bytes") -> str:
 
 def _prorate_until(time: str, measure: str) -> str:
     elapsed, length = f"(epoch_ms({time}) - epoch_ms(start))", '(epoch_ms("end") - epoch_ms(start))'
-    # This is floor(measure * elapsed / length). 128-bit division is slow, and up to 35 days 64 bits are enough.
+    fraction = fraction_sql(measure, elapsed, length)
+    return f"""CASE WHEN {time} <= start THEN 0 WHEN {time} >= "end" THEN {measure} ELSE {fraction} END"""
+
+
+def fraction_sql(measure: str, elapsed: str, length: str) -> str:
+    """Returns SQL for floor(measure * elapsed / length), with both times in milliseconds."""
+    # 128-bit division is slow, and up to 35 days 64 bits are enough.
     return f"""CASE
-        WHEN {time} <= start THEN 0
-        WHEN {time} >= "end" THEN {measure}
         WHEN {length} < 3_000_000_000
             THEN {measure} // {length} * {elapsed} + {measure} % {length} * {elapsed} // {length}
         ELSE ({measure}::HUGEINT * {elapsed} // {length})::BIGINT

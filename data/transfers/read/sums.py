@@ -11,7 +11,7 @@ import pyarrow as pa
 from ...core.clock import Bin, Window, merged
 from ...core.errors import QueryError
 from ...core.sql import Sql
-from ...rollup.fields import Sum, scan
+from ...rollup.fields import Measure, Sum, scan
 from ...rollup.filters import fold_case
 from ...rollup.planner import Plan
 from ...rollup.reader import MAX_ROWS, TOO_MANY_ROWS, Grouping, RollupReader
@@ -20,7 +20,7 @@ from ...store.columns import Columns, DictionaryColumn, sum_by
 from ...store.reader import Reader
 from .. import coverage
 from ..endpoints import DERIVED
-from ..schema import AGGREGATED_SUMS, IMPORTED, RAW, RESOLUTIONS, SHOWN_MEASURES, SUMS_OF, prorated_sql
+from ..schema import AGGREGATED_SUMS, IMPORTED, RAW, RESOLUTIONS, SHOWN_MEASURES, SUMS_OF, fraction_sql
 from .filter import TransferFilter
 
 MAX_PRORATED = 100_000_000  # aggregated rows times bins, which is some seconds of work
@@ -116,24 +116,29 @@ def _select_prorated(
     # Counts go to the cut in which a row ends, so only a spread measure needs the other cuts.
     is_spread = any(isinstance(m, Sum) and m.spread and m.name in grouping.measures for m in AGGREGATED_SUMS.measures)
     overlap = '"end" > cut_start AND ' + ("start < cut_end" if is_spread else '"end" <= cut_end')
+    # The cut's edges are in milliseconds from the row's start.
+    edges = """
+        epoch_ms("end") - epoch_ms(start) AS length, "end" <= cut_end AS is_last,
+        greatest(epoch_ms(cut_start) - epoch_ms(start), 0) AS since,
+        least(epoch_ms(cut_end) - epoch_ms(start), length) AS until"""
     if len(cuts) == 1:  # a window's edge, which needs no join
-        text = f"FROM (SELECT *, $first AS cut_start, $last AS cut_end FROM ($rows)) WHERE {overlap}"
+        text = f"SELECT *, {edges} FROM (SELECT *, $first AS cut_start, $last AS cut_end FROM ($rows)) WHERE {overlap}"
     else:  # Thousands of rows have the same period, so the periods are cut first.
         text = f"""
             WITH periods AS (SELECT DISTINCT start, "end" FROM ($stored)),
                  cuts AS (SELECT unnest($starts) AS cut_start, unnest($ends) AS cut_end)
-            FROM ($rows) JOIN (FROM periods, cuts WHERE {overlap}) USING (start, "end")"""
+            FROM ($rows) JOIN (SELECT *, {edges} FROM periods, cuts WHERE {overlap}) USING (start, "end")"""
     starts, ends = [cut.start for cut in cuts], [cut.end for cut in cuts]
     stored = scan((), list(map(snapshot.path, files)))
-    pairs = Sql(text, rows=rows, stored=stored, starts=starts, ends=ends, first=starts[0], last=ends[0])
-    prorated = (
-        f"{prorated_sql('cut_start', 'cut_end', m.name) if m.spread else f'if(is_last, {m.name}, 0)'} AS {m.name}"
-        for m in AGGREGATED_SUMS.measures
-        if isinstance(m, Sum)
-    )
     return Sql(
-        f'SELECT * REPLACE ({", ".join(prorated)}) FROM (SELECT *, "end" <= cut_end AS is_last FROM ($pairs))'
-        " WHERE $counts",
-        pairs=pairs,
+        f"SELECT * REPLACE ({', '.join(map(_prorate_measure, AGGREGATED_SUMS.measures))}) FROM ($pairs) WHERE $counts",
+        pairs=Sql(text, rows=rows, stored=stored, starts=starts, ends=ends, first=starts[0], last=ends[0]),
         counts=replace(row_filter, conditions=()).sql("cut_start"),
     )
+
+
+def _prorate_measure(measure: Measure) -> str:
+    name = measure.name
+    if isinstance(measure, Sum) and measure.spread:
+        return f"{fraction_sql(name, 'until', 'length')} - {fraction_sql(name, 'since', 'length')} AS {name}"
+    return f"{name} * is_last::INTEGER AS {name}"
