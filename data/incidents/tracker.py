@@ -141,7 +141,9 @@ class _Step:
             if len(busy) or fault.last_seen - fault.since >= self._scale.lifetime:
                 fault.recovered = fault.last_seen + 1
         day, suspects = DAY.width // self._scale.bin.width, list(history.series)
-        gaps = silence.find_gaps(counts, suspects, self._start - first, day)
+        # Steps with no traffic are skipped, so all bins since the last traffic are new. An outage of the feed is there.
+        earlier = np.flatnonzero(counts[:, : self._start - first].any(0))
+        gaps = silence.find_gaps(counts, suspects, int(earlier[-1]) + 1 if len(earlier) else 0, day)
         for found in sorted(gaps, key=lambda gap: silence.order_by_breadth(suspects[gap.series], gap.pace)):
             gap = silence.widen(found, suspects[found.series], history.series, counts)
             suspect = suspects[gap.series]

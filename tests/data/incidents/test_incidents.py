@@ -154,6 +154,20 @@ def test_a_silence_stays_while_the_history_is_short(load, query_rows):
     assert named(query_rows("incidents", "from=2026-06-15T08:00&to=2026-06-15T16:00")) == [f"silence {A} both"]
 
 
+@pytest.mark.parametrize("back", [360, 370, 410])
+def test_an_outage_of_the_feed_stays_one_incident_whenever_it_ends(load, query_rows, back):
+    def fails(src, dst, minute, **_):
+        return None if 180 <= minute < back + 20 * (A in (src, dst)) else 0
+
+    window = "from=2026-06-15T08:00&to=2026-06-15T16:00"
+    load(traffic(fails, minutes=180))
+    [during] = query_rows("incidents", window)
+    load(traffic(fails, minutes=480))
+    [row] = query_rows("incidents", window)
+    assert (row["id"], row["kind"], row["site"]) == (during["id"], "silence", None)
+    assert (row["since"], row["until"]) == (at("2026-06-15 11:00"), START + timedelta(minutes=back))
+
+
 def test_a_burst_that_ends_is_no_silence(load, query_rows):
     load(traffic(lambda src, dst, minute, **_: 0 if 90 < minute < 180 or A not in (src, dst) else None))
     assert query_rows("incidents", WINDOW) == []
