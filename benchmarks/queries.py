@@ -1,6 +1,6 @@
 """Transfers over HTTP and in Chromium, at grid size and uncached: `python -m benchmarks.queries STORE`.
 
-The store is the one that `benchmarks.peers` prepares.
+The store is `FOLDER/grid`, which `python -m benchmarks.loading FOLDER batches` makes.
 """
 
 import sys

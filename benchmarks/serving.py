@@ -9,12 +9,16 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import httpx
 
 from benchmarks.harness import Timing, report, report_timing, run_gridboard, serving, time_calls
 from benchmarks.panels import panel_renderer
+from data.core.clock import iso
+from data.store import Store
+from data.transfers.read.extent import extent
 
 HEAVY = {
     "three days of links by 10 minutes, as XML": "transfers?last=3d&by=src,dst,vo&bin=10m&format=xml",
@@ -39,11 +43,13 @@ def during(heavy: str, light: Callable[[], object]) -> tuple[Timing, str]:
 
 
 def main(store: Path) -> None:
+    end = f"to={iso(extent(Store(store).snapshot()).end)}"
     report_timing("gridboard --help", time_calls(lambda: run_gridboard("--help"), 10), median=300)
     with serving(store, GRIDBOARD_WORKERS="1") as url, panel_renderer(url, "overview") as render:
-        report_timing("The Overview, uncached", time_calls(lambda: render("/", "last=24h"), 10))
+        overview = partial(render, "/", f"last=24h&{end}")
+        report_timing("The Overview, uncached", time_calls(overview, 10))
         for what, address in HEAVY.items():
-            timing, outcome = during(f"{url}/api/v1/{address}", lambda: render("/", "last=24h"))
+            timing, outcome = during(f"{url}/api/v1/{address}&{end}", overview)
             print(f"During {what} ({outcome}):")
             report("  the Overview, at worst", max(timing.samples), "ms", note=f"median {timing.median:,.0f}")
 

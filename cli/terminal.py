@@ -45,6 +45,8 @@ def progress(total: float | None = None, doing: str = "Starting") -> Iterator[Ca
             bar.update(task, description=plain(doing), advance=amount)
             if not on_terminal and time.monotonic() - logged > _LOG_SECONDS:
                 logged = time.monotonic()
-                print(plain(doing), f"({bar.tasks[0].percentage:.0f} %)" if total else "", file=sys.stderr)
+                # Once the input is read, the steps that follow count their own progress.
+                share = bar.tasks[0].percentage
+                tell(f"{doing} ({share:.0f} %)" if total and share < 100 else doing)
 
         yield advance

@@ -114,6 +114,8 @@ class Load:
         with self._next_input(name), inputs.open_input(path) as raw:
             is_plain = raw.seekable() and path != inputs.STANDARD_INPUT and not inputs.decompressor(raw)
             self._read(name, Content(self._counted(raw, name), path if is_plain else None), depth=0)
+            if is_plain:  # A table's reader opens the file by its path, so only the first block was counted.
+                self._options.progress(f"Reading {Path(name).name}", max(path.stat().st_size - raw.tell(), 0))
 
     @contextmanager
     def _next_input(self, name: str) -> Iterator[None]:

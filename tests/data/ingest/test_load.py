@@ -98,3 +98,11 @@ def test_the_migration_scrubs_old_rejects_and_loads(store, query_rows):
     store.sweep(grace_seconds=0)
     assert leaks(store) == []
     assert (len(query_rows("set_aside")), len(history.entries(store.snapshot()))) == (len(SECRETS), 1)
+
+
+def test_progress_covers_the_whole_of_a_table(store, tmp_path):
+    path, read = tmp_path / "sites.csv", []
+    path.write_text("site,hosts\n" + "".join(f"S{n},{n}.{'x' * 50}.example\n" for n in range(100_000)))
+    with open_load(store, progress=lambda doing, size: read.append(size)) as load:
+        load.file(path)
+    assert sum(read) == path.stat().st_size
