@@ -201,6 +201,8 @@ _RESIDUAL_SCHEMA = pa.schema(
 )
 _WITH_SITES = "JOIN sites AS source ON source.name = src JOIN sites AS destination ON destination.name = dst"
 _FOLDED = ", ".join(f"lower({name})" for name in LABELS)
+# An end that names a whole site leaves its host unknown, so it agrees with each host of that site.
+_HOSTS = ", ".join(f"if({end}_key = {end}_site, '{UNKNOWN}', {end}_key)" for end in ("src", "dst"))
 # The loads that ever gave an identity, each with the label columns of its table. Rows that came together in tables of
 # one layout are parts of one whole, and claim nothing of each other. A table with other labels is another witness.
 _LOADS = "string_split(trim(coalesce(loads, load_order::VARCHAR, '0')), ' ')"
@@ -238,10 +240,7 @@ def _find_residuals(transaction: Transaction, current: Sql, window: Window) -> p
     replaced = _read_rows(transaction, replaced_table, window)
     versions = Sql.join("UNION ALL BY NAME", [current, replaced] if replaced else [current])
     rows = db.table(_ROWS, rows=current, versions=versions, sites=look_up_sites(transaction, current))
-    amounts = Sql(
-        f"SELECT *, [{_FOLDED}, src_key, dst_key] AS labels, '' AS superseded_by FROM rows",
-        rows=rows,
-    )
+    amounts = Sql(f"SELECT *, [{_FOLDED}, {_HOSTS}] AS labels, '' AS superseded_by FROM rows", rows=rows)
     links = _select_contested(Sql("FROM rows", rows=rows), "src_site, dst_site")
     if records := _sum_records(transaction, rows, window):
         amounts = Sql("$amounts UNION ALL BY NAME FROM records", amounts=amounts, records=records)
