@@ -33,7 +33,7 @@ from .fault import Fault
 from .traffic import History, Read
 
 TABLE, CHECKPOINTS = "incidents/ledger", "incidents/checkpoints"
-VERSION = 2  # Raise it when the detector changes, and the next commit finds all incidents again.
+VERSION = 3  # Raise it when the detector changes, and the next commit finds all incidents again.
 _METADATA = "incidents"
 _UNSETTLED = "unsettled"  # the partition of incidents that are not yet retired
 _LATEST_CHECKPOINTS = 4  # steps with one of their own, since messages are often that late

@@ -19,6 +19,10 @@ MAX_CHANCE_OF_SPELLS = 1e-3  # for each series, if time were empty or busy in sp
 ONE_OFF = 20  # a gap that stands out is taken for a past fault, and ignored, if busy times were this much longer
 STEADY = 0.4  # traffic that has no gaps and varies less than this from bin to bin is missed at once
 MIN_RESTARTS = 2  # sites that start up after an idle time, to show that a grid works in spells; one may be a repair
+# A bin has only stragglers if it has at most this times the root of the usual attempts: 1 of 9, or 33 of 10,000.
+STRAGGLERS = 1 / 3
+DOMINANT = 0.8  # the share of all traffic that makes a site, VO or server a hub
+MOST_SITES = 2 / 3  # stop together in an outage; the others may be idle, or silent already
 _MAX_SPELLS = 1000  # a longer gap than this does not fit in the detector's memory
 
 
@@ -39,11 +43,60 @@ class Family(NamedTuple):
 _ALONE = Family()
 
 
+def is_feed(suspect: Suspect) -> bool:
+    """Says whether a series is that of one feed, or of all traffic."""
+    return not suspect.drop("technology").terms
+
+
+def drop_stragglers(counts: np.ndarray, suspects: Sequence[Suspect]) -> np.ndarray:
+    """Empties the bins in which a feed, VO or server had next to nothing, so that a late message ends no outage."""
+    counts, totals = counts.copy(), counts.sum(1)
+    # What is left when a hub stops is no straggler, since it shows that the feed works.
+    has_dominant = counts[totals >= DOMINANT * totals.max(initial=0)].all(0)
+    for own in (own for own, suspect in zip(counts, suspects, strict=True) if not suspect.ends and own.any()):
+        own[_mark_long_runs(own <= STRAGGLERS * np.sqrt(np.median(own[own > 0]))) & has_dominant] = 0
+    return counts
+
+
+def mark_outages(counts: np.ndarray, suspects: Sequence[Suspect], day: int) -> np.ndarray:
+    """Marks the bins of each long gap in all feeds for which most sites stopped together.
+
+    Other gaps are only idle times, as those of a sparse grid are, and days without rows often are too.
+    """
+    feeds = counts[[is_feed(suspect) for suspect in suspects]]
+    if not (len(feeds) and day > 1 and (is_outage := _mark_long_runs(feeds.sum(0) == 0)).any()):
+        return np.zeros(counts.shape[1], bool)
+    is_busy = counts[[bool(suspect.ends) and not suspect.both for suspect in suspects]] > 0
+    weights = is_busy.sum(1)  # A site that seldom has traffic counts for little.
+    for start, end in np.flatnonzero(np.diff(is_outage, prepend=False, append=False)).reshape(-1, 2):
+        was_busy = is_busy[:, max(start - MIN_HISTORY, 0) : start].any(1)
+        is_outage[start:end] = weights[was_busy].sum() >= MOST_SITES * weights.sum()
+    return is_outage
+
+
+def _mark_long_runs(is_set: np.ndarray) -> np.ndarray:
+    run = np.cumsum(~is_set)
+    return np.asarray(is_set & (np.bincount(run, is_set)[run] >= MIN_BINS))
+
+
 def find_gaps(counts: np.ndarray, suspects: Sequence[Suspect], step: int, day: int) -> Iterator[Gap]:
     """Finds each series' longest run of empty bins that reaches the column `step`, if its own past cannot explain it.
 
     `counts` has a row for each suspect's series and a column for each bin. `day` is the number of bins in one.
+    An outage of all traffic says nothing of a site, VO or server, so its bins are in neither their gaps nor their past.
     """
+    feeds, is_outage = np.array([is_feed(suspect) for suspect in suspects], bool), mark_outages(counts, suspects, day)
+    for rows, is_kept in ((feeds, np.ones_like(is_outage)), (~feeds, ~is_outage)):
+        numbers, columns = np.flatnonzero(rows).tolist(), np.flatnonzero(is_kept)
+        own, names = (counts if is_kept.all() else counts[:, is_kept])[rows], [suspects[n] for n in numbers]
+        for gap in _find_unusual_gaps(own, names, int(columns.searchsorted(step)), day):
+            series, start = numbers[gap.series], int(columns[gap.start - 1]) + 1
+            end = int(columns[gap.end]) if gap.end < len(columns) else counts.shape[1]
+            if not _is_habit(counts[series], start, end, (day, 7 * day)):
+                yield Gap(series, start, end, gap.pace)
+
+
+def _find_unusual_gaps(counts: np.ndarray, suspects: Sequence[Suspect], step: int, day: int) -> Iterator[Gap]:
     is_empty = counts == 0
     rows = np.flatnonzero(is_empty[:, step:].any(1) & ~is_empty[:, :step].all(1))
     if not len(rows):
@@ -66,7 +119,7 @@ def find_gaps(counts: np.ndarray, suspects: Sequence[Suspect], step: int, day: i
         start, end = int(ends[row] - lengths[row]), int(ends[row])
         past = counts[rows[row], :start]
         least = count_bins_until_silent(past, day, sites if suspects[rows[row]].ends else _ALONE)
-        if sure[row] >= least and not _is_habit(counts[rows[row]], start, end, (day, 7 * day)):
+        if sure[row] >= least:
             yield Gap(int(rows[row]), start, end, measure_pace(past))
 
 

@@ -31,6 +31,7 @@ REOPEN_STEPS = 6  # after its end, in which a fault can still turn out to have g
 MILD_PAUSE = 2  # steps of health within which a mild fault that returns is the same one
 MIN_FILE_FAILURES, MIN_TRIES_A_FILE = 100, 10
 QUIET_FILE_STEPS = 2  # with no file retried, after which that trouble is over
+RESTART_STEPS = 2  # that a site's traffic may take to drain before an outage of the feed, and to start after it
 
 
 def advance(
@@ -57,7 +58,7 @@ def advance(
 
 def foresee_silences(faults: Sequence[Fault], history: History, step: int) -> list[Fault]:
     """Says when each feed will count as silent if no more comes, since then no commit will be there to notice."""
-    first, counts = history.count_attempts(step)
+    first, counts = _count_attempts(history, step)
     silent = {fault.suspect for fault in faults if fault.trouble == "silence" and fault.recovered is None}
     foreseen, day = [], DAY.width // history.scale.bin.width
     for suspect, row in history.series.items():
@@ -71,6 +72,12 @@ def foresee_silences(faults: Sequence[Fault], history: History, step: int) -> li
     return sorted(foreseen, key=lambda fault: fault.suspect)
 
 
+def _count_attempts(history: History, step: int) -> tuple[int, np.ndarray]:
+    """Returns the history's counts without stragglers. Hours and days have none, and their sizes swing too widely."""
+    first, counts = history.count_attempts(step)
+    return first, silence.drop_stragglers(counts, list(history.series)) if history.scale.bin is TEN_MINUTES else counts
+
+
 class _Step:
     """The traffic up to the end of one step, and the faults in it."""
 
@@ -78,6 +85,7 @@ class _Step:
         self.faults, self._intervals, self._recent, self._scale = faults, past + recent, recent, scale
         self._earliest, self._start, self._end = recent[0].start, recent[-1].start, recent[-1].end
         self._votes: dict[int, Cells] = {}  # on slowness, by the interval's start
+        self._outages: set[int] = set()  # the bins in which all feeds were down
 
     def examine(self, trouble: Trouble) -> None:
         """Follows the open faults of one kind, judges the young ones afresh, and looks for new ones."""
@@ -133,7 +141,7 @@ class _Step:
                 self._remove(fault)
 
     def examine_silences(self, history: History) -> None:
-        first, counts = history.count_attempts(self._start)
+        first, counts = _count_attempts(history, self._start)
         for fault in self._list_open("silence"):
             row = history.series.get(fault.suspect)
             busy = np.flatnonzero([] if row is None else counts[row, self._start - first :])
@@ -141,6 +149,7 @@ class _Step:
             if len(busy) or fault.last_seen - fault.since >= self._scale.lifetime:
                 fault.recovered = fault.last_seen + 1
         day, suspects = DAY.width // self._scale.bin.width, list(history.series)
+        self._outages = set((first + np.flatnonzero(silence.mark_outages(counts, suspects, day))).tolist())
         # Steps with no traffic are skipped, so all bins since the last traffic are new. An outage of the feed is there.
         earlier = np.flatnonzero(counts[:, : self._start - first].any(0))
         gaps = silence.find_gaps(counts, suspects, int(earlier[-1]) + 1 if len(earlier) else 0, day)
@@ -166,9 +175,8 @@ class _Step:
                 continue
             if old.suspect == new.suspect and new.since <= old.last_seen + 1:  # One straggler came in between.
                 new.since = old.since
-            if self._explains(new, old) or (
-                old.recovered and old.since == new.since and old.suspect.contains(new.suspect)
-            ):
+            was_too_wide = old.recovered and old.since == new.since and old.suspect.contains(new.suspect)
+            if self._explains(new, old) or (was_too_wide and (old.suspect == new.suspect or not self._is_outage(old))):
                 self._remove(old)
         self.faults.append(new)
 
@@ -177,6 +185,14 @@ class _Step:
         overlap = min(wide.last_seen, narrow.last_seen) - max(wide.since, narrow.since)
         if 2 * overlap < narrow.last_seen - narrow.since:
             return False
+        if silence.is_feed(wide.suspect) and silence.is_feed(narrow.suspect):
+            if bool(wide.suspect.terms) != bool(narrow.suspect.terms):  # A feed's name says more than "all traffic".
+                return bool(wide.suspect.terms)
+        elif self._is_outage(narrow):
+            return False
+        elif self._is_outage(wide):
+            beyond = max(wide.since - narrow.since, narrow.last_seen - wide.last_seen)
+            return beyond <= RESTART_STEPS * self._scale.step
         if wide.suspect.contains(narrow.suspect) or narrow.suspect.contains(wide.suspect):
             return wide.suspect.contains(narrow.suspect)
         # A site falls silent with the VO, feed or peer that most of its traffic is with.
@@ -185,6 +201,10 @@ class _Step:
         if not own.total("good"):  # Its feed reports no outcomes, so only the times can tell.
             return not wide.suspect.ends and -self._scale.step <= narrow.since - wide.since <= 1
         return 2 * wide.suspect.select(own).total("good") >= own.total("good")
+
+    def _is_outage(self, fault: Fault) -> bool:
+        """Says whether a silence is that of a feed while no other traffic came either."""
+        return silence.is_feed(fault.suspect) and self._outages.issuperset(range(fault.since, fault.last_seen))
 
     def _list(self, trouble: Trouble) -> list[Fault]:
         return [fault for fault in self.faults if fault.trouble == trouble]

@@ -168,6 +168,42 @@ def test_an_outage_of_the_feed_stays_one_incident_whenever_it_ends(load, query_r
     assert (row["since"], row["until"]) == (at("2026-06-15 11:00"), START + timedelta(minutes=back))
 
 
+def test_a_few_late_messages_do_not_turn_an_outage_of_the_feed_into_silences_of_sites(load, query_rows):
+    window = "from=2026-06-15T08:00&to=2026-06-15T16:00"
+    stragglers = [message(START + timedelta(minutes=minute), endpnt="fts1.example") for minute in (195, 225, 290)]
+    load([*traffic(minutes=180), *stragglers])
+    [during] = query_rows("incidents", window)
+    load(traffic(start=START + timedelta(hours=6), minutes=120))
+    [after] = query_rows("incidents", window)
+    assert (after["id"], after["title"]) == (during["id"], "FTS feed was silent")
+    assert (after["since"], after["until"]) == (at("2026-06-15 11:00"), at("2026-06-15 14:00"))
+
+
+def test_a_silent_hub_is_no_outage_of_the_feed_while_a_little_other_traffic_goes_on(load, query_rows):
+    hub = [one for _ in range(3) for one in traffic(lambda src, dst, **_: 0 if A in (src, dst) else None, minutes=150)]
+    others = [message(START + timedelta(minutes=m), src=B, dst=C, endpnt="fts1.example") for m in range(0, 240, 10)]
+    load([*hub, *others])
+    assert named(query_rows("incidents", WINDOW)) == [f"silence {A} both"]
+
+
+@pytest.mark.parametrize("stop", [180, 360, 960], ids=["before", "with it", "after"])
+def test_an_outage_of_the_feed_hides_no_silence_of_a_site(load, query_rows, stop):
+    def fails(src, dst, minute, **_):
+        return None if 360 <= minute < 840 or (minute >= stop and A in (src, dst)) else 0
+
+    load(traffic(fails, minutes=1020))
+    rows = query_rows("incidents", "from=2026-06-15T08:00&to=2026-06-16T01:00")
+    assert {row["title"]: (row["since"], row["until"]) for row in rows} == {
+        "FTS feed was silent": (at("2026-06-15 14:00"), at("2026-06-15 22:00")),
+        f"{A} is silent": (START + timedelta(minutes=stop), None),
+    }
+
+
+def test_a_second_outage_of_the_feed_is_no_silence_of_its_sites(load, query_rows):
+    load(traffic(lambda minute, **_: None if minute % 300 >= 180 else 0, minutes=720))
+    assert not [row for row in query_rows("incidents", "from=2026-06-15T08:00&to=2026-06-15T20:00") if row["site"]]
+
+
 def test_a_burst_that_ends_is_no_silence(load, query_rows):
     load(traffic(lambda src, dst, minute, **_: 0 if 90 < minute < 180 or A not in (src, dst) else None))
     assert query_rows("incidents", WINDOW) == []

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from data.incidents.cells import Suspect
-from data.incidents.silence import find_gaps
+from data.incidents.silence import find_gaps, mark_outages
 
 DAY = 144  # bins
 SPELL = 18
@@ -43,3 +43,10 @@ def test_a_gap_must_be_longer_among_many_sites(others, gap, expected):
 def test_sites_that_work_in_random_spells_are_seldom_called_silent():
     counts = np.random.default_rng(1).integers(2, size=(40, 56)).repeat(SPELL, axis=1) * 50
     assert len({site for end in range(12, counts.shape[1], 6) for site in list_silent(counts[:, :end])}) <= 1
+
+
+@pytest.mark.parametrize(("second", "expected"), [(series(36, 6, 18), 6), (series(18, 24, 18), 0)])
+def test_a_gap_in_the_feed_is_an_outage_only_if_the_sites_stopped_together(second, expected):
+    first = series(36, 6, 18)
+    suspects = [Suspect(), Suspect.of([("src", "first")]), Suspect.of([("src", "second")])]
+    assert mark_outages(np.array([first + second, first, second]), suspects, DAY).sum() == expected
