@@ -163,7 +163,8 @@ def judge(cells: Cells, seed: Suspect, earliest: int, step: int, rules: Rules) -
     if not (first := _confirm(cells, seed, earliest, step, rules)):
         return None
     trial = Trial(cells, first.start, first.end, rules)
-    narrowest = trial.narrow(trial.exchange(seed.directions()[0]))
+    failing = (way for way in seed.directions() if way.select(cells).during(first.start, first.end).total("bad"))
+    narrowest = trial.narrow(trial.exchange(next(failing)))
     suspect, alternative = trial.widen(narrowest)
     if suspect == seed:
         return replace(first, alternative=alternative)

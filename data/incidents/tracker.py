@@ -302,7 +302,11 @@ class _Step:
         new = Fault(trouble, detection.suspect, detection.start, detection.start, detection.usual, detection.past_rate)
         new.alternative = detection.alternative
         if trouble == "slow":  # Its own bins must not be in the usual speeds by which it is measured.
-            self._votes = vote_on_speeds(self._intervals, [*self._list("slow"), new], self._start)
+            votes = vote_on_speeds(self._intervals, [*self._list("slow"), new], self._start)
+            own = join([new.suspect.select(votes[interval.start]) for interval in self._recent])
+            if not own.during(detection.start, detection.end).total("bad"):  # Without them, it has too little past.
+                return
+            self._votes = votes
         self._extend(new, detection.end)
         step = self._scale.step
         for old in self._list(trouble):
@@ -318,15 +322,14 @@ class _Step:
                 self._extend(new := old, detection.end)
             elif old.since >= self._earliest and share_causes(old.counts["cause"], new.counts["cause"]):
                 is_as_old = old.since >= new.since - step or is_mild
-                if _are_two_directions(old, new):
+                can_recount = new.since >= self._earliest  # One that was reopened may be older than the recent steps.
+                if can_recount and _are_two_directions(old, new):
                     new.suspect = new.suspect.in_both_roles()
                 if (is_as_old and new.suspect.contains(old.suspect)) or self._was_too_wide(old, new):
                     self._remove(old)
-                    since = min(old.since, new.since)
-                    new, end = (
-                        Fault(trouble, new.suspect, since, since, new.usual, new.past_rate),
-                        max(new.last_seen, old.last_seen),
-                    )
+                    since, end = min(old.since, new.since), max(new.last_seen, old.last_seen)
+                    if can_recount:
+                        new = Fault(trouble, new.suspect, since, since, new.usual, new.past_rate)
                     self._extend(new, end)
         if trouble == "slow":
             new.speeds = list_usual_speeds(self._select(new, self._earliest, self._end)) | new.speeds
