@@ -61,7 +61,7 @@ _ENCODED_TOKEN = rf"""(x509up_h[^\s_"]*_)[^\s"\\]+|(^|[^A-Za-z0-9]|%20|\\n)(?:{_
 _PRIVATE_KEY = r'(?s)-----BEGIN [A-Z ]+-----[^"]*'
 _PASSWORD = (
     r"((?i:(?:password|passwd|pwd|passphrase|secret|cookie|api_?key)\w* ?[:=] ?"
-    r"|Authorization: ?(?:Bearer|Basic|AWS) )|Bearer )"
+    r"|Authorization: ?(?:Bearer|Basic|AWS) )|Bearer | (?:-u|--user) [\w.-]+:)"
     r"""(?:'[^'"]*'|\\"[^"\\]*\\"|"[^\s",:}\]][^"\\]*"|[^\s"'&<\\][^\s"&<\\]{5,}|\w*\d\w*)"""
 )
 _TOKEN_WORDS = "bearer|token|macaroon|key|signature|credential|authz|secret|password"
@@ -89,7 +89,7 @@ _BEFORE_ID = r"""(?i:(?:id|name|dataset|lfn|file|md5|guid)"\s*:\s*"|(?:checksum|
 
 # Most text has none of these signs, and looking for them is far cheaper than cleaning.
 _SIGNS = (
-    rf"""[@%<"#\\]|{_TOKEN_OPENINGS}|x509up|Principal|-----|(?i:{_TOKEN_WORDS}|pass[wp]|pwd|cookie|ization:)"""
+    rf"""[@%<"#\\]|{_TOKEN_OPENINGS}|x509up|Principal|-----| --?u|(?i:{_TOKEN_WORDS}|pass[wp]|pwd|cookie|ization:)"""
     rf"|\?(?:[^S]|S[^F]|SF[^N]|SFN[^=]|SFN=\S*[&?])|[^N]=|[^F]N=|(?:{_BEFORE_WORD}){_LONG_WORD}"
 )
 _URL_SIGNS = ("?", "=", "@", "%", "#", "eyJ", "MDA", "zteos", "x509up")

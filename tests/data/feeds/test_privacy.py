@@ -62,6 +62,7 @@ ERRORS = {
     "sent to https%3A%2F%2Fa%2Ff%3Fsig%3Dr0wan twice": "sent to https%3A%2F%2Fa%2Ff twice",
     "write to o'r0wan@köln.example": "write to <user>",
     "password=r0w": "password=<hidden>",
+    "curl -u robot:r0wanpw failed": "curl -u robot:<hidden> failed",
     "rejected, code=3 session='r0wan'": "rejected, code=3 session='<hidden>'",
     'got {"error":"invalid_grant","x":"r0wan"}': 'got {"error":"invalid_grant","x":"<hidden>"}',
     "<Code>Denied</Code><Proof>r0wan</Proof>": "<Code>Denied</Code><Proof><hidden></Proof>",
