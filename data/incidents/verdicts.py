@@ -70,10 +70,10 @@ def assess(session: Session, selection: TransferFilter) -> Assessment:
     for incident in sorted(found, key=lambda one: -one.failed_here):  # The smallest shares of many are estimates.
         incident.failed_here = min(incident.failed_here, unexplained)
         unexplained -= incident.failed_here
-    return Assessment(found, _find(session, selection, totals), failed)
+    return Assessment(found, _find(session, selection, totals, found), failed)
 
 
-def _find(session: Session, selection: TransferFilter, totals: Result) -> Finding:
+def _find(session: Session, selection: TransferFilter, totals: Result, found: list[Incident]) -> Finding:
     [sums], window, now = totals.records(), totals.window, clock.now()
     bin, attempts = BINS[totals.metadata["finest_bin"]], sums["succeeded"] + sums["failed"]
     if not attempts and (sums["unrated"] or sums["bytes"]):
@@ -83,7 +83,7 @@ def _find(session: Session, selection: TransferFilter, totals: Result) -> Findin
     allowed = STALE_AFTER[TRANSFERS] if bin.width < clock.HOUR.width else 2 * bin.width
     whole = Finding("doubt", "No transfers", "No attempt succeeded or failed in this window.")
     if attempts:
-        whole = _judge_failures(session, selection, window, "")
+        whole = _judge_failures(session, selection, window, found, "")
     if last and window.end >= now and now - last > allowed:
         detail = f"No attempt has ended for {units.duration(now - last)}, since {units.day_and_time(last)} UTC."
         if whole.level == "failing":
@@ -94,7 +94,8 @@ def _find(session: Session, selection: TransferFilter, totals: Result) -> Findin
     # A long window would dilute what has only just begun.
     recent = Window(bin.floor(last - _RECENT_BINS * bin.width), last).clip(window)
     if whole.level != "failing" and recent.start > window.start:
-        latest = _judge_failures(session, selection, recent, f" since {units.day_and_time(recent.start)} UTC")
+        found = incidents(session.query(selection.convert_to(Incidents).within(recent)))
+        latest = _judge_failures(session, selection, recent, found, f" since {units.day_and_time(recent.start)} UTC")
         if latest.level == "failing":
             return latest
     if whole.level != "failing" and session.missing:
@@ -112,13 +113,12 @@ def _find_last_attempt(session: Session, selection: TransferFilter, end: datetim
     return None
 
 
-def _judge_failures(session: Session, selection: TransferFilter, window: Window, when: str) -> Finding:
-    """Compares the failures that no incident explains with those of the same traffic in the week before."""
+def _judge_failures(
+    session: Session, selection: TransferFilter, window: Window, found: list[Incident], when: str
+) -> Finding:
+    """Compares the failures that those `found` do not explain with the same traffic's in the week before."""
     own = selection.within(window)
-    [sums], found = (
-        session.query(own.convert_to(Transfers)).records(),
-        incidents(session.query(own.convert_to(Incidents))),
-    )
+    [sums] = session.query(own.convert_to(Transfers)).records()
     failed, attempts = sums["failed"], sums["failed"] + sums["succeeded"]
     rest = max(failed - sum(incident.failed_here for incident in found), 0)
     tried, usual = rest + sums["succeeded"], _read_usual_failure_rate(session, selection, window)
