@@ -30,6 +30,7 @@ from . import tracker
 from .cells import SCALES, Scale, Suspect
 from .evidence import LEDGER_SCHEMA, to_row
 from .fault import Fault
+from .silence_tracker import foresee_silences
 from .traffic import History, Read
 
 TABLE, CHECKPOINTS = "incidents/ledger", "incidents/checkpoints"
@@ -146,7 +147,7 @@ class _Replay:
         if stop is None and steps:
             ends[self._name] = steps[-1] + scale.step
             if scale.bin is TEN_MINUTES and self._with_silences:
-                state += tracker.foresee_silences(state, self._history, steps[-1])
+                state += foresee_silences(state, self._history, steps[-1])
             rows += [to_row(fault, scale, retired=None) for fault in state if not fault.is_retired]
         self._store_checkpoints(saved, start, stop)
         return self._store_rows(rows, start, stop)

@@ -7,11 +7,12 @@ from itertools import pairwise
 import numpy as np
 
 from ..core.clock import DAY, TEN_MINUTES
-from . import detector, silence
+from . import detector
 from .cells import CONDITIONS, ENDS, Cells, Scale, Suspect, join, rank
 from .detector import Detection, SliceSums
 from .fault import Fault, Trouble, add_up_health, count_pairs, follow_cause, list_taken
 from .scoring import MIN_USUAL, OF_ALL, OF_NO_PLACE, OF_PLACES, Rules, share_causes
+from .silence_tracker import SilenceStep
 from .slowness import list_usual_speeds, vote_on_speeds
 from .traffic import FILE_CAUSES, OF_FILE, OF_GRID, OF_USER, History, Interval
 
@@ -31,7 +32,6 @@ REOPEN_STEPS = 6  # after its end, in which a fault can still turn out to have g
 MILD_PAUSE = 2  # steps of health within which a mild fault that returns is the same one
 MIN_FILE_FAILURES, MIN_TRIES_A_FILE = 100, 10
 QUIET_FILE_STEPS = 2  # with no file retried, after which that trouble is over
-RESTART_STEPS = 2  # that a site's traffic may take to drain before an outage of the feed, and to start after it
 
 
 def advance(
@@ -44,7 +44,7 @@ def advance(
     for trouble in _RULES:
         current.examine(trouble)
     if with_silences:
-        current.examine_silences(history)
+        SilenceStep(current.faults, history, past + recent).examine()
     kept, retired = [], []
     for fault in current.faults:
         if fault.is_retired or fault.recovered is None or step < fault.recovered + REOPEN_STEPS * history.scale.step:
@@ -56,28 +56,6 @@ def advance(
     return kept, retired
 
 
-def foresee_silences(faults: Sequence[Fault], history: History, step: int) -> list[Fault]:
-    """Says when each feed will count as silent if no more comes, since then no commit will be there to notice."""
-    first, counts = _count_attempts(history, step)
-    silent = {fault.suspect for fault in faults if fault.trouble == "silence" and fault.recovered is None}
-    foreseen, day = [], DAY.width // history.scale.bin.width
-    for suspect, row in history.series.items():
-        if suspect.get("technology") and suspect not in silent and len(busy := np.flatnonzero(counts[row])):
-            past, since = counts[row, : busy[-1] + 1], first + int(busy[-1]) + 1
-            if step - history.scale.lifetime < since and (bins := silence.count_bins_until_silent(past, day)) <= len(
-                busy
-            ):
-                foreseen.append(Fault("silence", suspect, since, since, silence.measure_pace(past)))
-                foreseen[-1].due = since + int(bins)
-    return sorted(foreseen, key=lambda fault: fault.suspect)
-
-
-def _count_attempts(history: History, step: int) -> tuple[int, np.ndarray]:
-    """Returns the history's counts without stragglers. Hours and days have none, and their sizes swing too widely."""
-    first, counts = history.count_attempts(step)
-    return first, silence.drop_stragglers(counts, list(history.series)) if history.scale.bin is TEN_MINUTES else counts
-
-
 class _Step:
     """The traffic up to the end of one step, and the faults in it."""
 
@@ -85,7 +63,6 @@ class _Step:
         self.faults, self._intervals, self._recent, self._scale = faults, past + recent, recent, scale
         self._earliest, self._start, self._end = recent[0].start, recent[-1].start, recent[-1].end
         self._votes: dict[int, Cells] = {}  # on slowness, by the interval's start
-        self._outages: set[int] = set()  # the bins in which all feeds were down
 
     def examine(self, trouble: Trouble) -> None:
         """Follows the open faults of one kind, judges the young ones afresh, and looks for new ones."""
@@ -139,72 +116,6 @@ class _Step:
             is_few = fault.total("bad") <= 2 * hours * files.total("files")
             if is_near and is_few and share_causes(files.counts["cause"], fault.counts["cause"]):
                 self._remove(fault)
-
-    def examine_silences(self, history: History) -> None:
-        first, counts = _count_attempts(history, self._start)
-        for fault in self._list_open("silence"):
-            row = history.series.get(fault.suspect)
-            busy = np.flatnonzero([] if row is None else counts[row, self._start - first :])
-            fault.last_seen = self._start + int(busy[0]) if len(busy) else first + counts.shape[1]
-            if len(busy) or fault.last_seen - fault.since >= self._scale.lifetime:
-                fault.recovered = fault.last_seen + 1
-        day, suspects = DAY.width // self._scale.bin.width, list(history.series)
-        self._outages = set((first + np.flatnonzero(silence.mark_outages(counts, suspects, day))).tolist())
-        # Steps with no traffic are skipped, so all bins since the last traffic are new. An outage of the feed is there.
-        earlier = np.flatnonzero(counts[:, : self._start - first].any(0))
-        gaps = silence.find_gaps(counts, suspects, int(earlier[-1]) + 1 if len(earlier) else 0, day)
-        for found in sorted(gaps, key=lambda gap: silence.order_by_breadth(suspects[gap.series], gap.pace)):
-            gap = silence.widen(found, suspects[found.series], history.series, counts)
-            suspect = suspects[gap.series]
-            # A site that seldom sends has not stopped sending, so each direction must be missed on its own.
-            rows = [history.series.get(direction) for direction in suspect.directions()]
-            if all(row is not None and silence.is_missed(counts[row], gap) for row in rows):
-                fault = Fault("silence", suspect, first + gap.start, first + gap.end, gap.pace)
-                fault.recovered = fault.last_seen + 1 if gap.end < counts.shape[1] else None
-                self._admit_silence(fault)
-
-    def _admit_silence(self, new: Fault) -> None:
-        # Traffic is often stopped because it fails, and that is one incident.
-        if any(fault.suspect.ends and fault.suspect.contains(new.suspect) for fault in self._list_open("failures")):
-            return
-        known = self._list("silence")
-        if any(self._explains(old, new) or (old.suspect == new.suspect and old.last_seen > new.since) for old in known):
-            return
-        for old in known:
-            if old.is_retired:
-                continue
-            if old.suspect == new.suspect and new.since <= old.last_seen + 1:  # One straggler came in between.
-                new.since = old.since
-            was_too_wide = old.recovered and old.since == new.since and old.suspect.contains(new.suspect)
-            if self._explains(new, old) or (was_too_wide and (old.suspect == new.suspect or not self._is_outage(old))):
-                self._remove(old)
-        self.faults.append(new)
-
-    def _explains(self, wide: Fault, narrow: Fault) -> bool:
-        """Says whether one silence is only a part or a result of another."""
-        overlap = min(wide.last_seen, narrow.last_seen) - max(wide.since, narrow.since)
-        if 2 * overlap < narrow.last_seen - narrow.since:
-            return False
-        if silence.is_feed(wide.suspect) and silence.is_feed(narrow.suspect):
-            if bool(wide.suspect.terms) != bool(narrow.suspect.terms):  # A feed's name says more than "all traffic".
-                return bool(wide.suspect.terms)
-        elif self._is_outage(narrow):
-            return False
-        elif self._is_outage(wide):
-            beyond = max(wide.since - narrow.since, narrow.last_seen - wide.last_seen)
-            return beyond <= RESTART_STEPS * self._scale.step
-        if wide.suspect.contains(narrow.suspect) or narrow.suspect.contains(wide.suspect):
-            return wide.suspect.contains(narrow.suspect)
-        # A site falls silent with the VO, feed or peer that most of its traffic is with.
-        own = join([narrow.suspect.select(interval.cells) for interval in self._intervals])
-        own = own.where(own["time"] < min(wide.since, narrow.since))
-        if not own.total("good"):  # Its feed reports no outcomes, so only the times can tell.
-            return not wide.suspect.ends and -self._scale.step <= narrow.since - wide.since <= 1
-        return 2 * wide.suspect.select(own).total("good") >= own.total("good")
-
-    def _is_outage(self, fault: Fault) -> bool:
-        """Says whether a silence is that of a feed while no other traffic came either."""
-        return silence.is_feed(fault.suspect) and self._outages.issuperset(range(fault.since, fault.last_seen))
 
     def _list(self, trouble: Trouble) -> list[Fault]:
         return [fault for fault in self.faults if fault.trouble == trouble]
@@ -308,33 +219,38 @@ class _Step:
                 return
             self._votes = votes
         self._extend(new, detection.end)
-        step = self._scale.step
         for old in self._list(trouble):
-            if old.is_retired or _are_unrelated(old.suspect, new.suspect):
-                continue
-            is_mild = max(old.rate, new.rate) < MILD
-            pause = (MILD_PAUSE * step if is_mild else 1) if self._scale.bin is TEN_MINUTES else 0
-            if old.recovered is not None and new.since > old.last_seen + pause:
-                continue
-            if old.suspect == new.suspect:
-                self._remove(old)
-                old.health, old.healths, old.recovered = 0, (0, 0), None
-                self._extend(new := old, detection.end)
-            elif old.since >= self._earliest and share_causes(old.counts["cause"], new.counts["cause"]):
-                is_as_old = old.since >= new.since - step or is_mild
-                can_recount = new.since >= self._earliest  # One that was reopened may be older than the recent steps.
-                if can_recount and _are_two_directions(old, new):
-                    new.suspect = new.suspect.in_both_roles()
-                if (is_as_old and new.suspect.contains(old.suspect)) or self._was_too_wide(old, new):
-                    self._remove(old)
-                    since, end = min(old.since, new.since), max(new.last_seen, old.last_seen)
-                    if can_recount:
-                        new = Fault(trouble, new.suspect, since, since, new.usual, new.past_rate)
-                    self._extend(new, end)
+            if not old.is_retired and not _are_unrelated(old.suspect, new.suspect):
+                new = self._join(old, new, detection.end)
         if trouble == "slow":
             new.speeds = list_usual_speeds(self._select(new, self._earliest, self._end)) | new.speeds
         self.faults.append(new)
         self._follow(new, self._select(new, new.last_seen, self._end))
+
+    def _join(self, old: Fault, new: Fault, end: int) -> Fault:
+        """Takes a known fault into one that was detected up to `end`, if they are the same. Returns the result."""
+        step, is_mild = self._scale.step, max(old.rate, new.rate) < MILD
+        pause = (MILD_PAUSE * step if is_mild else 1) if self._scale.bin is TEN_MINUTES else 0
+        if old.recovered is not None and new.since > old.last_seen + pause:
+            return new
+        if old.suspect == new.suspect:
+            self._remove(old)
+            old.health, old.healths, old.recovered = 0, (0, 0), None
+            self._extend(old, end)
+            return old
+        if old.since < self._earliest or not share_causes(old.counts["cause"], new.counts["cause"]):
+            return new
+        can_recount = new.since >= self._earliest  # One that was reopened may be older than the recent steps.
+        if can_recount and _are_two_directions(old, new):
+            new.suspect = new.suspect.in_both_roles()
+        is_as_old = old.since >= new.since - step or is_mild
+        if (is_as_old and new.suspect.contains(old.suspect)) or self._was_too_wide(old, new):
+            self._remove(old)
+            since, last_seen = min(old.since, new.since), max(new.last_seen, old.last_seen)
+            if can_recount:
+                new = Fault(new.trouble, new.suspect, since, since, new.usual, new.past_rate)
+            self._extend(new, last_seen)
+        return new
 
     def _was_too_wide(self, old: Fault, new: Fault) -> bool:
         """Says whether a fault seemed to end only because nearly all of it was in the new one's traffic."""
