@@ -41,6 +41,7 @@ INPUTS = {
 
 
 def prepare(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
     for name, blocks in INPUTS.items():
         if not (folder / name).exists():
             with (folder / name).open("wb") as file:
